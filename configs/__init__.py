@@ -1,0 +1,1 @@
+"""The typed recipe and site, their loading, and the presets."""

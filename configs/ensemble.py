@@ -1,0 +1,24 @@
+"""A recipe's `ensembles` and `report`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sarto.configs.section import Section
+from sarto.configs.values import Name, OneOrMore
+
+
+class Ensemble(Section):
+    """Several fine-tuned models that answer as one."""
+
+    members: Annotated[tuple[Name, ...], OneOrMore] = Field(min_length=1)
+    """Fine-tuning groups. Every encoder and seed of each is a member, in the order written."""
+    method: Literal["vote", "mean", "greedy"] = "vote"
+    """A majority vote, the mean of probabilities, or the mean of members picked one by one on dev."""
+
+
+class Report(Section):
+    """What the result tables show."""
+
+    baselines: Annotated[tuple[Name, ...], OneOrMore] = ()
+    """Fine-tuning groups that the other models of their task are compared with, one for a task at most."""

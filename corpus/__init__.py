@@ -1,0 +1,1 @@
+"""Users' files in, Arrow out: readers, cleaning, shards, terms and sample order."""

@@ -1,0 +1,1 @@
+"""What runs in an allocation: one module or subpackage a stage, and the store they publish to."""

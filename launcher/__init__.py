@@ -1,0 +1,1 @@
+"""The login node: commands, planning, backends, status and reports."""

@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["tests.sandbox_fixtures"]
+
+SMALL_MODEL = "google/bert_uncased_L-2_H-128_A-2"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real public data sets, which are not part of this repository."""
+    if not os.environ.get("SARTO_DATA"):
+        pytest.skip("SARTO_DATA does not name the folder of real data")
+    return Path(os.environ["SARTO_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def small_model():
+    """A real pretrained encoder of two layers, as a folder."""
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
