@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from sarto.configs.corpus import Corpus, FillMask, Vocab
+from sarto.configs.corpus import Corpus
 from sarto.configs.ensemble import Ensemble, Report
 from sarto.configs.pretrain import Pretrain
 from sarto.configs.search import Search
@@ -12,6 +12,7 @@ from sarto.configs.section import Section
 from sarto.configs.task import Task
 from sarto.configs.training import Training
 from sarto.configs.values import Line, Name, OneOrMore
+from sarto.configs.vocab import FillMask, Vocab
 
 
 class Encoder(Section):
