@@ -1,0 +1,142 @@
+"""A text corpus on disk: Arrow shards of sentences, by split and domain, listed in `corpus.json`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sarto.configs.records import read_record, write_record
+from sarto.corpus.pool import aside
+
+Split = Literal["train", "held_out"]
+SPLITS: tuple[Split, ...] = ("train", "held_out")
+RECORD = "corpus.json"
+
+SCHEMA = pa.schema([("document", pa.int64()), ("text", pa.string())])
+"""One row a sentence, in reading order. Document ids are unique in the corpus and never fall within a split,
+but have gaps. A long document runs on through several batches and shards."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Sentences of one domain and split. It is never empty, and cheap to send to another process."""
+
+    path: Path
+    domain: str
+    split: Split
+    sentences: int
+    bytes: int
+
+    @property
+    def name(self) -> str:
+        """Unique within its split."""
+        return self.path.stem
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Its rows, a few megabytes at a time, memory-mapped."""
+        return read_batches(self.path)
+
+    def table(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches(), SCHEMA)
+
+
+@dataclass(frozen=True)
+class TextCorpus:
+    """What the shard stage published."""
+
+    folder: Path
+    record: dict[str, Any]
+
+    @property
+    def domains(self) -> list[str]:
+        return list(self.record["domains"])
+
+    def shards(self, split: Split = "train", domain: str | None = None) -> list[Shard]:
+        """In reading order, domain after domain."""
+        return [
+            Shard(self.folder / entry["file"], entry["domain"], split, entry["sentences"], entry["bytes"])
+            for entry in self.record["shards"]
+            if entry["split"] == split and domain in (None, entry["domain"])
+        ]
+
+    def sentences(self, split: Split = "train", domain: str | None = None) -> Iterator[str]:
+        for shard in self.shards(split, domain):
+            for batch in shard.batches():
+                yield from batch["text"].to_pylist()
+
+
+def open_corpus(folder: Path) -> TextCorpus:
+    return TextCorpus(folder, read_record(folder / RECORD))
+
+
+def read_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    """The batches of an Arrow file. They keep it mapped, but hold no file descriptor."""
+    with pa.memory_map(str(path)) as source:
+        reader = pa.ipc.open_file(source)
+        batches = [reader.get_batch(number) for number in range(reader.num_record_batches)]
+    return iter(batches)
+
+
+def write_batches(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    # Through Python's own file, a full disk is an OSError with its errno.
+    with aside(path) as partial, partial.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def text_bytes(texts: pa.StringArray) -> int:
+    return int(pc.sum(pc.binary_length(texts)).as_py() or 0)
+
+
+def write_shard(
+    folder: Path, name: str, domain: str, split: Split, batches: Iterable[pa.RecordBatch]
+) -> list[dict[str, Any]]:
+    """Store one shard, and return its entry for `corpus.json`: none, and no file, if it has no rows."""
+    entry: dict[str, Any] = {"file": f"{split}/{name}.arrow", "domain": domain, "split": split}
+    entry.update(sentences=0, bytes=0)
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            if batch.num_rows:
+                entry["sentences"] += batch.num_rows
+                entry["bytes"] += text_bytes(batch["text"])
+                yield batch
+
+    write_batches(folder / entry["file"], SCHEMA, counted())
+    if not entry["sentences"]:
+        (folder / entry["file"]).unlink()
+        return []
+    return [entry]
+
+
+def describe_splits(entries: Sequence[dict[str, Any]], domain: str) -> dict[str, Any]:
+    """A domain's sentences and bytes, in all and by split."""
+    own = [entry for entry in entries if entry["domain"] == domain]
+
+    def total(*splits: Split) -> dict[str, int]:
+        return {key: sum(e[key] for e in own if e["split"] in splits) for key in ("sentences", "bytes")}
+
+    return {**total(*SPLITS), **{split: total(split) for split in SPLITS}}
+
+
+def write_corpus(
+    folder: Path,
+    train: Mapping[str, Sequence[Sequence[str]]],
+    held_out: Mapping[str, Sequence[Sequence[str]]] | None = None,
+) -> TextCorpus:
+    """Store sentences as they are, given as `{domain: [document, ...]}` with a document a list of them."""
+    entries: list[dict[str, Any]] = []
+    first = 0
+    for split, domains in zip(SPLITS, (train, held_out or {}), strict=True):
+        for number, (domain, documents) in enumerate(domains.items()):
+            ids = [first + index for index, document in enumerate(documents) for _ in document]
+            texts = [sentence for document in documents for sentence in document]
+            batch = pa.record_batch([ids, texts], schema=SCHEMA)
+            entries += write_shard(folder, f"{number:05}", domain, split, [batch])
+            first += len(documents)
+    described = {name: describe_splits(entries, name) for name in (*train, *(held_out or {}))}
+    write_record(folder / RECORD, {"domains": described, "shards": entries})
+    return open_corpus(folder)
