@@ -1,0 +1,87 @@
+"""Hugging Face folders in and out. Importing this module does not import torch."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sarto.configs.errors import InputError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert")
+"""The values of `model_type` that the packed forward pass is tested on."""
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """An encoder's `config.json`, refusing a model that the packed forward pass would compute wrongly."""
+    file = folder / "config.json"
+    try:
+        config: dict[str, Any] = json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{file} cannot be read: {error}. Give a Hugging Face model's folder.") from error
+    if config.get("model_type") not in FAMILIES:
+        raise InputError(
+            f"{file}: the model's type is {config.get('model_type')!r}. Use one of: {', '.join(FAMILIES)}."
+        )
+    if config.get("is_decoder") or config.get("position_embedding_type", "absolute") != "absolute":
+        raise InputError(f"{file}: this is a decoder, or has relative positions. Use a plain encoder.")
+    return config
+
+
+def first_position(model_type: str, pad_token_id: int | None) -> int:
+    """The row of the position table that a sequence starts at. RoBERTa's kin count on from the padding id."""
+    if model_type in ("bert", "distilbert"):
+        return 0
+    return (1 if pad_token_id is None else pad_token_id) + 1
+
+
+def length_limit(folder: Path) -> int:
+    """The most tokens in one sequence, special tokens included."""
+    config = read_config(folder)
+    rows: int = config.get("max_position_embeddings", 512)
+    return rows - first_position(config["model_type"], config.get("pad_token_id"))
+
+
+def load_tokenizer(folder: Path) -> Any:
+    from transformers import AutoTokenizer
+
+    read_config(folder)
+    _quieten()
+    return AutoTokenizer.from_pretrained(folder, local_files_only=True)
+
+
+def load_model(folder: Path, auto_class: Any, **options: Any) -> PreTrainedModel:
+    """`auto_class.from_pretrained` in fp32, whatever was stored. Seed torch first: absent heads are drawn."""
+    import torch
+
+    read_config(folder)
+    _quieten()
+    return auto_class.from_pretrained(folder, local_files_only=True, dtype=torch.float32, **options)
+
+
+def load_masked_lm(folder: Path, **options: Any) -> PreTrainedModel:
+    from transformers import AutoModelForMaskedLM
+
+    return load_model(folder, AutoModelForMaskedLM, **options)
+
+
+def save_tokenizer(tokenizer: Any, folder: Path) -> None:
+    """`save_pretrained`, less its notes on where and how the tokenizer was loaded."""
+    tokenizer.save_pretrained(folder)
+    file = folder / "tokenizer_config.json"
+    config = json.loads(file.read_bytes())
+    kept = {
+        name: value
+        for name, value in config.items()
+        if name not in ("is_local", "local_files_only", "name_or_path") and not name.endswith("_file")
+    }
+    file.write_text(json.dumps(kept, indent=2, sort_keys=True) + "\n")
+
+
+def _quieten() -> None:
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()

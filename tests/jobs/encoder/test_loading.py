@@ -1,0 +1,57 @@
+import json
+
+import pytest
+import torch
+
+from sarto.configs.errors import InputError, SartoError
+from sarto.jobs.encoder.device import CPU, choose_device, choose_dtype
+from sarto.jobs.encoder.loading import length_limit, load_masked_lm, load_tokenizer, save_tokenizer
+from tests.tiny_models import FAMILIES, WORDS, tiny_model
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_length_limit_is_the_longest_input_that_the_stock_model_takes(tmp_path, family):
+    model = load_masked_lm(tiny_model(tmp_path, family, max_length=20))
+    assert length_limit(tmp_path) == 20
+    model(torch.full((1, 20), 9))
+    with pytest.raises((IndexError, RuntimeError)):
+        model(torch.full((1, 21), 9))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_saved_tokenizer_is_the_same_and_names_no_path(tmp_path, family):
+    tokenizer = load_tokenizer(tiny_model(tmp_path / "a", family))
+    save_tokenizer(tokenizer, tiny_model(tmp_path / "b", family))
+    text = " ".join(WORDS)
+    assert len(tokenizer(text).input_ids) == len(WORDS) + 2
+    assert load_tokenizer(tmp_path / "b")(text + " Zürich") == tokenizer(text + " Zürich")
+    assert not any(str(tmp_path) in file.read_text() for file in (tmp_path / "b").glob("*.json"))
+
+
+def test_weights_stored_in_half_precision_load_in_full(tmp_path):
+    load_masked_lm(tiny_model(tmp_path / "a")).half().save_pretrained(tmp_path / "b")
+    assert load_masked_lm(tmp_path / "b").dtype == torch.float32
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"model_type": "gpt2"}, "type is 'gpt2'. Use one of: bert"),
+        ({"model_type": "bert", "is_decoder": True}, "decoder"),
+        ({"model_type": "bert", "position_embedding_type": "relative_key"}, "relative positions"),
+    ],
+)
+def test_other_architectures_are_refused(tmp_path, config, message):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=message):
+        load_masked_lm(tmp_path)
+
+
+def test_a_missing_gpu_is_an_error_and_not_the_cpu():
+    with pytest.raises(SartoError, match="asked for GPUs, but torch finds"):
+        choose_device(gpu=True, index=torch.cuda.device_count())
+
+
+def test_fp16_is_refused_on_the_cpu():
+    with pytest.raises(SartoError, match="needs a GPU"):
+        choose_dtype("fp16", CPU)
