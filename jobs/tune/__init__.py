@@ -1,0 +1,1 @@
+"""Fine-tuning trials and sweeps on a private Ray cluster."""
