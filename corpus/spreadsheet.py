@@ -1,0 +1,26 @@
+"""CSV that is safe to open: a spreadsheet runs a cell that looks like a formula."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def safe_cell(value: object) -> str:
+    """A cell's content. Text that would be run gets a leading apostrophe, and control codes are spelt out."""
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
+    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    """One row of safe cells, quoted where needed, with its line end."""
+    line = io.StringIO()
+    csv.writer(line).writerow(map(safe_cell, cells))
+    # The writer quotes a cell that holds a carriage return only while that is part of its line end.
+    return line.getvalue().removesuffix("\r\n") + "\n"

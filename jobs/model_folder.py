@@ -1,0 +1,75 @@
+"""What makes a folder a MODEL for `predict`, `evaluate` and `export`, whatever its kind."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from sarto.configs.errors import InputError
+from sarto.configs.records import read_record, write_record
+
+if TYPE_CHECKING:
+    import numpy as np
+
+MODEL_FILE = "sarto_model.json"
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model of an ensemble."""
+
+    path: str
+    """Its folder, relative to the ensemble's."""
+    weight: int = 1
+    """How many times it counts. It is 0 for one that greedy selection left out."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    model: Literal["transformer", "fusion", "linear", "ensemble"]
+    task_kind: str
+    """`classification` or `ner`."""
+    labels: tuple[str, ...]
+    """The task's classes or entity types, in the task's order."""
+    settings: dict[str, Any]
+    """The JSON dump of its `Training`, a sweep's winner applied; for an ensemble, its `method`."""
+    seed: int | None = None
+    best_epoch: int | None = None
+    members: tuple[Member, ...] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+    """Whatever else its loader or its model card needs."""
+
+
+class Predictor(Protocol):
+    """A loaded model."""
+
+    @property
+    def info(self) -> ModelInfo: ...
+
+    def probabilities(self, inputs: Sequence[Any], /) -> "np.ndarray":
+        """Float32 rows that sum to 1, which `scoring.decoding.decode` turns into answers.
+
+        For classification, `inputs` are raw texts and the result is [texts, labels]. For entities, they are
+        lists of words and the result is [the words of all inputs in turn, `bio_tags(labels)`].
+        """
+        ...
+
+
+def write_model_info(folder: Path, info: ModelInfo) -> None:
+    write_record(folder / MODEL_FILE, asdict(info))
+
+
+def read_model_info(folder: Path) -> ModelInfo:
+    try:
+        record = read_record(folder / MODEL_FILE)
+        record["labels"] = tuple(record["labels"])
+        record["members"] = tuple(Member(m["path"], m["weight"]) for m in record["members"])
+        return ModelInfo(**{f.name: record[f.name] for f in fields(ModelInfo) if f.name in record})
+    except (FileNotFoundError, NotADirectoryError):
+        problem = f"has no {MODEL_FILE}" if folder.exists() else "does not exist"
+        raise InputError(
+            f"{folder} is not a model: it {problem}. Give a run's finetune/GROUP/ENCODER-seedN or "
+            "ensembles/NAME, or a folder that `sarto export` wrote."
+        ) from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / MODEL_FILE} is damaged ({error}). Copy the model again.") from None
