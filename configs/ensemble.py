@@ -15,6 +15,8 @@ class Ensemble(Section):
     """Fine-tuning groups. Every encoder and seed of each is a member, in the order written."""
     method: Literal["vote", "mean", "greedy"] = "vote"
     """A majority vote, the mean of probabilities, or the mean of members picked one by one on dev."""
+    metric: Literal["weighted_f1", "macro_f1", "micro_f1", "accuracy"] | None = None
+    """The dev score that `greedy` raises: by default weighted F1, or micro F1 for entities."""
 
 
 class Report(Section):
