@@ -5,9 +5,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, SerializationInfo, WithJsonSchema
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+PRESETS = Path(__file__).resolve().parent / "presets"
+FOR_LOADING = "for loading"
+"""The context in which to dump settings as a file that Sarto can load."""
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _MEBIBYTES = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024**2}
@@ -23,6 +27,22 @@ def check_name(name: str) -> str:
     return name
 
 
+class Text(str):
+    """Text as the user wrote it, with the folder that a path in it is relative to."""
+
+    folder: Path
+
+
+class Number(float):
+    """A number that remembers its spelling, for settings that take text: `1.10` is not `1.1`."""
+
+    spelling: str
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else getattr(value, "spelling", value)
+
+
 def check_line(text: str) -> str:
     if not text.isprintable():
         raise ValueError(f"{text!r} holds a line break or another control character. Remove it")
@@ -31,28 +51,29 @@ def check_line(text: str) -> str:
 
 def expand_path(text: str) -> str:
     """Replace `~`, `$NAME` and `${NAME}`. Nothing is run, and `$$` stands for a dollar sign."""
+    known = {**os.environ, "SARTO_PRESETS": str(PRESETS)}
 
     def variable(match: re.Match[str]) -> str:
         name = match[1] or match[2]
-        if name is None:
-            return "$"
-        if name not in os.environ:
-            raise ValueError(
-                f"the environment variable {name} in {text!r} is not set. Write $$ for a plain $"
-            )
-        return os.environ[name]
+        if name and name not in known:
+            raise ValueError(f"the variable {name} in {text!r} is not set. Set it, or write $$ for a plain $")
+        return known[name] if name else "$"
 
     return os.path.expanduser(re.sub(r"\$\$|\$([A-Za-z_]\w*)|\$\{(\w+)\}", variable, text))  # noqa: PTH111
 
 
-def _locate(text: str, info: ValidationInfo) -> str:
-    """Make a path absolute. Without a loader's context it was resolved before, and stays as it is."""
-    if not info.context:
-        return text
-    if not text:
+def locate(value: Any) -> Any:
+    """Make a path that the user wrote absolute. Any other was resolved before, and stays as it is."""
+    if not isinstance(value, Text):
+        return value
+    if not value:
         raise ValueError("the path is empty")
-    folder: Path = info.context["folder_of"](text)
-    return os.path.normpath(folder / expand_path(text))
+    return os.path.normpath(value.folder / expand_path(value))
+
+
+def _write_location(path: str, info: SerializationInfo) -> str:
+    """A file that will be loaded again needs its dollar signs kept from a second expansion."""
+    return path.replace("$", "$$") if info.context == FOR_LOADING else path
 
 
 def parse_duration(value: Any) -> int:
@@ -108,8 +129,8 @@ OneOrMore = BeforeValidator(_listed)
 """Lets a list of one be written as its item: `Annotated[tuple[int, ...], OneOrMore]`."""
 
 Name = Annotated[str, AfterValidator(check_name)]
-Line = Annotated[str, AfterValidator(check_line)]
-Location = Annotated[str, AfterValidator(_locate)]
+Line = Annotated[str, BeforeValidator(_as_text), AfterValidator(check_line)]
+Location = Annotated[str, BeforeValidator(locate), PlainSerializer(_write_location)]
 """A path or glob, absolute once loaded."""
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration), _TEXT_OR_NUMBER]
 """Seconds."""

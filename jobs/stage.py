@@ -1,0 +1,34 @@
+"""A stage: one result in the store, named by all that makes it."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def digest_of(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    """What one recipe calls it, such as `pretrain/mbert`. Two names can have one key."""
+    kind: str
+    key: str
+    settings: dict[str, Any]
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The names of the stages that it reads, by role."""
+    reads: dict[str, str] = field(default_factory=dict)
+    """Their entries, by role."""
+    labels: dict[str, Any] = field(default_factory=dict)
+    """What it is in the recipe: its corpus, task, encoder, group, seed and so on."""
+    family: str | None = None
+    """Stages of one family differ only in `size`, and a larger one builds on the smaller ones."""
+    size: int = 1
+
+    @property
+    def entry(self) -> str:
+        """Its path within the store."""
+        return f"{self.kind}/{self.key}"
