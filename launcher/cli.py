@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from sarto.configs.errors import SartoError
+from sarto.launcher.commands import sandbox
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(sandbox.app, name="sandbox")
 
 
 def _print_version(wanted: bool) -> None:

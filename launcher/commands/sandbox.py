@@ -1,0 +1,68 @@
+"""`sarto sandbox`: a real Slurm cluster on this machine."""
+
+import os
+import signal
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="A two-node Slurm cluster on this machine. Needs root."
+)
+
+NameOption = Annotated[
+    str, typer.Option("--name", envvar="SARTO_SANDBOX", help="Which sandbox. Several can run at once.")
+]
+
+
+@app.command()
+def install() -> None:
+    """Install Slurm, munge and MariaDB from Debian's packages, starting no service."""
+    from sarto.launcher.terminal import say
+    from sarto.slurm.sandbox import packages
+
+    installed = packages.install()
+    say(f"Installed {', '.join(installed)}." if installed else "All that the sandbox needs is installed.")
+
+
+@app.command()
+def up(
+    name: NameOption = "default",
+    accounting: Annotated[bool, typer.Option(help="Keep a record of finished jobs, for sacct.")] = True,
+) -> None:
+    """Start a sandbox, and print the path of its site file."""
+    from sarto.launcher.terminal import say
+    from sarto.slurm.sandbox.cluster import Sandbox
+
+    sandbox = Sandbox(name)
+    sandbox.up(accounting=accounting)
+    option = "" if name == "default" else f" --name {name}"
+    say(f"The sandbox is up. Try: sarto sandbox exec{option} sinfo")
+    print(sandbox.site)
+
+
+@app.command("exec", context_settings={"allow_interspersed_args": False})
+def execute(
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND...", help="A program and its arguments.")],
+    name: NameOption = "default",
+    user: Annotated[str | None, typer.Option(help="Run as this user of the machine.")] = None,
+    host: Annotated[str, typer.Option(help="head, node1 or node2.")] = "head",
+) -> None:
+    """Run a command on the sandbox, in this folder and environment. SARTO_SITE defaults to its site."""
+    from sarto.slurm.sandbox.cluster import Sandbox
+
+    sandbox = Sandbox(name)
+    line = sandbox.command(command, host=host, user=user)
+    # Python ignores these, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(line[0], line, {"SARTO_SITE": str(sandbox.site), **os.environ})
+
+
+@app.command()
+def down(name: NameOption = "default") -> None:
+    """End a sandbox's jobs and daemons, and remove its network and its own folder."""
+    from sarto.launcher.terminal import say
+    from sarto.slurm.sandbox.cluster import Sandbox
+
+    say(f"Removed the sandbox '{name}'." if Sandbox(name).down() else f"There is no sandbox '{name}'.")

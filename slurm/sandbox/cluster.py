@@ -1,0 +1,287 @@
+"""A sandbox's life: start it, run commands on it, break and mend its nodes, and remove it."""
+
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from sarto.configs.errors import InputError, SartoError, suggest
+from sarto.slurm.sandbox import files
+from sarto.slurm.sandbox.hosts import ADDRESSES, HEAD, NODES, Host, create_hosts
+from sarto.slurm.sandbox.packages import SYSTEM_PATH, program, require_root
+
+ROOT = Path("/var/lib/sarto-sandbox")
+_START_SECONDS = 120
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """Its name is its only state, so any process can find a sandbox again."""
+
+    name: str = "default"
+
+    nodes = NODES
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}", self.name):
+            raise InputError(f"{self.name!r} cannot name a sandbox. Use up to 32 letters, digits, - and _.")
+
+    @property
+    def folder(self) -> Path:
+        return ROOT / self.name
+
+    @property
+    def site(self) -> Path:
+        return self.folder / "site.yaml"
+
+    @property
+    def shared(self) -> Path:
+        """A folder that every user can write to. Like the rest of the machine's files, all hosts see it."""
+        return self.folder / "shared"
+
+    @property
+    def accounting(self) -> bool:
+        return (self.folder / "etc/slurmdbd.conf").exists()
+
+    def is_up(self) -> bool:
+        return self.site.exists() and self._host(HEAD).exists()
+
+    def up(self, accounting: bool = True, settings: Mapping[str, str] | None = None) -> None:
+        """Return when both nodes take jobs, or leave nothing behind. `settings` go into slurm.conf."""
+        require_root()
+        ROOT.mkdir(exist_ok=True)
+        ROOT.chmod(0o755)
+        try:
+            self.folder.mkdir()
+        except FileExistsError:
+            raise InputError(
+                f"The sandbox '{self.name}' exists. Remove it with `sarto sandbox down --name {self.name}`, "
+                "or choose another --name."
+            ) from None
+        try:
+            files.write_files(self.folder, accounting, settings or {})
+            create_hosts(self.name)
+            self._start_munge()
+            if accounting:
+                self._start_accounting()
+            self.start_controller()
+            for node in NODES:
+                self._start_node(node)
+        except BaseException:
+            self.down()
+            raise
+
+    def down(self) -> bool:
+        """End every process and remove every trace, whatever state it is in. False if there was none."""
+        require_root()
+        hosts = [self._host(name) for name in ADDRESSES]
+        if any(process.pid == os.getpid() for host in hosts for process in host.processes()):
+            raise InputError(f"This command runs inside the sandbox '{self.name}'. Leave it first.")
+        found = self.folder.exists() or any(host.exists() for host in hosts)
+        for host in hosts:
+            host.remove()
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
+        return found
+
+    def command(self, command: Command, *, host: str = HEAD, user: str | None = None) -> list[str]:
+        """The command line that runs `command` there, in the caller's working folder and environment."""
+        require_root()
+        if not self.is_up():
+            raise InputError(
+                f"The sandbox '{self.name}' is not up. Run `sarto sandbox up --name {self.name}`."
+            )
+        prefix = [program("env"), f"SLURM_CONF={self.folder}/etc/slurm.conf"]
+        if user is not None:
+            person = self._enrol(user)
+            prefix += [f"USER={user}", f"LOGNAME={user}", f"HOME={person.pw_dir}"]
+            prefix += [
+                program("setpriv"),
+                f"--reuid={person.pw_uid}",
+                f"--regid={person.pw_gid}",
+                "--init-groups",
+            ]
+        # `env` would take a program with = in its path for a variable, so `setpriv` always comes after it.
+        prefix += ["--"] if user is not None else [program("setpriv"), "--"]
+        return self._host(host).enter(self.folder / "etc", [*prefix, *map(str, command)])
+
+    def popen(
+        self, command: Command, *, host: str = HEAD, user: str | None = None, **options: Any
+    ) -> subprocess.Popen[str]:
+        """Start a command. The process is the command itself, so signals reach it."""
+        return subprocess.Popen(self.command(command, host=host, user=user), text=True, **options)
+
+    def run(
+        self,
+        command: Command,
+        *,
+        host: str = HEAD,
+        user: str | None = None,
+        check: bool = True,
+        **options: Any,
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a command to its end and capture its output. `options` are those of `subprocess.run`."""
+        line = self.command(command, host=host, user=user)
+        done = subprocess.run(line, capture_output=True, text=True, errors="replace", **options)
+        if check and done.returncode:
+            raise SartoError(f"`{command[0]}` exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+        return done
+
+    def processes(self, host: str) -> list[psutil.Process]:
+        """All that runs on a host, Slurm's daemons included. Process ids are the same inside and outside."""
+        return self._host(host).processes()
+
+    def kill_node(self, node: str) -> None:
+        """A power cut: the node's peers hear nothing more, not even a closed connection."""
+        self._host(HEAD).ip("link", "set", self._host(node).name, "down")
+        self._host(node).kill_processes()
+        # What the controller does at SlurmdTimeout. A timeout of seconds would down nodes that are only busy.
+        self._admin("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
+
+    def revive_node(self, node: str) -> None:
+        self._host(HEAD).ip("link", "set", self._host(node).name, "up")
+        self._start_node(node)
+
+    def stop_controller(self) -> None:
+        """Jobs keep running, and `start_controller` finds them again."""
+        controller = psutil.Process(int((self.folder / "run/slurmctld.pid").read_text()))
+        controller.terminate()
+        self._wait("slurmctld", lambda: controller not in self.processes(HEAD))
+
+    def start_controller(self) -> None:
+        self._start(HEAD, "slurmctld", ["slurmctld", "-D"], lambda: self._listens(HEAD, 6817))
+
+    def limit_submissions(self, jobs: int | None, user: str = "root") -> None:
+        """Cap a user's queued and running jobs, array tasks included, or lift the cap. Needs accounting."""
+        self._enrol(user)
+        self._admin(
+            "sacctmgr", "-i", "modify", "user", user, "set", f"MaxSubmitJobs={-1 if jobs is None else jobs}"
+        )
+        wanted = "MaxSubmitJobs= " if jobs is None else f"MaxSubmitJobs={jobs}("
+        self._wait("slurmctld", lambda: wanted in self._association(user))
+
+    def cancel_jobs(self) -> None:
+        """Return when the queue is empty."""
+        if jobs := set(self._admin("squeue", "--noheader", "--format=%F").split()):
+            self._admin("scancel", "--quiet", *jobs)
+        self._wait("slurmctld", lambda: not self._admin("squeue", "--noheader"))
+
+    def _host(self, name: str) -> Host:
+        if name not in ADDRESSES:
+            raise InputError(f"The sandbox has no host '{name}'. {suggest(name, ADDRESSES)}")
+        return Host(self.name, name)
+
+    def _admin(self, *command: str) -> str:
+        return self.run(command, env={"PATH": SYSTEM_PATH}, cwd="/", timeout=_START_SECONDS).stdout
+
+    def _association(self, user: str) -> str:
+        """What the controller, which hears of changes later than the database, knows of a user."""
+        text = self._admin("scontrol", "-o", "show", "assoc_mgr", "flags=assoc", f"users={user}")
+        return "\n".join(line for line in text.splitlines() if f"UserName={user}(" in line)
+
+    def _enrol(self, user: str) -> pwd.struct_passwd:
+        """Where limits are enforced, only a user with an account can submit."""
+        try:
+            person = pwd.getpwnam(user)
+        except KeyError:
+            raise InputError(
+                f"This machine has no user '{user}'. Name one that it has, such as nobody."
+            ) from None
+        enrolled = self.folder / f"run/user-{person.pw_uid}"
+        if self.accounting and person.pw_uid != 0 and not enrolled.exists():
+            self._admin("sacctmgr", "-i", "add", "user", user, f"account={files.ACCOUNT}")
+            self._wait("slurmctld", lambda: bool(self._association(user)))
+            enrolled.touch()
+        return person
+
+    def _start_munge(self) -> None:
+        socket = files.munge_socket(self.folder)
+        options = [f"--socket={socket}", f"--key-file={self.folder}/etc/munge.key"]
+        options += [f"--pid-file={self.folder}/run/munged.pid", f"--seed-file={self.folder}/state/munge.seed"]
+        self._start(HEAD, "munged", ["munged", "--foreground", *options], socket.exists)
+
+    def _start_accounting(self) -> None:
+        data = self.folder / "database"
+        storage = ["--no-defaults", "--user=root", f"--datadir={data}", f"--tmpdir={data}"]
+        # This database need not outlive a crash, and only the head's loopback reaches it.
+        storage += [
+            "--innodb-flush-log-at-trx-commit=0",
+            "--innodb-file-per-table=0",
+            "--innodb-log-file-size=16M",
+        ]
+        self._admin(
+            program("mariadb-install-db"), *storage, "--force", "--skip-name-resolve", "--skip-test-db"
+        )
+        command = ["mariadbd", *storage, f"--socket={data}/socket", f"--pid-file={data}/pid"]
+        command += ["--bind-address=127.0.0.1", f"--port={files.DATABASE_PORT}", "--skip-grant-tables"]
+        self._start(HEAD, "mariadbd", command, (data / "socket").exists)
+        self._start(HEAD, "slurmdbd", ["slurmdbd", "-D"], lambda: self._listens(HEAD, files.ACCOUNTING_PORT))
+        self._admin("sacctmgr", "-i", "add", "cluster", files.CLUSTER)
+        self._admin("sacctmgr", "-i", "add", "account", files.ACCOUNT)
+        self._admin("sacctmgr", "-i", "add", "user", "root", f"account={files.ACCOUNT}")
+
+    def _start_node(self, node: str) -> None:
+        spool = self.folder / "spool" / node
+        shutil.rmtree(spool, ignore_errors=True)
+        spool.mkdir()
+        spool.chmod(0o755)
+
+        def takes_jobs() -> bool:
+            state = self._admin("sinfo", "--noheader", f"--nodes={node}", "--format=%T").strip()
+            return self._listens(node, 6818) and state in ("idle", "mixed", "allocated")
+
+        self._start(node, node, ["slurmd", "-D", "-b", "-N", node], takes_jobs)
+
+    def _listens(self, host: str, port: int) -> bool:
+        sockets = self.run([program("ss"), "-Hltn", f"sport = :{port}"], host=host)
+        return bool(sockets.stdout.strip())
+
+    def _start(self, host: str, label: str, command: Sequence[str], ready: Callable[[], bool]) -> None:
+        # `setsid --fork` leaves the daemon to init, so that it outlives this process and is nobody's zombie.
+        line = self.command([program("setsid"), "--fork", program(command[0]), *command[1:]], host=host)
+        with (self.folder / f"log/{label}.out").open("ab") as log:
+            subprocess.run(
+                line,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={"PATH": SYSTEM_PATH},
+                cwd="/",
+                umask=0o22,
+            )
+
+        def started() -> bool:
+            if not any(_is_called(process, command[0], "setsid") for process in self.processes(host)):
+                raise SartoError(f"The sandbox's {command[0]} ended as it started:\n{self._log_tail(label)}")
+            return ready()
+
+        self._wait(label, started)
+
+    def _wait(self, label: str, ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not ready():
+            if time.monotonic() > deadline:
+                raise SartoError(
+                    f"The sandbox waited {_START_SECONDS} s for {label}:\n{self._log_tail(label)}"
+                )
+            time.sleep(0.1)
+
+    def _log_tail(self, label: str) -> str:
+        return "\n".join((self.folder / f"log/{label}.out").read_text(errors="replace").splitlines()[-10:])
+
+
+def _is_called(process: psutil.Process, *names: str) -> bool:
+    try:
+        return process.name() in names
+    except psutil.NoSuchProcess:
+        return False
