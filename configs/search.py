@@ -73,7 +73,7 @@ class Search(Section):
     trials: PositiveInt | None = None
     """How many settings to try at most: by default 16, or the whole grid. Raise it to extend a sweep."""
     method: Literal["random", "grid", "optuna"] = "random"
-    """Draw settings at random, go through every combination, or let Optuna's TPE learn from earlier trials."""
+    """Draw at random, go through every combination, or let Optuna's TPE learn from earlier trials."""
     early_stopping: Literal["none", "asha"] = "none"
     """`asha` stops trials that score worse than most others did at the same epoch."""
     grace_epochs: PositiveInt = 1

@@ -1,0 +1,137 @@
+"""A private Ray cluster over a job's nodes, as each node's task sees it."""
+
+import pickle
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sarto.configs.errors import SartoError
+from sarto.jobs.monitor import Interrupted, Monitor
+from sarto.jobs.tune.home import Home, private_home
+from sarto.jobs.tune.link import Link, NodeLost, start_node
+from sarto.jobs.tune.notes import Notes
+from sarto.jobs.tune.shares import slots_per_node
+from sarto.jobs.tune.trial import Schedule
+from sarto.slurm.allocation import Allocation
+
+_SECONDS_TO_SAVE = 15
+_SECONDS_TO_LEAVE = 30
+_SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_BETWEEN_PULSES = 1.0
+
+
+def run_trials(allocation: Allocation, monitor: Monitor, make_schedule: Callable[[], Schedule]) -> None:
+    """Call in one task a node. The first makes the schedule, and all return when its trials have ended."""
+    slots_per_node(allocation)
+    if monitor.stopping:
+        raise Interrupted
+    notes = Notes(allocation.exchange if allocation.ranks > 1 else None)
+    with private_home() as home, start_node(home, allocation.cpus_per_trial) as link:
+        task = _Task(allocation, monitor, notes, home, link)
+        try:
+            if allocation.rank == 0:
+                task.lead(make_schedule)
+            else:
+                task.follow()
+        except Interrupted:
+            task.leave("stopped")
+            raise
+        except Exception as error:
+            task.leave("failed", f"the task on {socket.gethostname()} failed: {error}")
+            raise
+        task.leave("done")
+
+
+@dataclass(frozen=True)
+class _Task:
+    allocation: Allocation
+    monitor: Monitor
+    notes: Notes
+    home: Home
+    link: Link
+
+    def lead(self, make_schedule: Callable[[], Schedule]) -> None:
+        """Answer the driver until no trial is left. It speaks only when a trial has made progress."""
+        token = secrets.token_hex(32)
+        self.home.token.write_text(token)
+        self.link.send((self.allocation, None))
+        schedule = make_schedule()
+        live, exhausted, pulsed = 0, False, 0.0
+        while live or not exhausted:
+            message = self._receive()
+            match message:
+                case None:
+                    continue
+                case ("head", address):
+                    self.notes.write("head", {"address": address, "token": token})
+                case ("next",):
+                    trial = schedule.next()
+                    live, exhausted = live + bool(trial), not trial
+                    # As bytes, so that the driver does not import what only the workers need.
+                    self.link.send(trial and {"name": trial.name, "trial": pickle.dumps(trial).hex()})
+                case ("epoch", name, epoch, figures):
+                    goes_on = schedule.epoch(name, epoch, figures)
+                    live -= not goes_on
+                    self.link.send(goes_on)
+                case ("ended", name, error):
+                    live -= 1
+                    schedule.ended(name, error)
+            self.monitor.beat()
+            if time.monotonic() - pulsed >= _SECONDS_BETWEEN_PULSES:
+                pulsed = time.monotonic()
+                with suppress(OSError):  # The next may get through.
+                    self.notes.write("pulse", pulsed)
+
+    def follow(self) -> None:
+        """Lend this node to the head, and pass its signs of life on to the watchdog."""
+        joined, pulse = False, []
+        while not self._is_over():
+            if not joined and (heads := self.notes.read("head")):
+                self.home.token.write_text(heads[0]["token"])
+                self.link.send((self.allocation, heads[0]["address"]))
+                joined = True
+            if (latest := self.notes.read("pulse")) and latest != pulse:
+                pulse = latest
+                self.monitor.beat()
+            self._receive()
+
+    def leave(self, outcome: str, cause: str = "") -> None:
+        """Trials die with the head, so it goes last. Nothing here may hide why the task is leaving."""
+        rank, others = self.allocation.rank, self.allocation.ranks - 1
+        with suppress(OSError):
+            self.notes.write(f"end.{rank}", {"outcome": outcome, "cause": cause})
+        with suppress(OSError):
+            self.home.stop_trials(_SECONDS_TO_SAVE)
+        if rank:
+            self.link.close()
+            with suppress(OSError):
+                self.notes.write(f"left.{rank}", True)
+        elif outcome != "failed":
+            deadline = time.monotonic() + _SECONDS_TO_LEAVE
+            while len(self.notes.read("left.")) < others and time.monotonic() < deadline:
+                time.sleep(_SECONDS_BETWEEN_LOOKS / 4)
+
+    def _receive(self) -> tuple[Any, ...] | None:
+        """The node's next message, if one comes soon. What is said after a stop request is not believed."""
+        try:
+            message = self.link.receive(_SECONDS_BETWEEN_LOOKS)
+        except NodeLost:
+            if self._is_over():
+                return None
+            raise
+        return None if self._is_over() else message
+
+    def _is_over(self) -> bool:
+        """Whether the head has finished. Raises where this task or another is leaving for another reason."""
+        if self.monitor.stopping:
+            raise Interrupted
+        ends = {end["outcome"]: end["cause"] for end in self.notes.read("end.")}
+        if "stopped" in ends:
+            raise Interrupted
+        if "failed" in ends:
+            raise SartoError(ends["failed"])
+        return "done" in ends

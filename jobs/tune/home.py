@@ -1,0 +1,128 @@
+"""Ray's private folder on a node, and the environment that keeps Ray to the job."""
+
+import fcntl
+import os
+import shutil
+import site
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from sarto.configs.errors import SartoError
+
+# Not TMPDIR: it may be on a shared disk, and Ray's socket paths leave its folder 43 bytes.
+_PLACES = (Path("/tmp"), Path("/dev/shm"))
+_PREFIX = "sarto-ray-"
+
+_SETTINGS = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Otherwise Ray finds its address by connecting to a public DNS server, and swaps loopback for the
+    # answer. Nodes that are given their address still form a cluster.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # It watches the whole machine, and would kill trials for the memory that other jobs use.
+    "RAY_memory_monitor_refresh_ms": "0",
+    # One worker for each core would be started, where one for each trial is needed.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    # Imports from a busy shared disk can take minutes.
+    "RAY_worker_register_timeout_seconds": "600",
+    "RAY_gcs_rpc_server_reconnect_timeout_s": "20",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+}
+
+
+@dataclass(frozen=True)
+class Home:
+    """Serves as HOME, working directory and temporary folder to all of Ray's processes on a node."""
+
+    folder: Path
+
+    @property
+    def token(self) -> Path:
+        return self.folder / "token"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "node.log"
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the task has asked this node's trials to save and stop."""
+        return (self.folder / "stop").exists()
+
+    def stop_trials(self, seconds: float) -> None:
+        """Ask them, and wait until they have, for so long at most."""
+        (self.folder / "stop").touch()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and any(
+            psutil.pid_exists(int(mark.suffix[1:])) for mark in self.folder.glob("busy.*")
+        ):
+            time.sleep(0.05)
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """Marks this process as one that `stop_trials` waits for."""
+        mark = self.folder / f"busy.{os.getpid()}"
+        mark.touch()
+        try:
+            yield
+        finally:
+            mark.unlink()
+
+    def environment(self, threads: int) -> dict[str, str]:
+        """The task's own, less any Ray settings, which could name another cluster or a server."""
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "TUNE_"))}
+        return {
+            **inherited,
+            **_SETTINGS,
+            "HOME": str(self.folder),
+            "TMPDIR": str(self.folder),
+            "RAY_AUTH_TOKEN_PATH": str(self.token),
+            "OMP_NUM_THREADS": str(threads),
+            # Another HOME and working directory must not change which code is imported.
+            "PYTHONUSERBASE": site.getuserbase(),
+            "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+        }
+
+
+@contextmanager
+def private_home() -> Iterator[Home]:
+    """A new folder that only this user can enter, removed afterwards."""
+    place = next((place for place in _PLACES if os.access(place, os.W_OK | os.X_OK)), None)
+    if place is None:
+        raise SartoError("Ray needs a folder on the node, but neither /tmp nor /dev/shm can be written.")
+    _remove_abandoned(place)
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=place))
+    try:
+        with (folder / "lock").open("w") as lock:
+            with suppress(OSError):  # Where there are no locks, the folder stays unmarked and is never swept.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                print(socket.gethostname(), file=lock, end="", flush=True)
+            # Without this file, Ray's usage module asks three clouds' metadata servers where it runs.
+            (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+            (folder / "token").touch(mode=0o600)
+            yield Home(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_abandoned(place: Path) -> None:
+    """When Slurm kills all of a job's processes at once, none is left to tidy up."""
+    for folder in place.glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            if folder.lstat().st_uid == os.getuid():
+                with (folder / "lock").open("r+") as lock:
+                    if lock.read() == socket.gethostname():
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        shutil.rmtree(folder)

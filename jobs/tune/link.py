@@ -1,0 +1,84 @@
+"""A task's line to the Ray processes on its node.
+
+The task never imports Ray, which takes over signal handlers and ends any process that loses the head.
+It starts `node` under a `keeper`, and talks to it over a socket pair.
+"""
+
+import signal
+import socket
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from typing import IO, Any
+
+from sarto.configs.errors import SartoError
+from sarto.jobs.tune.home import Home
+from sarto.slurm import signals
+
+
+class NodeLost(SartoError):
+    """Ray ended on a node while trials were left. They are not to blame, and can be resumed."""
+
+
+@dataclass(frozen=True)
+class Link:
+    connection: Connection
+    keeper: subprocess.Popen[bytes]
+    log: IO[str]
+
+    def send(self, message: Any) -> None:
+        with suppress(ConnectionError):  # `receive` reports it.
+            self.connection.send(message)
+
+    def receive(self, seconds: float) -> Any:
+        """The next message, or None if none comes in that time."""
+        with suppress(EOFError, ConnectionError):
+            if self.connection.poll(seconds):
+                return self.connection.recv()
+            if self.keeper.poll() is None:
+                return None
+        self.close()
+        self.log.seek(0)
+        last_lines = "".join(deque(self.log, 20)).strip() or "It was killed, perhaps for lack of memory."
+        raise NodeLost(f"Ray ended on {socket.gethostname()}. Run again to resume the trials.\n{last_lines}")
+
+    def close(self) -> None:
+        """Returns once all of this node's Ray processes are gone."""
+        assert self.keeper.stdin
+        self.keeper.stdin.close()
+        self.keeper.wait()
+
+
+@contextmanager
+def start_node(home: Home, threads: int) -> Iterator[Link]:
+    """The node imports Ray, and then waits to be sent its allocation and the head's address."""
+    ours, theirs = Pipe()
+    arguments = [str(home.folder), str(theirs.fileno())]
+    node = [sys.executable, "-m", "sarto.jobs.tune.node", *arguments]
+    with ours, home.log.open("a+", errors="replace") as log:
+        # Slurm signals every process of a job. Ray's would install handlers over an inherited SIG_IGN,
+        # but they leave an inherited mask alone.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*signals.STOP_SIGNALS, signal.SIGUSR1})
+        try:
+            keeper = subprocess.Popen(
+                [sys.executable, "-m", "sarto.jobs.tune.keeper", *arguments, *node],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                cwd=home.folder,
+                env=home.environment(threads),
+                start_new_session=True,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
+        link = Link(ours, keeper, log)
+        try:
+            yield link
+        finally:
+            link.close()
