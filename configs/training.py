@@ -42,7 +42,7 @@ class Training(Section):
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` weighs each class's loss by the inverse of its frequency."""
     metric: Literal["weighted_f1", "macro_f1", "micro_f1", "accuracy"] | None = None
-    """The dev score that picks the best epoch and setting: by default weighted F1, or micro F1 for entities."""
+    """The dev score that picks epochs and settings: by default weighted F1, or micro F1 for entities."""
     refit: bool = False
     """After picking the best epoch, train again for that long on train and dev together."""
     precision: Precision = "auto"
