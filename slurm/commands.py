@@ -56,7 +56,8 @@ def run_slurm(
     environment = dict(os.environ if env is None else env)
     if name not in _SUBMITTERS:
         environment = {key: value for key, value in environment.items() if not key.startswith(_PREFERENCES)}
-        environment |= {"LC_ALL": "C", "SLURM_TIME_FORMAT": "%s"}
+        # Without the last, a long list of array tasks is cut short.
+        environment |= {"LC_ALL": "C", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
     try:
         # Bytes, since text mode would turn a carriage return in a job's name into a line break.
         done = subprocess.run(

@@ -113,6 +113,6 @@ def _ip(*arguments: str) -> None:
     done = subprocess.run([program("ip"), *arguments], capture_output=True, text=True)
     if done.returncode:
         raise SartoError(
-            f"`ip {' '.join(arguments)}` failed: {done.stderr.strip()}. The sandbox needs network namespaces, "
-            "bridges and veth pairs; in a container, that takes --privileged."
+            f"`ip {' '.join(arguments)}` failed: {done.stderr.strip()}. The sandbox needs network "
+            "namespaces, bridges and veth pairs; in a container, that takes --privileged."
         )

@@ -1,0 +1,88 @@
+"""Slurm's delimited output: rows, and the values in them.
+
+Its `--json` is slow and changes between versions. But a job's name can hold any fixed delimiter, and line
+breaks too, so each query makes up a delimiter of its own and lines are never split.
+"""
+
+import re
+import secrets
+from collections.abc import Sequence
+from functools import lru_cache
+from types import MappingProxyType
+
+from sarto.slurm.commands import TIMEOUT, SlurmError, run_slurm
+
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
+_DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)(?:\.\d+)?", re.ASCII)
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)", re.ASCII)
+_GPUS = re.compile(r"(?:gres[:/])?gpu(?::(.+?))??(?::no_consume)?:(\d+)", re.ASCII)
+
+
+def query(command: Sequence[str], fields: Sequence[str], timeout: float = TIMEOUT) -> list[list[str]]:
+    """Ask `squeue`, `sinfo` or `sacct` for these fields. The first must not be one of free text."""
+    delimiter = f"@{secrets.token_hex(6)}"
+    if command[0] == "sacct":
+        options = ["--parsable", f"--delimiter={delimiter}", f"--format={','.join(fields)}"]
+    else:
+        options = ["--Format=" + ",".join(f"{field}:0{delimiter}" for field in fields)]
+    return split_rows(run_slurm([*command, "--noheader", *options], timeout=timeout), delimiter, len(fields))
+
+
+def split_rows(text: str, delimiter: str, width: int) -> list[list[str]]:
+    """Every field ends with the delimiter, and every row with a line break after that."""
+    *cells, rest = text.split(delimiter)
+    if len(cells) % width or rest.strip() or not all(cell[:1] == "\n" for cell in cells[width::width]):
+        raise SlurmError(
+            "Slurm's answer has an unknown shape. Sarto needs Slurm 22.05 or later.", text[:1000]
+        )
+    # A federation's commands put a line that names the cluster before its first row.
+    cells[::width] = [cell.rpartition("\n")[2] for cell in cells[::width]]
+    return [cells[start : start + width] for start in range(0, len(cells), width)]
+
+
+def optional(text: str) -> str | None:
+    return None if text in ("", "(null)") else text
+
+
+def parse_number(text: str) -> int | None:
+    """A count or a time since the epoch. None for Slurm's many words for no value."""
+    return int(text) if text.isascii() and text.isdigit() else None
+
+
+def parse_seconds(text: str) -> int | None:
+    """From `[days-][hours:]minutes:seconds`. None for UNLIMITED and the like."""
+    if not (match := _DURATION.fullmatch(text)):
+        return None
+    days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+@lru_cache(maxsize=4096)
+def parse_resources(text: str) -> MappingProxyType[str, int]:
+    """From a TRES list such as `cpu=4,mem=1.5G,gres/gpu=2`, with memory in bytes. Times are left out."""
+    amounts = {}
+    for item in text.split(","):
+        name, _, value = item.partition("=")
+        if match := _AMOUNT.fullmatch(value):
+            amounts[name] = round(float(match[1]) * _UNITS[match[2]])
+    # A site can track GPUs by type alone. Where it tracks both, the plain count includes the typed ones.
+    if typed := sum(amount for name, amount in amounts.items() if name.startswith("gres/gpu:")):
+        amounts.setdefault("gres/gpu", typed)
+    return MappingProxyType(amounts)
+
+
+def parse_gpus(text: str) -> dict[str, int]:
+    """Counts by type ("" for none), from a node's list such as `gpu:a100:4(S:0,1),shard:8`."""
+    gpus: dict[str, int] = {}
+    for item in re.sub(r"\([^()]*\)", "", text.replace(":(null)", "")).split(","):
+        if match := _GPUS.fullmatch(item):
+            gpus[match[1] or ""] = gpus.get(match[1] or "", 0) + int(match[2])
+    return gpus
+
+
+def count_tasks(text: str) -> int:
+    """The size of an array's list such as `1-9:2,20%4`. Anything else is one task."""
+    count = 0
+    for first, last, step in re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", text.partition("%")[0], re.ASCII):
+        count += max(int(last or first) - int(first), 0) // max(int(step or 1), 1) + 1
+    return count or 1
