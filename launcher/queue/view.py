@@ -1,0 +1,253 @@
+"""A snapshot of the queue, laid out for a terminal of 80 columns or more."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from sarto.configs.values import format_duration
+from sarto.launcher.queue.snapshot import fold_arrays
+from sarto.launcher.queue.usage import IDLE_PERCENT
+from sarto.launcher.terminal import one_line
+
+Record = dict[str, Any]
+Cell = str | int | Text
+Section = tuple[str, Sequence[str], Sequence[Sequence[Cell]]]
+"""A title, its table's headers, and the rows."""
+
+_WAITS = {
+    "resources": "Waiting for resources",
+    "limit": "Waiting on a limit",
+    "dependency": "Waiting for other jobs",
+    "held": "Held or postponed",
+}
+# A column gives way, when the terminal is narrow, down to this width.
+_LEAST = {
+    "USER": 8,
+    "ACCOUNT": 8,
+    "PARTITION": 9,
+    "NAME": 14,
+    "WHY": 24,
+    "REASON": 24,
+    "STATUS": 30,
+    "TYPES": 8,
+    "NODES": 10,
+    "RUN": 10,
+    "STAGE": 14,
+}
+_WRAPPED = ("WHY", "REASON", "STATUS")
+_LEFT = (*_LEAST, "JOB", "STATE")
+
+
+def render(snapshot: Record, width: int, limit: int) -> Group:
+    """No table has more than `limit` rows; it then says how many it leaves out."""
+    jobs = fold_arrays(snapshot["jobs"])
+    sections = [
+        *_partitions(snapshot),
+        *_started([job for job in jobs if not job["wait"]]),
+        *_waiting(jobs, snapshot["at"]),
+        *_accounting(snapshot["accounting"]),
+    ]
+    parts: list[RenderableType] = [_headline(snapshot)]
+    for title, headers, rows in sections:
+        if rows:
+            parts += ["", Text(title, "bold"), _table(headers, rows[:limit], width)]
+            if len(rows) > limit:
+                parts.append(Text(f"and {len(rows) - limit:,} more", "dim"))
+    return Group(*parts)
+
+
+def render_screen(snapshot: Record, console: Console, limit: int) -> Group:
+    """The same under its messages, with tables shortened until it fits a screen that cannot scroll."""
+    notes = [Text(one_line(message), "yellow") for message in messages(snapshot)]
+    rows = min(limit, console.height)
+    while True:
+        view = Group(*notes, render(snapshot, console.width, rows))
+        if rows == 1 or len(console.render_lines(view, pad=False)) <= console.height:
+            return view
+        rows = max(1, rows * 2 // 3)
+
+
+def messages(snapshot: Record) -> list[str]:
+    """What is missing from the view, and why."""
+    found = list(dict.fromkeys(note["message"] for note in snapshot["notes"]))
+    total = (snapshot["accounting"] or {}).get("total")
+    if total and total["gpu_hours"] and total["idle_gpu_hours"] is None:
+        found.append("Accounting holds no GPU use for these jobs, so idle GPUs are not shown.")
+    return found
+
+
+def _headline(snapshot: Record) -> Text:
+    if any(note["about"] == "jobs" and note["cause"] != "hidden" for note in snapshot["notes"]):
+        return Text("The queue cannot be read.", "bold red")
+    states: Counter[str] = Counter()
+    for job in snapshot["jobs"]:
+        states[job["state"].lower()] += job["tasks"]
+    counts = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items(), reverse=True))
+    clock = time.strftime("%H:%M:%S", time.localtime(snapshot["at"]))
+    return Text.assemble((counts or "No jobs", "bold"), (f" at {clock}", "dim"))
+
+
+def _partitions(snapshot: Record) -> Iterator[Section]:
+    def capacity(counts: dict[str, int]) -> list[Cell]:
+        if not counts["total"]:
+            return ["-"] * 3
+        free, off = counts["free"], counts["unavailable"]
+        return [
+            Text(f"{free:,}", "green" if free else ""),
+            counts["used"],
+            Text(f"{off:,}", "red" if off else ""),
+        ]
+
+    rows = [
+        [
+            row["name"] + "*" * row["default"] + ("" if row["state"] == "up" else f" ({row['state']})"),
+            *capacity(row["cpus"]),
+            *capacity(row["gpus"]),
+            ",".join(row["gpu_types"]),
+        ]
+        for row in snapshot["partitions"]
+    ]
+    yield (
+        "Partitions",
+        ["PARTITION", "CPUS FREE", "USED", "UNAVAIL", "GPUS FREE", "USED", "UNAVAIL", "TYPES"],
+        rows,
+    )
+
+    alike: dict[tuple[str, str], list[Record]] = {}
+    for node in snapshot["unavailable_nodes"]:
+        alike.setdefault((node["state"], node["reason"] or ""), []).append(node)
+    rows = []
+    for (state, reason), nodes in alike.items():
+        since = min((node["since"] for node in nodes if node["since"]), default=None)
+        names = nodes[0]["name"] + (f" +{len(nodes) - 1}" if len(nodes) > 1 else "")
+        rows.append([names, state, _span(since and snapshot["at"] - since), reason])
+    yield "Unavailable nodes", ["NODES", "STATE", "FOR", "REASON"], rows
+
+
+def _started(jobs: Sequence[Record]) -> Iterator[Section]:
+    jobs = sorted(
+        jobs, key=lambda job: (-job["gpus"] * job["tasks"], -job["cpus"] * job["tasks"], -job["elapsed"])
+    )
+    for state in sorted({job["state"] for job in jobs}, key=lambda state: (state != "RUNNING", state)):
+        rows = [
+            [
+                *(_id(job), job["user"], job["name"], job["partitions"][0]),
+                *(job["cpus"] * job["tasks"], job["gpus"] * job["tasks"]),
+                *(_span(job["elapsed"]), _span(job["time_limit"])),
+            ]
+            for job in jobs
+            if job["state"] == state
+        ]
+        yield state.capitalize(), ["JOB", "USER", "NAME", "PARTITION", "CPUS", "GPUS", "TIME", "LIMIT"], rows
+    rows = [
+        [_id(job), job["sarto"]["run"], job["sarto"]["stage"], job["sarto"]["status"]]
+        for job in jobs
+        if job["sarto"] and job["sarto"]["status"]
+    ]
+    yield "Progress of Sarto's jobs", ["JOB", "RUN", "STAGE", "STATUS"], rows
+
+
+def _waiting(jobs: Sequence[Record], now: int) -> Iterator[Section]:
+    for kind, title in _WAITS.items():
+        waiting = sorted((job for job in jobs if job["wait"] == kind), key=lambda job: -job["waited"])
+        rows = [
+            [
+                _id(job),
+                job["user"],
+                job["name"],
+                job["gpus"] * job["tasks"],
+                _span(job["waited"]),
+                _why(job, now),
+            ]
+            for job in waiting
+        ]
+        yield title, ["JOB", "USER", "NAME", "GPUS", "WAITED", "WHY"], rows
+
+
+def _why(job: Record, now: int) -> str:
+    if job["reason"] == "Dependency" and job["dependency"]:
+        return str(job["dependency"]).replace("(unfulfilled)", "").replace(",", ", ")
+    if job["start"] and job["start"] > now:
+        return f"{job['why']}; due in {_span(job['start'] - now)}"
+    return str(job["why"])
+
+
+def _accounting(usage: Record | None) -> Iterator[Section]:
+    if usage is None:
+        return
+    period = format_duration(usage["end"] - usage["start"])
+    headers = ["JOBS", "GPU H", "CPU H", "FAILED", "TIMEOUT", "PREEMPT", "TIME", "MEM"]
+    for group in ("user", "account"):
+        rows = [
+            [
+                *(row["name"], row["jobs"], _hours(row["gpu_hours"]), _hours(row["cpu_hours"])),
+                *(row["failed"], row["timeouts"], row["preempted"]),
+                _share(row["seconds_used"], row["seconds_asked"]),
+                _share(row["memory_bytes_used"], row["memory_bytes_asked"]),
+            ]
+            for row in usage[f"{group}s"]
+        ]
+        if rows and not rows[0][0] and len(rows) == 1:
+            continue  # The site has no accounts.
+        legend = " (TIME, MEM: used, of what was asked for)" if group == "user" else ""
+        yield f"Last {period}, by {group}{legend}", [group.upper(), *headers], rows
+    rows = [
+        [job["id"], job["user"], job["name"], job["gpus"], _hours(job["gpu_hours"])]
+        for job in usage["idle_gpu_jobs"]
+    ]
+    yield (
+        f"Idle GPUs: jobs that never reached {IDLE_PERCENT}% use",
+        ["JOB", "USER", "NAME", "GPUS", "GPU H"],
+        rows,
+    )
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[Cell]], width: int) -> Table:
+    """Rich would shrink all columns alike. Here ids and figures stay whole, and only free text gives way."""
+    cells = [[_text(cell) for cell in row] for row in rows]
+    widths = [
+        max(len(header), *(cell_len(row[n].plain) for row in cells)) for n, header in enumerate(headers)
+    ]
+    widths = [min(size, width) for size in widths]
+    for _ in range(sum(widths) + 2 * (len(widths) - 1) - width):
+        spare, widest = max((widths[n] - _LEAST.get(header, width), n) for n, header in enumerate(headers))
+        widths[widest] -= spare > 0
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for header, size in zip(headers, widths, strict=True):
+        justify: Any = "left" if header in _LEFT else "right"
+        table.add_column(header, width=size, justify=justify, no_wrap=header not in _WRAPPED)
+    for row in cells:
+        table.add_row(*row)
+    return table
+
+
+def _text(cell: Cell) -> Text:
+    if isinstance(cell, Text):
+        return cell
+    return Text(f"{cell:,}" if isinstance(cell, int) else one_line(cell[:200]))
+
+
+def _id(job: Record) -> str:
+    return f"{job['array']} ×{job['tasks']}" if job["tasks"] > 1 else str(job["id"])
+
+
+def _span(seconds: int | None) -> str:
+    """The two largest units, such as 1d2h."""
+    if seconds is None:
+        return "-"
+    unit = 3600 if seconds >= 86400 else 60 if seconds >= 600 else 1
+    return format_duration(max(0, seconds) // unit * unit)
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}"
+
+
+def _share(used: int, asked: int) -> str:
+    return f"{used / asked:.0%}" if asked else "-"
