@@ -1,0 +1,62 @@
+"""Signs that a task's labels are not what their author meant."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from sarto.configs.errors import InputError
+from sarto.corpus.readers import Row, Tagged
+from sarto.corpus.readers.findings import shown
+
+
+def labels_of(example: Row | Tagged) -> list[str]:
+    """A row's label, or the type of each of a sentence's entities."""
+    if isinstance(example, Row):
+        return [] if example.label is None else [example.label]
+    return [tag[2:] for tag in example.tags or [] if tag.startswith("B-")]
+
+
+def look_alikes(labels: Mapping[str, int]) -> list[str]:
+    """A warning for each set of labels that differ only by case, spaces or the spelling of a number."""
+    groups = defaultdict(list)
+    for label in sorted(labels):
+        key = "".join(unicodedata.normalize("NFKC", label).casefold().split())
+        groups[re.sub(r"^(-?\d+)[.,]0+$", r"\1", key)].append(label)
+    return [
+        f"The labels {' and '.join(f'{shown(label)} ({labels[label]:,})' for label in group)} differ only by case, "
+        "spaces or notation, and count as different. Spell them alike if they are one."
+        for group in groups.values()
+        if len(group) > 1
+    ]
+
+
+def label_warnings(splits: Mapping[str, Sequence[Row | Tagged]], paths: Mapping[str, str]) -> list[str]:
+    """What to tell the user. A split that shares no label with train is refused: every score would be 0."""
+    counts = {
+        split: Counter(label for example in examples for label in labels_of(example))
+        for split, examples in splits.items()
+    }
+    train = counts["train"]
+    warnings = look_alikes(sum(counts.values(), Counter()))
+    if once := [label for label, count in train.items() if count == 1]:
+        warnings.append(f"{paths['train']}: too rare to learn, with one example each: {_listed(once)}.")
+    for split, examples in splits.items():
+        if not (unknown := [label for label in counts[split] if label not in train]):
+            continue
+        line = next(example.line for example in examples if unknown[0] in labels_of(example))
+        if len(unknown) == len(counts[split]):
+            raise InputError(
+                f"{paths[split]} line {line}: none of its labels ({_listed(unknown)}) is in train "
+                f"({_listed(list(train))}). Spell them alike, or check `columns`."
+            )
+        warnings.append(
+            f"{paths[split]} line {line}: train lacks {_listed(unknown)}, so no model can get these "
+            f"{sum(counts[split][label] for label in unknown):,} {split} examples right."
+        )
+    return warnings
+
+
+def _listed(labels: list[str]) -> str:
+    more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
+    return ", ".join(shown(label) for label in labels[:5]) + more

@@ -1,0 +1,124 @@
+"""Sentences of tokens with entity tags, from CoNLL or from records that hold lists."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sarto.configs.errors import InputError
+from sarto.configs.reading import Reading
+from sarto.corpus.readers import limits
+from sarto.corpus.readers.columns import TAGGED_NAMES, choose_columns, names_for, plain_name
+from sarto.corpus.readers.conll import TAG, Sentence, has_one_token_a_line, looks_like_conll, read_conll
+from sarto.corpus.readers.files import extension
+from sarto.corpus.readers.findings import Notes, shown
+from sarto.corpus.readers.rows import AllOrNone, open_table
+from sarto.corpus.readers.source import Source, open_source
+from sarto.corpus.readers.table import Table
+from sarto.corpus.spans import split_tag, to_bio
+
+_CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
+
+
+class Tagged(NamedTuple):
+    tokens: list[str]
+    tags: list[str] | None
+    """Valid BIO, whatever the file's scheme."""
+    id: str | None
+    line: int
+
+
+def looks_tagged(path: Path | str, reading: Reading) -> bool:
+    """Whether a file holds sentences of tokens, for `read_tagged`, and not texts, for `read_rows`."""
+    source = open_source(path, reading, Notes())
+    if source.format == "conll":
+        return True
+    if source.format in ("text", "csv"):
+        return reading.format != "text" and (
+            extension(source.path.name) in _CONLL or looks_like_conll(source, reading)
+        )
+    if source.format not in ("json", "parquet", "arrow"):
+        return False
+    table = open_table(source, reading, None, Notes())
+    names = [plain_name(name) for name in table.names or []]
+    wanted = reading.columns.text
+    known = (
+        {plain_name(wanted)} if isinstance(wanted, str) else names_for("text", reading.columns, TAGGED_NAMES)
+    )
+    columns = [index for index, name in enumerate(names) if name in known or index + 1 == wanted][:1]
+    return bool(columns) and isinstance(next(table.read(columns), (0, [None]))[1][0], list)
+
+
+def read_tagged(
+    path: Path | str, reading: Reading, labelled: bool | None = None, notes: Notes | None = None
+) -> Iterator[Tagged]:
+    """Stream a file's sentences. Tags are required (True), ignored (False), or read if there are any (None)."""
+    notes = notes or Notes()
+    source = open_source(path, reading, notes)
+    for tokens, tags, identifier, line in _sentences(source, reading, labelled, notes):
+        if tags is not None:
+            _check_tags(tags, source, line, notes)
+        yield Tagged(tokens, None if tags is None else to_bio(tags), identifier, line)
+
+
+def _sentences(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Sentence]:
+    if source.format in ("json", "parquet", "arrow"):
+        return _from_lists(open_table(source, reading, labelled, notes), reading, labelled, notes)
+    if source.format in ("conll", "text", "csv") and (
+        reading.columns.label or looks_tagged(source.path, reading) or has_one_token_a_line(source, reading)
+    ):
+        return read_conll(source, reading, labelled, notes)
+    raise InputError(
+        f"{source.path} does not look like tagged tokens. Give CoNLL (a token and its tag on each line), or "
+        "JSON Lines with the lists `tokens` and `tags`. If it is CoNLL, set `format: conll`."
+    )
+
+
+def _from_lists(table: Table, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Sentence]:
+    if table.names is None:
+        return
+    choice = choose_columns(table, reading.columns, labelled, notes, TAGGED_NAMES)
+    every = AllOrNone(labelled, "tags")
+
+    def words(value: Any, line: int, role: str) -> list[str]:
+        if not isinstance(value, list):
+            raise InputError(
+                f"{table.place(line)}: {shown(value)} is not a list. Give one token and one tag for each word, "
+                f"or set `columns.{role}` to the column that does."
+            )
+        return [table.text(item, line, role) for item in value]
+
+    for line, values in table.read([i for i in (choice.text, choice.label, choice.id) if i is not None]):
+        tokens, tags = words(values[0], line, "text"), None
+        if len(tokens) > limits.SENTENCE_TOKENS:
+            raise InputError(
+                f"{table.place(line)}: more than {limits.SENTENCE_TOKENS:,} tokens, the limit. Split the sentence."
+            )
+        if choice.label is not None and tokens:
+            tags = [] if values[1] is None else [tag.strip() for tag in words(values[1], line, "label")]
+            every.check(any(tags), table, line)
+            if any(tags) and (len(tags) != len(tokens) or not all(tags)):
+                raise InputError(
+                    f"{table.place(line)}: {len(tokens)} tokens but {sum(map(bool, tags))} tags. Give each one."
+                )
+        if not tokens:
+            notes.warn(table.path, "a sentence with no tokens is left out.", f"{table.unit} {line}")
+            continue
+        identifier = None if choice.id is None else table.text(values[-1], line, "id").strip() or None
+        yield tokens, tags if tags and any(tags) else None, identifier, line
+
+
+def _check_tags(tags: list[str], source: Source, line: int, notes: Notes) -> None:
+    for tag in set(tags):
+        if TAG.fullmatch(tag) or split_tag(tag)[1] != tag:
+            continue
+        if tag in ("o", "B", "I") or not tag[0].isalpha() or not tag[-1].isalnum():
+            raise InputError(
+                f"{source.path} line {line}: the sentence that starts here has the tag {shown(tag)}. Write tags "
+                "by name, as O, B-PER and I-PER, or set `columns.label` to the column that does."
+            )
+        notes.warn(
+            source.path,
+            "tags with no B- or I- are read as I-, so neighbours of one type are joined.",
+            f"line {line}",
+        )
+        return
