@@ -46,11 +46,11 @@ def length_limit(folder: Path) -> int:
 
 
 def load_tokenizer(folder: Path) -> Any:
-    from transformers import AutoTokenizer
+    from sarto.jobs.encoder.sentencepiece_bpe import open_tokenizer
 
     read_config(folder)
     _quieten()
-    return AutoTokenizer.from_pretrained(folder, local_files_only=True)
+    return open_tokenizer(folder)
 
 
 def load_model(folder: Path, auto_class: Any, **options: Any) -> PreTrainedModel:

@@ -1,0 +1,1 @@
+"""The words of a corpus, scored by TF-IDF in bounded memory."""

@@ -1,0 +1,1 @@
+"""How well encoders guess masked words."""
