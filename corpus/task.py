@@ -13,10 +13,10 @@ Kind = Literal["classification", "ner"]
 _WORDS = pa.list_(pa.string())
 SCHEMAS = {
     "classification": pa.schema(
-        {"id": pa.string(), "text": pa.large_string(), "label": pa.string(), "seen": pa.bool_()}
+        {"id": pa.string(), "text": pa.string(), "label": pa.string(), "seen": pa.bool_()}
     ),
     "ner": pa.schema(
-        {"id": pa.string(), "text": pa.large_string(), "tokens": _WORDS, "tags": _WORDS, "seen": pa.bool_()}
+        {"id": pa.string(), "text": pa.string(), "tokens": _WORDS, "tags": _WORDS, "seen": pa.bool_()}
     ),
 }
 """`seen` marks a dev or test row whose text, stripped, is also in train."""

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from sarto.configs.errors import SartoError
-from sarto.launcher.commands import queue, sandbox
+from sarto.launcher.commands import inspect, queue, sandbox
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(queue.queue)
+app.command()(inspect.inspect)
 app.add_typer(sandbox.app, name="sandbox")
 
 
