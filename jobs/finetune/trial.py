@@ -174,15 +174,16 @@ class Trial:
         return Learner(network.to(self.device), examples, len(self.columns), self.training, self.seed)
 
     def _labelled(self, split: str) -> list[Example]:
+        """Dev may have labels that train lacks. A refit leaves such texts out, and takes such entities for O."""
         inputs, gold = inputs_of(self.data, split), gold_of(self.data, split)
         number = {name: column for column, name in enumerate(self.columns)}
         if self.data.kind == "ner":
             pairs = {tag: (number[tag], number[tag if tag == "O" else f"I{tag[1:]}"]) for tag in number}
-            targets = [[pairs[tag] for tag in tags] for tags in gold]
+            targets = [[pairs.get(tag, pairs["O"]) for tag in tags] for tags in gold]
             tokenizer, limit = self.preparation.tokenizer, self.preparation.limit
             return tagger_examples(inputs, tokenizer, self.training, limit, targets)
-        examples = self.preparation.examples(inputs)
-        return [replace(e, targets=(number[label],)) for e, label in zip(examples, gold, strict=True)]
+        rows = zip(self.preparation.examples(inputs), gold, strict=True)
+        return [replace(example, targets=(number[label],)) for example, label in rows if label in number]
 
     def _export(self, network: Network, best_epoch: int, out: Path) -> None:
         network.cpu().stock.set_input_embeddings(network.stock.get_input_embeddings().whole())
@@ -194,6 +195,7 @@ class Trial:
         tokenizer.backend_tokenizer.no_truncation()
         tokenizer.model_max_length = self.preparation.limit
         save_tokenizer(tokenizer, aside)
+        out.mkdir(parents=True, exist_ok=True)
         for file in aside.iterdir():
             shutil.move(file, out / file.name)
         info = ModelInfo(

@@ -1,0 +1,145 @@
+"""A file of any size through a model: predictions for each row, or scores on its labels."""
+
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+from sarto.configs.errors import InputError, SartoError
+from sarto.configs.reading import Reading
+from sarto.corpus.readers import Notes, Row, looks_tagged, read_rows, read_tagged
+from sarto.corpus.spreadsheet import csv_line
+from sarto.jobs.model_folder import ModelInfo, read_model_info
+from sarto.jobs.monitor import Monitor
+from sarto.jobs.predict.answers import answer
+from sarto.jobs.predict.inputs import Item, Reader, open_batches
+from sarto.jobs.predict.lineage import is_refitted, named_columns
+from sarto.jobs.predict.loading import load_predictor
+from sarto.jobs.scoring.decoding import decode
+from sarto.jobs.scoring.metrics import score
+from sarto.jobs.scoring.predictions import json_line
+
+Format = Literal["jsonl", "csv"]
+
+_ENTITY_COLUMNS = ("start", "end", "label", "probability", "text")
+
+
+@dataclass(frozen=True)
+class Predicted:
+    rows: int
+    warnings: list[str]
+
+
+def predict_file(
+    model: Path,
+    file: Path,
+    output: Path | None = None,
+    *,
+    reading: Reading | None = None,
+    output_format: Format | None = None,
+    probabilities: bool = False,
+    gpu: bool | None = None,
+    monitor: Monitor | None = None,
+) -> Predicted:
+    """Write an answer for each row, in order, to standard output or to `output`, which appears when whole.
+
+    The format is JSON Lines, unless `output` ends in `.csv`. `gpu=None` uses a GPU if there is one.
+    """
+    info, notes, monitor, rows = read_model_info(model), Notes(), monitor or Monitor(), 0
+    as_csv = output_format == "csv" or (not output_format and output and output.suffix.lower() == ".csv")
+
+    def reader(tried: Reading) -> Reader:
+        return read_tagged if info.task_kind == "ner" and looks_tagged(file, tried) else read_rows
+
+    batches = open_batches(reader, file, reading or Reading(), named_columns(model), False, notes)
+    if output and output.exists() and output.samefile(file):
+        raise InputError(f"{output} is the input file. Write the predictions to another.")
+    with _writing(output) as sink:
+        predictor = load_predictor(model, gpu)
+        if as_csv:
+            # Without the byte order mark, Excel takes a file for the local code page.
+            sink.write((("\ufeff" if output else "") + csv_line(_header(info, probabilities))).encode())
+        for batch in batches:
+            monitor.check()
+            for item, record in zip(batch, answer(predictor, _inputs(batch), probabilities), strict=True):
+                rows += 1
+                sink.write((_as_csv(rows, item, record) if as_csv else _as_json(item, record)).encode())
+            sink.flush()
+            monitor.progress(rows, 0, "rows")
+    return Predicted(rows, notes.warnings)
+
+
+def evaluate_file(
+    model: Path, file: Path, *, reading: Reading | None = None, gpu: bool | None = None
+) -> tuple[dict[str, Any], list[str]]:
+    """Scores on a labelled file, as in `scores.json`, and warnings. Only the labels are kept in memory."""
+    info, notes = read_model_info(model), Notes()
+    reader: Reader = read_tagged if info.task_kind == "ner" else read_rows
+    batches = open_batches(lambda _: reader, file, reading or Reading(), named_columns(model), True, notes)
+    predictor = load_predictor(model, gpu)
+    gold: list[Any] = []
+    answers: list[Any] = []
+    for batch in batches:
+        inputs = _inputs(batch)
+        gold += [item.label if isinstance(item, Row) else item.tags for item in batch]
+        answers += decode(info.task_kind, info.labels, predictor.probabilities(inputs), inputs)
+    if not gold:
+        raise InputError(f"{file} has no rows. Name a file with texts and their labels.")
+    scores = score(info.task_kind, info.labels, gold, answers)
+    if unknown := [c["label"] for c in scores["classes"] if c["label"] not in info.labels]:
+        listed = ", ".join(map(repr, unknown[:5])) + (
+            f" and {len(unknown) - 5:,} more" if unknown[5:] else ""
+        )
+        notes.warn(file, f"the model never learnt {listed}, so it is wrong on each. Check the spelling.")
+    if is_refitted(model):
+        notes.warn(model, "it was refitted on train and dev together, so its score on either means nothing.")
+    return scores, notes.warnings
+
+
+def _inputs(batch: list[Item]) -> list[Any]:
+    return [item.text if isinstance(item, Row) else item.tokens for item in batch]
+
+
+def _as_json(item: Item, record: dict[str, Any]) -> str:
+    return json_line(record if item.id is None else {"id": item.id, **record})
+
+
+def _header(info: ModelInfo, probabilities: bool) -> list[str]:
+    if info.task_kind == "ner":
+        return ["row", "id", *_ENTITY_COLUMNS]
+    return ["id", "label", "probability", *(f"p({label})" for label in info.labels if probabilities), "text"]
+
+
+def _as_csv(row: int, item: Item, record: dict[str, Any]) -> str:
+    """A line for each entity. A row with none still has a line, so that no row goes missing."""
+    if "entities" in record:
+        found = record["entities"] or [{}]
+        return "".join(csv_line([row, item.id, *map(entity.get, _ENTITY_COLUMNS)]) for entity in found)
+    each = record.get("probabilities", {}).values()
+    return csv_line([item.id, record["label"], record["probability"], *each, item[0]])
+
+
+@contextmanager
+def _writing(output: Path | None) -> Iterator[BinaryIO]:
+    if output is None:
+        yield sys.stdout.buffer
+        return
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"{output} cannot be written. Name a file in a folder that exists.")
+    # A pipe or a device is written to, since a rename would replace it.
+    direct = output.exists() and not output.is_file()
+    target = output.resolve()
+    aside = output if direct else target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with aside.open("wb") as sink:
+            yield sink
+        if not direct:
+            aside.replace(target)
+    except OSError as error:
+        raise SartoError(f"The predictions were not written to {output}: {error}.") from error
+    finally:
+        if not direct:
+            aside.unlink(missing_ok=True)
