@@ -2,17 +2,15 @@
 
 import pickle
 import secrets
-import socket
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from sarto.configs.errors import SartoError
+from sarto.jobs.failure import LostProcess
 from sarto.jobs.monitor import Interrupted, Monitor
 from sarto.jobs.tune.home import Home, private_home
-from sarto.jobs.tune.link import Link, NodeLost, start_node
+from sarto.jobs.tune.link import Link, start_node
 from sarto.jobs.tune.notes import Notes
 from sarto.jobs.tune.shares import slots_per_node
 from sarto.jobs.tune.trial import Schedule
@@ -24,8 +22,8 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_BETWEEN_PULSES = 1.0
 
 
-def run_trials(allocation: Allocation, monitor: Monitor, make_schedule: Callable[[], Schedule]) -> None:
-    """Call in one task a node. The first makes the schedule, and all return when its trials have ended."""
+def run_trials(allocation: Allocation, monitor: Monitor, schedule: Schedule | None) -> None:
+    """Call in one task a node. Only the first has a schedule, and all return when its trials have ended."""
     slots_per_node(allocation)
     if monitor.stopping:
         raise Interrupted
@@ -33,15 +31,17 @@ def run_trials(allocation: Allocation, monitor: Monitor, make_schedule: Callable
     with private_home() as home, start_node(home, allocation.cpus_per_trial) as link:
         task = _Task(allocation, monitor, notes, home, link)
         try:
-            if allocation.rank == 0:
-                task.lead(make_schedule)
+            if schedule:
+                task.lead(schedule)
             else:
                 task.follow()
         except Interrupted:
             task.leave("stopped")
             raise
-        except Exception as error:
-            task.leave("failed", f"the task on {socket.gethostname()} failed: {error}")
+        except Exception:
+            # The others are not told. If one of them exited first, srun would end this task before it
+            # had recorded the cause.
+            home.stop_trials(_SECONDS_TO_SAVE)
             raise
         task.leave("done")
 
@@ -54,12 +54,11 @@ class _Task:
     home: Home
     link: Link
 
-    def lead(self, make_schedule: Callable[[], Schedule]) -> None:
+    def lead(self, schedule: Schedule) -> None:
         """Answer the driver until no trial is left. It speaks only when a trial has made progress."""
         token = secrets.token_hex(32)
         self.home.token.write_text(token)
         self.link.send((self.allocation, None))
-        schedule = make_schedule()
         live, exhausted, pulsed = 0, False, 0.0
         while live or not exhausted:
             message = self._receive()
@@ -99,39 +98,36 @@ class _Task:
                 self.monitor.beat()
             self._receive()
 
-    def leave(self, outcome: str, cause: str = "") -> None:
-        """Trials die with the head, so it goes last. Nothing here may hide why the task is leaving."""
+    def leave(self, outcome: Literal["done", "stopped"]) -> None:
+        """Trials die with the head, so it goes last. A full disk must not keep them from being stopped."""
         rank, others = self.allocation.rank, self.allocation.ranks - 1
         with suppress(OSError):
-            self.notes.write(f"end.{rank}", {"outcome": outcome, "cause": cause})
-        with suppress(OSError):
-            self.home.stop_trials(_SECONDS_TO_SAVE)
+            self.notes.write(f"end.{rank}", outcome)
+        self.home.stop_trials(_SECONDS_TO_SAVE)
         if rank:
             self.link.close()
             with suppress(OSError):
                 self.notes.write(f"left.{rank}", True)
-        elif outcome != "failed":
-            deadline = time.monotonic() + _SECONDS_TO_LEAVE
-            while len(self.notes.read("left.")) < others and time.monotonic() < deadline:
-                time.sleep(_SECONDS_BETWEEN_LOOKS / 4)
+            return
+        deadline = time.monotonic() + _SECONDS_TO_LEAVE
+        while len(self.notes.read("left.")) < others and time.monotonic() < deadline:
+            time.sleep(_SECONDS_BETWEEN_LOOKS / 4)
 
     def _receive(self) -> tuple[Any, ...] | None:
         """The node's next message, if one comes soon. What is said after a stop request is not believed."""
         try:
             message = self.link.receive(_SECONDS_BETWEEN_LOOKS)
-        except NodeLost:
+        except LostProcess:
             if self._is_over():
                 return None
             raise
         return None if self._is_over() else message
 
     def _is_over(self) -> bool:
-        """Whether the head has finished. Raises where this task or another is leaving for another reason."""
-        if self.monitor.stopping:
+        """Whether the head has finished. Raises where this task or another was told to stop."""
+        ends = self.notes.read("end.")
+        if "done" in ends:
+            return True
+        if ends or self.monitor.stopping:
             raise Interrupted
-        ends = {end["outcome"]: end["cause"] for end in self.notes.read("end.")}
-        if "stopped" in ends:
-            raise Interrupted
-        if "failed" in ends:
-            raise SartoError(ends["failed"])
-        return "done" in ends
+        return False

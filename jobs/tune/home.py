@@ -36,6 +36,9 @@ _SETTINGS = {
     "RAY_task_events_report_interval_ms": "0",
     # Imports from a busy shared disk can take minutes.
     "RAY_worker_register_timeout_seconds": "600",
+    # A dead node is noticed after ten checks, and a dead head after 20 seconds.
+    "RAY_health_check_period_ms": "1000",
+    "RAY_health_check_failure_threshold": "10",
     "RAY_gcs_rpc_server_reconnect_timeout_s": "20",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
@@ -53,6 +56,11 @@ class Home:
         return self.folder / "token"
 
     @property
+    def ray(self) -> Path:
+        """Ray opens its temporary folder to every user, so it gets one inside this one."""
+        return self.folder / "ray"
+
+    @property
     def log(self) -> Path:
         return self.folder / "node.log"
 
@@ -63,7 +71,8 @@ class Home:
 
     def stop_trials(self, seconds: float) -> None:
         """Ask them, and wait until they have, for so long at most."""
-        (self.folder / "stop").touch()
+        with suppress(OSError):  # The keeper may have removed them, and the folder, already.
+            (self.folder / "stop").touch()
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and any(
             psutil.pid_exists(int(mark.suffix[1:])) for mark in self.folder.glob("busy.*")

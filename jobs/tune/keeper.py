@@ -26,6 +26,10 @@ def main(folder: str, descriptor: str, *command: str) -> None:
         os.close(int(descriptor))
         while node.poll() is None and not select.select([sys.stdin], [], [], 0.2)[0]:
             pass
+        # The task can see a killed node's socket close a moment before its status is there.
+        with suppress(subprocess.TimeoutExpired):
+            if (status := node.wait(0.1)) < 0:
+                print(f"Its main process got signal {-status}, perhaps for lack of memory.", flush=True)
     finally:
         _kill_descendants()
         shutil.rmtree(folder, ignore_errors=True)

@@ -15,13 +15,9 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any
 
-from sarto.configs.errors import SartoError
+from sarto.jobs.failure import LostProcess
 from sarto.jobs.tune.home import Home
 from sarto.slurm import signals
-
-
-class NodeLost(SartoError):
-    """Ray ended on a node while trials were left. They are not to blame, and can be resumed."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +39,10 @@ class Link:
                 return None
         self.close()
         self.log.seek(0)
-        last_lines = "".join(deque(self.log, 20)).strip() or "It was killed, perhaps for lack of memory."
-        raise NodeLost(f"Ray ended on {socket.gethostname()}. Run again to resume the trials.\n{last_lines}")
+        lines = deque((line.rstrip() for line in self.log if line.strip()), 30)
+        print(*lines, sep="\n", file=sys.stderr)
+        cause = lines[-1] if lines else ""
+        raise LostProcess(f"Ray ended on {socket.gethostname()}. {cause}")
 
     def close(self) -> None:
         """Returns once all of this node's Ray processes are gone."""

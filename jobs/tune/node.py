@@ -19,6 +19,7 @@ from ray._private.accelerators import get_all_accelerator_resource_names
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
+from sarto.jobs.tune.home import Home
 from sarto.slurm.allocation import Allocation
 
 # Close to the least that Ray accepts. Trials exchange nothing but a few numbers.
@@ -34,7 +35,8 @@ def main(folder: str, descriptor: str) -> None:
     connection = Connection(int(descriptor))
     os.set_inheritable(int(descriptor), False)
     allocation, head = connection.recv()
-    node = _start(allocation, head, folder)
+    home = Home(Path(folder))
+    node = _start(allocation, head, home.ray)
     if head:
         _watch(node)
     connection.send(("head", node.gcs_address))
@@ -42,15 +44,17 @@ def main(folder: str, descriptor: str) -> None:
 
     from sarto.jobs.tune.driver import drive
 
-    ray.init(node.gcs_address, _node_ip_address=allocation.address, _temp_dir=folder, log_to_driver=False)
+    ray.init(
+        node.gcs_address, _node_ip_address=allocation.address, _temp_dir=node.temp_dir, log_to_driver=False
+    )
     # Otherwise the first trials would all be placed on the first node.
     while len(ray.nodes()) < allocation.ranks:
         time.sleep(0.1)
-    drive(connection, allocation, Path(folder))
+    drive(connection, allocation, home.folder)
     connection.poll(None)
 
 
-def _start(allocation: Allocation, head: str | None, folder: str) -> Node:
+def _start(allocation: Allocation, head: str | None, folder: Path) -> Node:
     """Every port is left for the kernel to pick, so that jobs on one node cannot collide."""
     memory = allocation.memory_bytes or psutil.virtual_memory().total
     parameters = RayParams(
@@ -62,7 +66,7 @@ def _start(allocation: Allocation, head: str | None, folder: str) -> Node:
         resources={name: 0 for name in get_all_accelerator_resource_names() if name != "GPU"},
         memory=max(memory - _OBJECT_STORE_BYTES, 0),
         object_store_memory=_OBJECT_STORE_BYTES,
-        temp_dir=folder,
+        temp_dir=str(folder),
         dashboard_agent_listen_port=0,
         include_dashboard=False,
         include_log_monitor=False,
@@ -73,7 +77,7 @@ def _start(allocation: Allocation, head: str | None, folder: str) -> Node:
         return _NodeWithoutDashboard(parameters, not head, shutdown_at_exit=False, ray_init_cluster=not head)
     except Exception as error:
         reaching = f", or reach the head at {head}. Check the site's `interface`" if head else ""
-        _abandon(f"It could not start{reaching}: {error}", Path(folder))
+        _abandon(f"It could not start{reaching}: {error}", folder)
 
 
 def _watch(node: Node) -> NoReturn:

@@ -26,16 +26,17 @@ class _NoDevice(SartoError):
 def run(work: Work) -> None:
     """Call in one task a node."""
     started = time.time()
+    sweep = Sweep(work) if work.allocation.rank == 0 else None
     try:
-        run_trials(work.allocation, work.monitor, partial(Sweep, work))
+        run_trials(work.allocation, work.monitor, sweep)
     except Interrupted:
         # Trials save in the middle of an epoch too, which is progress although the ledger shows none.
-        checkpoints = work.scratch.glob("trial-*/checkpoint/*.pt") if work.allocation.rank == 0 else ()
+        checkpoints = work.scratch.glob("trial-*/checkpoint/*.pt") if sweep else ()
         if any(checkpoint.stat().st_mtime > started for checkpoint in checkpoints):
             work.monitor.saved()
         raise
-    if work.allocation.rank == 0:
-        _conclude(work)
+    if sweep:
+        sweep.conclude()
 
 
 class Sweep:
@@ -88,6 +89,15 @@ class Sweep:
         self._work.monitor.saved()
         shutil.rmtree(self._work.scratch / name, ignore_errors=True)
 
+    def conclude(self) -> None:
+        """Write the result, once every trial has ended."""
+        entries = list(self._entries.values())
+        if not best(entries):
+            # The cause is then hardly the settings drawn, so the next run tries them all again.
+            _ledger(self._work).unlink()
+            raise SartoError(f"all {len(entries)} trials of the sweep failed. The first: {entries[0].error}")
+        write_ledger(self._work.out / SEARCH_FILE, entries)
+
     def _store(self, entry: Entry) -> None:
         self._entries[entry.name] = entry
         write_ledger(_ledger(self._work), list(self._entries.values()))
@@ -117,15 +127,6 @@ def _take_over(work: Work) -> None:
         for log in folder.glob("record/trial-*.log"):
             shutil.copyfile(log, work.record / log.name)
     write_ledger(_ledger(work), entries)
-
-
-def _conclude(work: Work) -> None:
-    entries = read_ledger(_ledger(work))
-    if not best(entries):
-        # The cause is then hardly the settings drawn, so the next run tries them all again.
-        _ledger(work).unlink()
-        raise SartoError(f"all {len(entries)} trials of the sweep failed. The first: {entries[0].error}")
-    write_ledger(work.out / SEARCH_FILE, entries)
 
 
 def _summary(error: BaseException) -> str:

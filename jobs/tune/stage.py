@@ -15,7 +15,8 @@ Finish = Callable[[Work, BaseException | None], None]
 def run_all(works: Sequence[Work], finish: Finish) -> None:
     """Call in one task a node. The first calls `finish` as each trial ends, with its error if it failed."""
     if works:
-        run_trials(works[0].allocation, works[0].monitor, partial(_InOrder, works, finish))
+        allocation = works[0].allocation
+        run_trials(allocation, works[0].monitor, _InOrder(works, finish) if allocation.rank == 0 else None)
 
 
 class _InOrder:

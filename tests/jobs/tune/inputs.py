@@ -1,0 +1,14 @@
+"""A synthetic task that a tiny encoder can learn."""
+
+import random
+
+from tests.tiny_models import sentences
+
+
+def write_rows(path, count, seed):
+    draw = random.Random(seed)
+    labels = [draw.choice(["good", "bad"]) for _ in range(count)]
+    texts = sentences(count, seed, longest=6)
+    rows = (f"{label} {text}\t{label}" for text, label in zip(texts, labels, strict=True))
+    path.write_text("text\tlabel\n" + "\n".join(rows) + "\n")
+    return path
