@@ -23,4 +23,7 @@ class Report(Section):
     """What the result tables show."""
 
     baselines: Annotated[tuple[Name, ...], OneOrMore] = ()
-    """Fine-tuning groups that the other models of their task are compared with, one for a task at most."""
+    """Fine-tuning groups that the other models of their task are compared with, one for a task at most.
+    Of a group with several encoders, the first counts. The default is the task's linear model."""
+    metric: Literal["weighted_f1", "macro_f1", "micro_f1", "accuracy"] | None = None
+    """The score that tables lead with and compare by: by default weighted F1, or micro F1 for entities."""

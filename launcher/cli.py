@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from sarto.configs.errors import SartoError
-from sarto.launcher.commands import evaluate, export, fill_mask, inspect, predict, queue, sandbox
+from sarto.launcher.commands import evaluate, export, fill_mask, inspect, predict, queue, report, sandbox
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(queue.queue)
+app.command()(report.report)
 app.command()(inspect.inspect)
 app.command()(fill_mask.fill_mask)
 app.command()(predict.predict)

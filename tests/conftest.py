@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.sandbox_fixtures"]
+pytest_plugins = ["tests.browser_fixtures", "tests.sandbox_fixtures"]
 
 SMALL_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 

@@ -54,21 +54,19 @@ def answers_of(task: TaskData, split: str, probabilities: np.ndarray) -> list[An
 
 
 def score_split(task: TaskData, split: str, probabilities: np.ndarray) -> dict[str, Any] | None:
-    """`metrics.score` on a split's labelled rows, or None where it has none.
+    """`metrics.score` on a split, or None where it has no labels.
 
-    Where some of their texts are also in train, `unseen` holds the same scores on the others, if any.
+    Where some of its texts are also in train, but not all, `unseen` holds the same scores on the others.
     """
     gold, answers = gold_of(task, split), answers_of(task, split, probabilities)
-    labelled = np.array([item is not None for item in gold], dtype=bool)
-    unseen = labelled & ~task.table(split)["seen"].to_numpy()
-
-    def on(rows: np.ndarray) -> dict[str, Any]:
-        return score(task.kind, task.labels, list(compress(gold, rows)), list(compress(answers, rows)))
-
-    if not labelled.any():
+    if not task.labelled(split):
         return None
-    seen = int(labelled.sum() - unseen.sum())
-    return {**on(labelled), "seen_in_train": seen, "unseen": on(unseen) if seen and unseen.any() else None}
+    unseen = ~task.table(split)["seen"].to_numpy()
+    scores = {**score(task.kind, task.labels, gold, answers), "seen_in_train": int((~unseen).sum())}
+    if unseen.all() or not unseen.any():
+        return {**scores, "unseen": None}
+    gold, answers = list(compress(gold, unseen)), list(compress(answers, unseen))
+    return {**scores, "unseen": score(task.kind, task.labels, gold, answers)}
 
 
 def write_predictions(

@@ -1,0 +1,67 @@
+"""`results.json` on the terminal. To be quick, this reads no other file and imports no numeric library."""
+
+from typing import Any
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from sarto.launcher import terminal
+from sarto.launcher.report import run_tables, text_tables
+from sarto.launcher.report.table import Table
+from sarto.launcher.report.task_tables import scored_splits
+from sarto.launcher.terminal import one_line
+
+_MISSING_NAMED = 8
+
+
+def print_results(results: dict[str, Any], console: Console = terminal.out) -> None:
+    """The main tables. The scores come last, where they stay in view."""
+    said: set[str] = set()
+    for table in (
+        *text_tables.corpus_tables(results),
+        text_tables.vocabulary_table(results),
+        text_tables.pretraining_table(results),
+        *text_tables.fill_mask_tables(results),
+        run_tables.winners_table(results),
+    ):
+        _print_table(table, console, said)
+    for name, task in results["tasks"].items():
+        for warning in task["warnings"]:
+            console.print(Text(one_line(f"{name}: {warning}"), style="yellow"))
+        if task["warnings"]:
+            console.print()
+        for split in scored_splits(name, task):
+            for table in split.overview():
+                _print_table(table, console, said)
+    if missing := results["missing"]:
+        more = f" and {len(missing) - _MISSING_NAMED} more" if len(missing) > _MISSING_NAMED else ""
+        names = ", ".join(missing[:_MISSING_NAMED])
+        console.print(Text(one_line(f"The run is unfinished. Missing: {names}{more}."), style="yellow"))
+
+
+def _print_table(table: Table, console: Console, said: set[str]) -> None:
+    """A note that is in `said` stands under an earlier table, and is not repeated."""
+    if not (table.printed and table.rows):
+        return
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    widths = [max(cell_len(row[i].text) for row in table.rows) for i in range(len(table.header))]
+    roomy = sum(max(width, len(header)) + 2 for width, header in zip(widths, table.header, strict=True))
+    for i, header in enumerate(table.header):
+        if i < table.text_columns:
+            grid.add_column(Text(one_line(header)), overflow="fold")
+        else:
+            # Where room is short, headers wrap at their spaces and names fold. A figure is never broken.
+            width = max(widths[i], *map(len, [header] if roomy <= console.width + 2 else header.split()))
+            grid.add_column(Text(one_line(header)), justify="right", width=width, overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(Text(one_line(cell.text), style="bold" if cell.strong else "") for cell in row))
+    console.print(Text(one_line(table.title), style="bold"))
+    console.print(grid)
+    for note in table.notes:
+        if note not in said:
+            console.print(Text(one_line(note), style="dim"))
+    said.update(table.notes)
+    console.print()

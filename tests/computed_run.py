@@ -1,0 +1,66 @@
+"""A recipe planned and computed by the real stages, one after another, with no backend and no Ray."""
+
+import importlib
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from sarto.configs.site import Site
+from sarto.corpus.sources import survey
+from sarto.jobs.monitor import Monitor
+from sarto.jobs.provenance import provenance
+from sarto.jobs.tune.search import Sweep
+from sarto.jobs.tune.winner import resolve
+from sarto.jobs.work import Work
+from sarto.launcher.hub import find_folder
+from sarto.launcher.planning.graph import Found, Sources, plan_recipe
+from sarto.launcher.planning.kinds import KINDS
+from sarto.launcher.workspace import Workspace
+from sarto.slurm.allocation import Allocation
+
+
+def computed_run(workspace, recipe, leave_out=()):
+    """Stages named in `leave_out` stay unfinished, with all that read them. Bases must be folders."""
+    sources = Sources(
+        {n: find_folder(Path(e.base)) for n, e in recipe.encoders.items() if e.base not in recipe.encoders},
+        {n: Found(n, {"fingerprint": survey(corpus).fingerprint}, 0) for n, corpus in recipe.corpora.items()},
+        {n: Found(task.model_dump(mode="json"), {}, 0) for n, task in recipe.tasks.items()},
+    )
+    plan = plan_recipe(recipe, Site(backend="local"), sources)
+    workspace = Workspace(Path(workspace))
+    store, skipped = workspace.store, {"report", *leave_out}
+    for stage in plan.stages:
+        if stage.name in skipped or skipped & set(stage.inputs.values()):
+            skipped.add(stage.name)
+        elif not store.is_current(stage):
+            scratch, started = store.scratch(stage), time.monotonic()
+            work = Work(
+                stage.name, stage.settings, store.inputs(stage), scratch, Allocation(exchange=scratch)
+            )
+            work.out.mkdir(parents=True, exist_ok=True)
+            _compute(stage.kind, work)
+            store.publish(stage, {**provenance(scratch), "seconds": time.monotonic() - started, "cpus": 1})
+    return workspace.save_run(recipe, plan.stages, plan.links)
+
+
+def _compute(kind, work):
+    if kind == "trial":
+        from sarto.jobs.finetune.trial import train
+
+        training, encoder = resolve(work)
+        options = {"out": work.out, "scratch": work.scratch, "gpu": False, "threads": 1, "monitor": Monitor()}
+        train(work.inputs["task"], encoder, training, work.settings["seed"], **options)
+    elif kind == "search":
+        sweep = Sweep(work)
+        while trial := sweep.next():
+            trial.run(Monitor(), partial(sweep.epoch, trial.name))
+            if not any(e.name == trial.name and e.state == "stopped" for e in sweep._entries.values()):
+                sweep.ended(trial.name, None)
+        sweep.conclude()
+    elif kind == "pretrain":  # DeepSpeed leaves its marks on a process.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            process.submit(importlib.import_module(KINDS[kind].module).run, work).result()
+    else:
+        importlib.import_module(KINDS[kind].module).run(work)
