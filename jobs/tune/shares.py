@@ -12,7 +12,7 @@ def slots_per_node(allocation: Allocation) -> int:
     share, gpus = allocation.gpus_per_trial, allocation.gpus_per_node
     if share:
         # A fraction cannot be pieced together from the remainders of two GPUs.
-        slots = min(slots, gpus * math.floor(1 / share) if share < 1 else gpus // math.ceil(share))
+        slots = min(slots, gpus * math.floor(1 / share + 1e-9) if share < 1 else gpus // math.ceil(share))
     if slots == 0:
         raise SartoError(
             f"a trial needs {allocation.cpus_per_trial} CPUs and {share:g} GPUs, but the job has "
