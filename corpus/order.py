@@ -40,7 +40,7 @@ class Order:
         return sum(self.counts.values())
 
     def indices(self, epoch: int, start: int, stop: int) -> np.ndarray:
-        """The sequences at an epoch's positions from `start` up to `stop`, or to its end if that is sooner."""
+        """The sequences at an epoch's positions from `start` up to `stop`, or to its end if sooner."""
         slots = permute(np.arange(start, min(stop, len(self))), len(self), f"{self._seed} epoch {epoch}")
         indices = np.empty_like(slots)
         first = 0

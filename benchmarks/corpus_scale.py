@@ -1,0 +1,129 @@
+"""Raw files through terms to token shards, at the size of BureauBERTo's corpus.
+
+    SARTO_DATA=... python -m benchmarks.corpus_scale --megabytes 6700
+
+Each stage runs as in a job, in a fresh process. Private memory is what a process holds beside mapped files,
+sampled ten times a second in it and in each of its workers.
+"""
+
+import argparse
+import importlib
+import multiprocessing
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.grown_corpus import grow_corpus, italian_folder
+from sarto.configs.corpus import Corpus
+from sarto.configs.records import read_record
+from sarto.corpus.sources import survey
+from sarto.jobs.work import Work
+from sarto.slurm.allocation import Allocation
+
+
+def fetch_encoder(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    if Path(name).is_dir():
+        return Path(name)
+    return Path(snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"]))
+
+
+def _run(module: str, work: Work) -> None:
+    work.out.mkdir(parents=True)
+    importlib.import_module(module).run(work)
+
+
+def measure(module: str, work: Work, published: Path) -> float:
+    """Run a stage, print its row, and return its seconds."""
+    started = time.monotonic()
+    cpu_before = sum(os.times()[2:4])
+    process = multiprocessing.get_context("spawn").Process(target=_run, args=(module, work))
+    process.start()
+    peak = 0
+    while process.is_alive():
+        with suppress(psutil.NoSuchProcess):
+            stage = psutil.Process(process.pid)
+            for each in (stage, *stage.children(recursive=True)):
+                memory = each.memory_info()
+                peak = max(peak, memory.rss - memory.shared)
+        process.join(0.1)
+    if process.exitcode:
+        raise SystemExit(f"The {work.name} stage failed.")
+    work.out.rename(published)
+    shutil.rmtree(work.scratch)
+    seconds, cpu = time.monotonic() - started, sum(os.times()[2:4]) - cpu_before
+    sizes = [path.stat().st_size for path in published.rglob("*") if path.is_file()]
+    print(
+        f"{work.name:<10}{seconds:>9.1f}{cpu:>9.1f}{peak / 1e6:>12.0f}{sum(sizes) / 1e6:>11.0f}{len(sizes):>7}",
+        flush=True,
+    )
+    return seconds
+
+
+def benchmark(options: argparse.Namespace, folder: Path) -> None:
+    encoder = fetch_encoder(options.encoder)
+    started = time.monotonic()
+    domains = grow_corpus(italian_folder(), folder / "text", int(options.megabytes * 1e6), options.files)
+    corpus = Corpus.model_validate({"domains": domains, "repair_accents": True})
+    sources = survey(corpus)
+    files = sum(len(listing.files) for listing in sources.domains.values())
+    print(f"Built {sources.bytes / 1e6:,.0f} MB in {files:,} files in {time.monotonic() - started:.0f} s.")
+    print(
+        f"{'stage':<10}{'seconds':>9}{'CPU s':>9}{'private MB':>12}{'output MB':>11}{'files':>7}", flush=True
+    )
+
+    def stage(name: str, module: str, settings: dict[str, Any], **inputs: Path) -> float:
+        work = Work(name, settings, inputs, folder / "scratch", Allocation(cpus=options.cpus))
+        return measure(f"sarto.jobs.{module}", work, folder / name)
+
+    seconds = stage("shard", "shard", {**corpus.model_dump(mode="json"), "fingerprint": sources.fingerprint})
+    text, terms = folder / "shard", folder / "terms"
+    seconds += stage("terms", "terms", {}, corpus=text)
+    if options.new_terms:
+        vocab = {"corpus": "grown", "new_terms": options.new_terms}
+        seconds += stage("vocab", "vocab.stage", vocab, encoder=encoder, terms=terms, corpus=text)
+        encoder = folder / "vocab"
+    seconds += stage(
+        "tokenize", "tokenize", {"max_length": 512, "join_sentences": True}, encoder=encoder, corpus=text
+    )
+    print(f"{'all':<10}{seconds:>9.1f}  on {options.cpus} cores, {sources.bytes / 1e6 / seconds:.1f} MB/s\n")
+
+    read = read_record(text / "corpus.json")["domains"]
+    for name, domain in read_record(folder / "tokenize" / "tokens.json")["domains"].items():
+        print(
+            f"{name}: {domain['bytes'] / 1e6:,.0f} MB, {domain['sentences']:,} sentences ({domain['share']:.1%}), "
+            f"{domain['tokens']:,} tokens, {domain['sequences']:,} sequences; "
+            f"{read[name]['duplicates']:,} duplicates removed"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--megabytes", type=float, default=6700)
+    parser.add_argument("--files", type=int, default=1000, help="1 gives one file for each domain")
+    parser.add_argument("--encoder", default="FacebookAI/xlm-roberta-base", help="a folder or a hub name")
+    parser.add_argument("--new-terms", type=int, default=0, help="also add this many terms to the encoder")
+    parser.add_argument("--cpus", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument(
+        "--keep", type=Path, help="a new folder in which to leave the text and each stage's output"
+    )
+    options = parser.parse_args()
+    if options.keep:
+        options.keep.mkdir(parents=True)
+        benchmark(options, options.keep.resolve())
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            benchmark(options, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

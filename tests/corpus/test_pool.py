@@ -1,0 +1,94 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from sarto.configs.errors import InputError, SartoError
+from sarto.corpus.pool import Pool, pulse
+from sarto.jobs.monitor import Interrupted, Monitor
+
+
+def act(job):
+    if job == "die":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if job == "refuse":
+        raise InputError("line 3 is wrong")
+    if job == "signals":
+        for number in (signal.SIGTERM, signal.SIGUSR2, signal.SIGINT):
+            os.kill(os.getpid(), number)
+    while job == "forever":
+        pulse()
+        time.sleep(0.05)
+    return {"job": job, "pid": os.getpid()}
+
+
+class StopsAfterASave(Monitor):
+    stopping = False
+
+    def saved(self):
+        self.stopping = True
+
+
+def run(jobs, scratch, cpus=2, monitor=None):
+    return Pool(monitor or Monitor(), cpus).run(act, {job: job for job in jobs}, scratch, "work")
+
+
+def test_workers_survive_the_schedulers_signals(tmp_path):
+    records = run(["signals", "a", "b"], tmp_path)
+    assert [record["job"] for record in records.values()] == ["signals", "a", "b"]
+    assert len({record["pid"] for record in records.values()} - {os.getpid()}) == 2
+
+
+def test_a_dead_worker_fails_the_work_instead_of_hanging_it(tmp_path):
+    with pytest.raises(SartoError, match=r"shard die died \(SIGKILL\)"):
+        run(["forever", "die"], tmp_path)
+
+
+def test_a_workers_error_is_raised_as_it_was(tmp_path):
+    with pytest.raises(InputError) as raised:
+        run(["forever", "refuse"], tmp_path)
+    assert str(raised.value) == "line 3 is wrong"
+
+
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_a_stop_keeps_what_is_finished(tmp_path, cpus):
+    with pytest.raises(Interrupted):
+        run(["a", "forever"], tmp_path, cpus, StopsAfterASave())
+    assert Pool(Monitor()).run(act, {"a": "refuse"}, tmp_path, "work")["a"]["job"] == "a"
+
+
+def test_a_job_whose_file_is_gone_is_done_again(tmp_path):
+    calls = []
+
+    def write(name):
+        calls.append(name)
+        (tmp_path / name).touch()
+        return {"files": [name]}
+
+    Pool(Monitor()).run(write, {"a": "a", "b": "b"}, tmp_path, "work")
+    (tmp_path / "b").unlink()
+    Pool(Monitor()).run(write, {"a": "a", "b": "b"}, tmp_path, "work")
+    assert calls == ["a", "b", "b"]
+
+
+def test_workers_end_when_their_parent_is_killed(tmp_path, request):
+    code = (
+        "import pathlib, sys; from tests.corpus.test_pool import run\n"
+        "run(['forever', 'a'], pathlib.Path(sys.argv[1]))"
+    )
+    parent = psutil.Popen(
+        [sys.executable, "-c", code, tmp_path], cwd=request.config.rootpath, stderr=subprocess.DEVNULL
+    )
+    while not (tmp_path / "work" / "a.json").exists():
+        assert parent.poll() is None
+        time.sleep(0.05)
+    workers = parent.children()
+    parent.kill()
+    parent.wait()
+    _, alive = psutil.wait_procs(workers, timeout=20)
+    assert len(workers) >= 2
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
