@@ -15,7 +15,7 @@ from sarto.slurm.commands import TIMEOUT, SlurmError, run_slurm
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
 _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)(?:\.\d+)?", re.ASCII)
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)", re.ASCII)
-_GPUS = re.compile(r"(?:gres[:/])?gpu(?::(.+?))??(?::no_consume)?:(\d+)", re.ASCII)
+_GPUS = re.compile(r"(?:gres[:/])?gpu(?::([^:=]+))??(?::no_consume)?(?:[:=](\d+))?", re.ASCII)
 
 
 def query(command: Sequence[str], fields: Sequence[str], timeout: float = TIMEOUT) -> list[list[str]]:
@@ -72,11 +72,11 @@ def parse_resources(text: str) -> MappingProxyType[str, int]:
 
 
 def parse_gpus(text: str) -> dict[str, int]:
-    """Counts by type ("" for none), from a node's list such as `gpu:a100:4(S:0,1),shard:8`."""
+    """Counts by type ("" for none), from a list such as `gpu:a100:4(S:0,1),shard:8` or `gres/gpu=2`."""
     gpus: dict[str, int] = {}
     for item in re.sub(r"\([^()]*\)", "", text.replace(":(null)", "")).split(","):
         if match := _GPUS.fullmatch(item):
-            gpus[match[1] or ""] = gpus.get(match[1] or "", 0) + int(match[2])
+            gpus[match[1] or ""] = gpus.get(match[1] or "", 0) + int(match[2] or 1)
     return gpus
 
 

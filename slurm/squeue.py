@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sarto.slurm.fields import count_tasks, optional, parse_number, parse_resources, parse_seconds, query
+from sarto.slurm.fields import (
+    count_tasks,
+    optional,
+    parse_gpus,
+    parse_number,
+    parse_resources,
+    parse_seconds,
+    query,
+)
 
 FIELDS = (
     *("JobID", "ArrayJobID", "ArrayTaskID", "HetJobID", "HetJobOffset", "UserName", "Account", "Partition"),
     *("State", "Reason", "SubmitTime", "EligibleTime", "StartTime", "TimeUsed", "TimeLimit", "tres-alloc"),
     *("NodeList", "Dependency", "RestartCnt", "Name", "Comment"),
+    *("tres-per-job", "tres-per-node", "tres-per-task", "NumTasks"),
 )
 
 
@@ -53,15 +62,19 @@ def list_jobs(*options: str) -> list[Job]:
 
 def parse_job(row: Sequence[str]) -> Job:
     number, array, task, leader, offset, user, account, partitions, state, reason = row[:10]
-    submitted, eligible, start, elapsed, limit, tres, node_list, dependency, restarts, name, comment = row[
-        10:
-    ]
+    submitted, eligible, start, elapsed, limit, tres, node_list, dependency, restarts = row[10:19]
+    name, comment, per_job, per_node, per_task, tasks = row[19:]
     in_array = task != "N/A"
     if in_array:
         number = f"{array}_{task}" if task.isdigit() else f"{array}_[{task}]"
     elif leader != "N/A":
         number = f"{leader}+{offset}"
     resources = parse_resources(tres)
+    nodes = resources.get("node", 0)
+    # Slurm totals a job's GPUs only where accounting tracks them. Elsewhere its request has to tell.
+    gpus = resources.get("gres/gpu") or (
+        _gpus(per_job) or _gpus(per_node) * nodes or _gpus(per_task) * (parse_number(tasks) or 1)
+    )
     return Job(
         id=number,
         array=array if in_array else None,
@@ -78,11 +91,15 @@ def parse_job(row: Sequence[str]) -> Job:
         start=parse_number(start),
         elapsed=parse_seconds(elapsed) or 0,
         time_limit=parse_seconds(limit),
-        nodes=resources.get("node", 0),
+        nodes=nodes,
         cpus=resources.get("cpu", 0),
-        gpus=resources.get("gres/gpu", 0),
+        gpus=gpus,
         memory_bytes=resources.get("mem", 0),
         node_list=optional(node_list),
         restarts=parse_number(restarts) or 0,
         comment=optional(comment),
     )
+
+
+def _gpus(request: str) -> int:
+    return sum(parse_gpus(request).values()) if "gpu" in request else 0

@@ -1,6 +1,8 @@
 """Real Slurm for the tests."""
 
 import os
+import sys
+import time
 import uuid
 from contextlib import contextmanager
 
@@ -10,6 +12,7 @@ from sarto.slurm.sandbox.cluster import Sandbox
 from sarto.slurm.sandbox.packages import missing_packages
 
 SECOND_USER = "nobody"
+SARTO = (sys.executable, "-c", "from sarto.launcher.cli import main; main()")
 
 
 def require_sandbox():
@@ -25,6 +28,26 @@ def require_sandbox():
 
 def unique_name():
     return f"test-{os.getpid()}-{uuid.uuid4().hex[:6]}"
+
+
+def wait_for(condition, seconds=120):
+    """The first true result. The limit is only there to end a test that has failed."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.2)
+    return result
+
+
+def submit(cluster, script, *options, user=None):
+    """Queue a line of shell, and return the job's id."""
+    command = ["sbatch", "--parsable", "--output=/dev/null", *options, "--wrap", script]
+    return cluster.run(command, user=user, cwd=cluster.shared).stdout.strip()
+
+
+def job_field(cluster, job, field="State"):
+    command = ["squeue", "--noheader", "--states=all", f"--jobs={job}", f"--Format={field}:0"]
+    return cluster.run(command).stdout.strip()
 
 
 @contextmanager

@@ -62,7 +62,7 @@ class Note:
     about: str
     """`jobs`, `partitions` or `accounting`."""
     cause: str
-    """`missing`, `down`, `off`, `hidden` or `error`."""
+    """`missing`, `down`, `off`, `hidden`, `untracked` or `error`."""
     message: str
 
 
@@ -103,6 +103,11 @@ def ask_slurm(since: int) -> Answers:
         answers.notes.append(Note("accounting", "hidden", "This site hides other users' accounting."))
     if answers.partitions.value == []:
         answers.notes.append(Note("partitions", "hidden", "This site shows you no nodes."))
+    if _ignores_gpus(answers):
+        message = (
+            "This site's accounting does not track GPUs (AccountingStorageTRES), so GPU hours show as 0."
+        )
+        answers.notes.append(Note("accounting", "untracked", message))
     return answers
 
 
@@ -122,3 +127,11 @@ def _hides_others(jobs: Iterable[Job | Attempt] | None, settings: Cached[dict[st
     if any(job.user != me for job in jobs):
         return False
     return "jobs" in (settings.get().value or {}).get("PrivateData", "").split(",")
+
+
+def _ignores_gpus(answers: Answers) -> bool:
+    has_gpus = any(node.gpus for partition in answers.partitions.value or () for node in partition.nodes)
+    if not has_gpus or not answers.attempts.value or any(attempt.gpus for attempt in answers.attempts.value):
+        return False
+    settings = _controller.get().value
+    return settings is not None and "gres/gpu" not in settings.get("AccountingStorageTRES", "")

@@ -53,7 +53,7 @@ def parse_filter(
     partitions: Iterable[str] = (),
     states: Iterable[str] = (),
 ) -> Filter:
-    """From what a user typed: each value can be a list with commas, and a state can be short or lower case."""
+    """From what a user typed: a value can be a list with commas, and a state short or in lower case."""
     wanted = frozenset(STATES.get(state.upper(), state.upper()) for state in _items(states))
     for state in sorted(wanted.difference(STATES.values())):
         raise InputError(f"'{state}' is not a state of a job in the queue. {suggest(state, STATES.values())}")

@@ -14,6 +14,7 @@ _ENDINGS = {
     "failed": ("FAILED", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL"),
     "timeouts": ("TIMEOUT", "DEADLINE"),
     "preempted": ("PREEMPTED",),
+    "requeued": ("REQUEUED",),
     "cancelled": ("CANCELLED",),
 }
 

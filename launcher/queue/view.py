@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -26,22 +25,13 @@ _WAITS = {
     "dependency": "Waiting for other jobs",
     "held": "Held or postponed",
 }
-# A column gives way, when the terminal is narrow, down to this width.
-_LEAST = {
-    "USER": 8,
-    "ACCOUNT": 8,
-    "PARTITION": 9,
-    "NAME": 14,
-    "WHY": 24,
-    "REASON": 24,
-    "STATUS": 30,
-    "TYPES": 8,
-    "NODES": 10,
-    "RUN": 10,
-    "STAGE": 14,
-}
-_WRAPPED = ("WHY", "REASON", "STATUS")
-_LEFT = (*_LEAST, "JOB", "STATE")
+_WRAPPED = {"WHY": 26, "REASON": 26, "STATUS": 36}
+# Columns of free text share what a narrow terminal has left, in these proportions.
+_ROOM = (
+    _WRAPPED
+    | {"NAME": 14, "STAGE": 14}
+    | dict.fromkeys(("USER", "ACCOUNT", "PARTITION", "NODES", "RUN", "TYPES"), 10)
+)
 
 
 def render(snapshot: Record, width: int, limit: int) -> Group:
@@ -56,7 +46,10 @@ def render(snapshot: Record, width: int, limit: int) -> Group:
     parts: list[RenderableType] = [_headline(snapshot)]
     for title, headers, rows in sections:
         if rows:
-            parts += ["", Text(title, "bold"), _table(headers, rows[:limit], width)]
+            # Tables with the same headers line up.
+            alike = [row for _, others, more in sections if others == headers for row in more[:limit]]
+            table = _table(headers, rows[:limit], _widths(headers, alike, width))
+            parts += ["", Text(title, "bold"), table]
             if len(rows) > limit:
                 parts.append(Text(f"and {len(rows) - limit:,} more", "dim"))
     return Group(*parts)
@@ -208,22 +201,23 @@ def _accounting(usage: Record | None) -> Iterator[Section]:
     )
 
 
-def _table(headers: Sequence[str], rows: Sequence[Sequence[Cell]], width: int) -> Table:
+def _widths(headers: Sequence[str], rows: Sequence[Sequence[Cell]], width: int) -> list[int]:
     """Rich would shrink all columns alike. Here ids and figures stay whole, and only free text gives way."""
-    cells = [[_text(cell) for cell in row] for row in rows]
-    widths = [
-        max(len(header), *(cell_len(row[n].plain) for row in cells)) for n, header in enumerate(headers)
-    ]
-    widths = [min(size, width) for size in widths]
+    widths = [max(len(name), *(_text(row[n]).cell_len for row in rows)) for n, name in enumerate(headers)]
+    flexible = [n for n, name in enumerate(headers) if name in _ROOM]
     for _ in range(sum(widths) + 2 * (len(widths) - 1) - width):
-        spare, widest = max((widths[n] - _LEAST.get(header, width), n) for n, header in enumerate(headers))
-        widths[widest] -= spare > 0
+        widest = max(flexible, key=lambda n: widths[n] / _ROOM[headers[n]])
+        widths[widest] = max(1, widths[widest] - 1)
+    return widths
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[Cell]], widths: Sequence[int]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
-    for header, size in zip(headers, widths, strict=True):
-        justify: Any = "left" if header in _LEFT else "right"
-        table.add_column(header, width=size, justify=justify, no_wrap=header not in _WRAPPED)
-    for row in cells:
-        table.add_row(*row)
+    for name, size in zip(headers, widths, strict=True):
+        left = name in _ROOM or name in ("JOB", "STATE")
+        table.add_column(name, width=size, justify="left" if left else "right", no_wrap=name not in _WRAPPED)
+    for row in rows:
+        table.add_row(*map(_text, row))
     return table
 
 
@@ -234,7 +228,7 @@ def _text(cell: Cell) -> Text:
 
 
 def _id(job: Record) -> str:
-    return f"{job['array']} ×{job['tasks']}" if job["tasks"] > 1 else str(job["id"])
+    return f"{job['array']}_* ({job['tasks']})" if job["tasks"] > 1 else str(job["id"])
 
 
 def _span(seconds: int | None) -> str:
