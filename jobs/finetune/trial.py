@@ -174,7 +174,7 @@ class Trial:
         return Learner(network.to(self.device), examples, len(self.columns), self.training, self.seed)
 
     def _labelled(self, split: str) -> list[Example]:
-        """Dev may have labels that train lacks. A refit leaves such texts out, and takes such entities for O."""
+        """Dev may have labels that train lacks. A refit leaves such texts out, and such entities as O."""
         inputs, gold = inputs_of(self.data, split), gold_of(self.data, split)
         number = {name: column for column, name in enumerate(self.columns)}
         if self.data.kind == "ner":
@@ -196,6 +196,9 @@ class Trial:
         tokenizer.model_max_length = self.preparation.limit
         save_tokenizer(tokenizer, aside)
         out.mkdir(parents=True, exist_ok=True)
+        for file in aside.iterdir():
+            # safetensors makes its files private, whatever the umask, and workspaces are shared.
+            shutil.copymode(aside / "config.json", file)
         for file in aside.iterdir():
             shutil.move(file, out / file.name)
         info = ModelInfo(

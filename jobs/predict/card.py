@@ -74,11 +74,13 @@ def _use(info: ModelInfo) -> Iterator[str]:
         "```python\nfrom transformers import pipeline\n\n"
         f'model = pipeline("{_pipeline(info)}", "THIS_FOLDER", {option})\n```'
     )
+    if info.task_kind == "ner":
+        yield "`pipeline` splits words and long texts in its own way, so its entities can differ from Sarto's."
     steps = ["romanised"] * info.settings["romanize"] + ["trimmed"] * bool(info.settings["max_chars"])
     if steps:
         yield (
-            f"The model learnt from text that was {' and '.join(steps)}. `sarto predict` does the same to its "
-            "input; `pipeline` does not."
+            f"The model learnt from text that was {' and '.join(steps)}. `sarto predict` does the same to "
+            "its input; `pipeline` does not."
         )
 
 
@@ -176,8 +178,8 @@ def _scores(model: Path) -> Iterator[str]:
     yield "In percent. Where dev picked the epoch, the settings or the members, its scores are optimistic."
     if is_refitted(model):
         yield (
-            "The last fit was on train and dev together. The dev scores are those of the fit before it, on train "
-            "alone: scoring this model on dev would flatter it."
+            "The last fit was on train and dev together. The dev scores are those of the fit before it, on "
+            "train alone: scoring this model on dev would flatter it."
         )
     split = "test" if "test" in scored else "dev"
     by_class = [
