@@ -130,6 +130,10 @@ def _fit(
         return _by_label(svm, len(data.labels))
 
     vectorizer = _vectorizer(min_df=2)
+    if sum(bool(text.strip()) for text, _ in rows) < 2:
+        raise InputError(
+            "the linear model needs two training texts that are not empty. Check `columns.text`."
+        )
     features = vectorizer.fit_transform(texts())
     monitor.progress(len(rows), len(rows), "texts", phase="fitting")
     weights, bias = fit_on(np.arange(len(rows)))
