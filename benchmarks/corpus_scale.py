@@ -60,10 +60,8 @@ def measure(module: str, work: Work, published: Path) -> float:
     shutil.rmtree(work.scratch)
     seconds, cpu = time.monotonic() - started, sum(os.times()[2:4]) - cpu_before
     sizes = [path.stat().st_size for path in published.rglob("*") if path.is_file()]
-    print(
-        f"{work.name:<10}{seconds:>9.1f}{cpu:>9.1f}{peak / 1e6:>12.0f}{sum(sizes) / 1e6:>11.0f}{len(sizes):>7}",
-        flush=True,
-    )
+    output = f"{sum(sizes) / 1e6:>11.0f}{len(sizes):>7}"
+    print(f"{work.name:<10}{seconds:>9.1f}{cpu:>9.1f}{peak / 1e6:>12.0f}{output}", flush=True)
     return seconds
 
 
@@ -98,8 +96,8 @@ def benchmark(options: argparse.Namespace, folder: Path) -> None:
     read = read_record(text / "corpus.json")["domains"]
     for name, domain in read_record(folder / "tokenize" / "tokens.json")["domains"].items():
         print(
-            f"{name}: {domain['bytes'] / 1e6:,.0f} MB, {domain['sentences']:,} sentences ({domain['share']:.1%}), "
-            f"{domain['tokens']:,} tokens, {domain['sequences']:,} sequences; "
+            f"{name}: {domain['bytes'] / 1e6:,.0f} MB, {domain['sentences']:,} sentences "
+            f"({domain['share']:.1%}), {domain['tokens']:,} tokens, {domain['sequences']:,} sequences; "
             f"{read[name]['duplicates']:,} duplicates removed"
         )
 

@@ -52,8 +52,10 @@ def grow_corpus(real: Path, folder: Path, size: int, files: int) -> dict[str, st
 def _template(folder: Path) -> bytes:
     """A domain's text, with a slot before the last word of each sentence."""
     text = "\n".join(path.read_text() for path in sorted(folder.rglob("*.txt"))) + "\n"
-    # Laws have long sentences. Cutting them at their semicolons brings the mean near BureauBERTo's 190 bytes.
-    text = re.sub(r"[;:] (?:\w+[.)] )?([a-z])", lambda match: f". {match[1].upper()}", text)
+    # Laws have long sentences. Cutting them between clauses brings the mean down to BureauBERTo's 190 bytes.
+    text = re.sub(
+        r"(?:[;:]|,(?= (?:che|con|in) )) (?:\w+[.)] )?([a-z])", lambda match: f". {match[1].upper()}", text
+    )
     sentences, lines = split_sentences(normalize(text.encode(), "nfc")[0])
     template = bytearray()
     for sentence, last in zip(sentences.to_pylist(), np.diff(lines, append=-1) != 0, strict=True):

@@ -14,7 +14,6 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-import datasets
 import numpy as np
 import pyarrow as pa
 import xxhash
@@ -56,6 +55,9 @@ def with_sarto(corpus: TextCorpus, encoder: Path, scratch: Path, cpus: int) -> t
 
 
 def with_datasets(text: Path, encoder: Path, scratch: Path, cpus: int) -> tuple[float, str]:
+    import datasets  # Not at the top, where each of Sarto's workers would import it too.
+
+    datasets.disable_progress_bars()
     started = time.monotonic()
     tokenizer = load_tokenizer(encoder)
     only_ids = {"return_attention_mask": False, "return_token_type_ids": False, "verbose": False}
@@ -89,7 +91,6 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--cpus", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
-    datasets.disable_progress_bars()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         corpus = prepare(folder, int(options.megabytes * 1e6), options.cpus)

@@ -1,4 +1,4 @@
-"""Repairs to characters. Each takes and returns lines of UTF-8 that all end in a line feed, as many as it got."""
+"""Repairs to characters. Each takes lines of UTF-8 that all end in a line feed, and returns as many."""
 
 import re
 import unicodedata
@@ -21,9 +21,9 @@ _INVISIBLE = re.compile(
 _FORMS: dict[Form, Literal["NFC", "NFKC"]] = {"nfc": "NFC", "nfkc": "NFKC"}
 
 # Of words in -e, only these kinds take an accent.
-_ACUTE = r"\pLch|\pLtr|\P{L}(?:n|s|ch|pot|dov|merc)"
-_GRAVE = r"\P{L}(?:|cio|caff|t|pi|ahim|canap)"
-_SHORTENED = r"\P{L}(?:po|mo|co|to|pro|di|fa|va|sta|ca|su|a|i|o|u)"
+_ACUTE = r"[\L]ch|[\L]tr|[^\L](?:n|s|ch|pot|dov|merc)"
+_GRAVE = r"[^\L](?:|cio|caff|t|pi|ahim|canap)"
+_SHORTENED = r"[^\L](?:po|mo|co|to|pro|di|fa|va|sta|ca|su|a|i|o|u)"
 _QUOTATION_BYTES = 200
 
 
@@ -80,7 +80,7 @@ def repair_accents(text: bytes) -> tuple[bytes, int]:
     joining = _is_letter(scan.data[starts - 1]) & _is_letter(scan.data[ends])
     starts, ends = starts[~joining], ends[~joining]
 
-    opens = scan.followed_by(ends, r"\pL") & scan.preceded_by(starts, r"\P{L}")
+    opens = scan.followed_by(ends, r"[\L]") & scan.preceded_by(starts, r"[^\L]")
     line = np.searchsorted(scan.after("\n"), starts, side="right")
     closes = np.zeros(len(starts), dtype=bool)
     closes[1:] = opens[:-1] & (np.diff(line) == 0) & (np.diff(starts) < _QUOTATION_BYTES)
@@ -89,10 +89,10 @@ def repair_accents(text: bytes) -> tuple[bytes, int]:
     grave = scan.preceded_by(starts, f"(?i:(?:{_GRAVE})e|[aiou])") & ~scan.preceded_by(
         starts, f"(?i:{_SHORTENED})"
     )
-    wanted = (acute | grave) & ~closes & scan.followed_by(ends, r"[^\pL\d']")
+    wanted = (acute | grave) & ~closes & scan.followed_by(ends, r"[^\L\d']")
     starts, ends, acute = starts[wanted], ends[wanted], acute[wanted]
 
-    # A vowel and a plain apostrophe are two bytes, and so is the accented vowel. Its acute comes next in UTF-8.
+    # A vowel and a plain apostrophe are two bytes, as is the accented vowel. Acute follows grave in UTF-8.
     second_byte = np.zeros(128, dtype=np.uint8)
     second_byte[list(b"aeiouAEIOU")] = list("àèìòùÀÈÌÒÙ".encode()[1::2])
     data = scan.data.copy()

@@ -8,6 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 CONTEXT = 24
 """How many bytes on either side of a position a pattern sees."""
 
+_LETTERS = r"A-Za-zÀ-ÖØ-öø-\x{1fff}\x{3040}-\x{d7ff}"
+"""What `\\L` stands for in a pattern's classes. Arrow compiles a pattern at every call, and with Unicode's
+exact `\\pL` that takes longer than the matching."""
+
 
 class Scan:
     """Whole lines of text. Positions are byte offsets into `data`, which has blank lines around the text."""
@@ -41,7 +45,9 @@ class Scan:
     def _matches(self, starts: np.ndarray, pattern: str) -> np.ndarray:
         # A window may cut a character at its far end. RE2 matches nothing to such bytes.
         windows = sliding_window_view(self.data, CONTEXT)[starts].reshape(-1)
-        return matches(slices(windows, np.arange(len(starts) + 1) * CONTEXT), pattern)
+        return matches(
+            slices(windows, np.arange(len(starts) + 1) * CONTEXT), pattern.replace(r"\L", _LETTERS)
+        )
 
 
 def slices(data: np.ndarray, offsets: np.ndarray) -> pa.StringArray:

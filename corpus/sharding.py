@@ -1,4 +1,4 @@
-"""A corpus's files to its published shards: stage them, find the duplicates, choose what to hold out, write."""
+"""A corpus's files to its shards: stage them, find the duplicates, choose what to hold out, and write."""
 
 import math
 import shutil
@@ -165,7 +165,7 @@ def _describe_reading(sources: Sources, domain: str, records: list[Record]) -> R
 def _nothing_left(domain: str, read: Record) -> str:
     skipped = "".join(f" Skipped {file['name']}: {file['reason']}." for file in read["skipped"][:3])
     return (
-        f"domain {domain}: no sentence is left. Of {read['sentences_read']} read, {read['too_short']} are below "
-        f"`min_chars`, {read['too_long']} are above `max_chars` and {read['duplicates']} are duplicates."
-        f"{skipped} Give it other files, change those settings, or remove the domain."
+        f"domain {domain}: no sentence is left. Of {read['sentences_read']} read, {read['too_short']} are "
+        f"below `min_chars`, {read['too_long']} are above `max_chars` and {read['duplicates']} are "
+        f"duplicates.{skipped} Give it other files, change those settings, or remove the domain."
     )

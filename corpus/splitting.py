@@ -20,18 +20,20 @@ _CLOSERS = ")]\"'»”’」』）"
 # Italian and English, with what other European legal texts share with them.
 _LEADING = """
     abs al all allegg amm app approx apr arch art artt aug ago att avv ca cap capp capt cass cav cf cfr ch
-    circ civ co cod col comm conv cons coord cost cpv dec decr del delib det dic dir disp dlgs doc dott dpr dr
-    eg ex es fasc fax feb febb fig figg fr gazz gen genn geom giu gov hon ie ing int jan jul jun leg legisl
-    lett lgs lit loc lt lug mag mar mod mons mr mrs ms nn no nos nov nr num oct on op ord ott pag pagg par para
-    pen pos pp pres proc prof prot prov pt rag reg rep rev rif ris sec sen sent sep sept serg set sett sez sgt
-    sig sigg soc spett ssa st succ suppl tab tav tel ten tit trans trib uff un univ ver vd vers vol voll vs
+    circ civ co cod col comm conv cons coord cost cpv dec decr del delib det dic dir disp dlgs doc dott
+    dpr dr eg ex es fasc fax feb febb fig figg fr gazz gen genn geom giu gov hon ie ing int jan jul jun
+    leg legisl lett lgs lit loc lt lug mag mar mod mons mr mrs ms nn no nos nov nr num oct on op ord ott
+    pag pagg par para pen pos pp pres proc prof prot prov pt rag reg rep rev rif ris sec sen sent sep sept
+    serg set sett sez sgt sig sigg soc spett ssa st succ suppl tab tav tel ten tit trans trib uff un univ
+    ver vd vers vol voll vs
 """.split()  # noqa: SIM905
 """Abbreviations that lead on to a name or a number, and so never end a sentence."""
 _TRAILING = ["bros", "corp", "ecc", "etc", "inc", "jr", "ltd", "seg", "segg", "sgg", "spa", "sr", "srl", "ss"]
 """Abbreviations that may. So may those with inner stops, such as `c.c.` and `S.p.A.`."""
 _OPENING = """
-    A Ai Al Alla Alle An But Con Gli He However I If Il In Inoltre It La Le Lo Nei Nel Nella Nelle Non Ogni Per
-    Qualora Quando Questa Questo Se She Si Sono Tale Tali That The There These They This Tuttavia Un Una We È
+    A Ai Al Alla Alle An But Con Gli He However I If Il In Inoltre It La Le Lo Nei Nel Nella Nelle Non
+    Ogni Per Qualora Quando Questa Questo Se She Si Sono Tale Tali That The There These They This Tuttavia
+    Un Una We È
 """.split()  # noqa: SIM905
 """Words that show, after one of those, that a new sentence has begun."""
 
@@ -75,8 +77,8 @@ def _ends_sentence(
     scan: Scan, stops: np.ndarray, ends: np.ndarray, abbreviations: Sequence[str]
 ) -> np.ndarray:
     own = [re.escape(word.removesuffix(".")) for word in abbreviations]
-    leading = rf"[^\pL\pM.]\pL|[^\pL\pM](?i:{'|'.join([*_LEADING, *own])})|[:;] {_LABEL}"
-    trailing = rf"[^\pL\pM](?i:{'|'.join(_TRAILING)})|\pL\.\pL{{1,4}}"
+    leading = rf"[^\L.][\L]|[^\L](?i:{'|'.join([*_LEADING, *own])})|[:;] {_LABEL}"
+    trailing = rf"[^\L](?i:{'|'.join(_TRAILING)})|[\L]\.[\L]{{1,4}}"
     doubtful = scan.preceded_by(stops, rf"(?:{trailing})\.")
     possible = ~scan.preceded_by(stops, rf"(?:{leading})\.")
 
@@ -86,7 +88,7 @@ def _ends_sentence(
     )
     numbered = scan.followed_by(ends, rf" \(*{_NUMBER}[.)] {_QUOTES}\p{{Lu}}")
     # A short word before a number may be an abbreviation that no list has.
-    numbered &= scan.preceded_by(stops, r"(?:[\pL\pM]{5}|[\d)àèéìòù])\.|[^.]")
+    numbered &= scan.preceded_by(stops, r"(?:[\L]{5}|[\d)àèéìòù])\.|[^.]")
     return possible & np.where(doubtful, opening, capital | numbered)
 
 

@@ -90,7 +90,7 @@ class WordTokenizer:
         return [next(fill) if ids is None else ids for ids in found]
 
     def _learn(self, words: list[str]) -> list[bytes]:
-        """Words' ids. One with unusual edges, which a normaliser may drop or merge, is tried in context too."""
+        """Words' ids. Unusual edges, which a normaliser may drop or merge, are tried in context too."""
         ids = self._reference(words)
         column = pa.array(words, pa.string())
         unusual = np.flatnonzero(~matches(column, _WITH_PLAIN_EDGES)).tolist()
