@@ -41,11 +41,13 @@ class Finetune(Training):
     """Sweep over settings first, then train the best on each seed."""
 
     @model_validator(mode="after")
-    def _has_encoders_if_it_needs_them(self) -> Self:
+    def _fits_its_model(self) -> Self:
         if self.model == "linear" and self.encoders:
             raise ValueError("the linear model uses no encoder. Remove `encoders`")
         if self.model != "linear" and not self.encoders:
             raise ValueError("`encoders` is missing. Name at least one, or set `model: linear`")
+        if self.search:
+            self.search.check_group(self.training(), len(self.encoders))
         return self
 
     def training(self) -> Training:

@@ -34,8 +34,8 @@ def conflicts(recipe: Recipe) -> Iterator[Fault]:
     yield from _cycles(recipe)
     yield from _pretraining_conflicts(recipe)
     for name, group in recipe.finetune.items():
-        if recipe.tasks[group.task].kind == "ner" and group.model != "transformer":
-            yield ("finetune", name, "model"), f"the {group.model} model cannot tag entities. Remove this."
+        if reason := group.unfit_for(recipe.tasks[group.task].kind):
+            yield ("finetune", name), f"{reason}."
     for name, test in recipe.fill_mask.items():
         if not recipe.corpora[test.corpus].held_out:
             yield ("fill_mask", name, "corpus"), "this corpus holds nothing out to test on. Raise `held_out`."

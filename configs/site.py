@@ -14,8 +14,7 @@ MEMORY_SETTINGS = ("memory", "memory_per_cpu", "memory_per_gpu")
 
 # Sarto relies on what it sets these to.
 _RESERVED_OPTIONS = frozenset(
-    "array chdir cpus-per-task dependency error hold job-name kill-on-invalid-dep no-requeue nodes ntasks "
-    "ntasks-per-node open-mode output requeue signal time wait wrap".split()
+    ["array", "chdir", "cpus-per-task", "dependency", "error", "hold", "job-name", "kill-on-invalid-dep", "no-requeue", "nodes", "ntasks", "ntasks-per-node", "open-mode", "output", "requeue", "signal", "time", "wait", "wrap"]
 )
 
 
@@ -116,8 +115,10 @@ class Site(Placement):
     """How long before its time limit a job is told to save. At most a quarter of the limit is used."""
     stall_timeout: Duration = 1800
     """A job that gives no sign of life for this long is ended as stuck."""
-    max_idle_restarts: PositiveInt = 3
+    max_idle_restarts: PositiveInt = 5
     """A job stops for good after this many starts in a row that saved nothing."""
+    check_disk: bool = True
+    """Whether `run` refuses work that it expects not to fit on the workspace's disk."""
     publish_status: bool = False
     """Whether jobs show their progress in their Slurm comment, which every user of the cluster can read."""
 

@@ -103,6 +103,17 @@ def format_duration(seconds: float) -> str:
     return text or "0s"
 
 
+def format_roughly(seconds: float) -> str:
+    """A duration in its two largest units."""
+    step = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
+    return format_duration(max(0, round(seconds / step)) * step)
+
+
+def format_bytes(count: float) -> str:
+    power = max(0, min(4, (len(str(int(count))) - 1) // 3))
+    return f"{count / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}".replace("1e+03", "1000")
+
+
 def parse_memory(value: Any) -> int:
     """Mebibytes, from `64G`, `64GB` or `1.5TiB`. Slurm counts all of these in powers of two."""
     if str(value).strip().lower() in ("0", "all"):

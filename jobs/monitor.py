@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from sarto.configs.records import write_record
+from sarto.configs.values import format_roughly
 from sarto.slurm import signals
+
+PROGRESS = "progress.json"
 
 _SECONDS_BETWEEN_WRITES = 1.0
 
@@ -68,3 +71,19 @@ class Monitor:
         if self._progress_file:
             with suppress(OSError):  # Losing a progress note is no reason to lose the work.
                 write_record(self._progress_file, {**self._progress, "at": time.time()})
+
+
+def describe_progress(progress: dict[str, Any]) -> str:
+    """One line, such as `120/400 steps, loss 2.31, 5,200 tokens/s, 4m left`."""
+    parts = [progress.get("phase")]
+    if "total" in progress:
+        parts.append(f"{progress['done']:,.0f}/{progress['total']:,.0f} {progress['unit']}")
+    if progress.get("loss") is not None:
+        parts.append(f"loss {progress['loss']:.3g}")
+    if progress.get("tokens_per_second"):
+        parts.append(f"{progress['tokens_per_second']:,.0f} tokens/s")
+    if progress.get("gpu_percent") is not None:
+        parts.append(f"GPU {progress['gpu_percent']:.0f}%")
+    if progress.get("seconds_left"):
+        parts.append(f"{format_roughly(progress['seconds_left'])} left")
+    return ", ".join(filter(None, parts))

@@ -6,9 +6,26 @@ from typing import Annotated
 import typer
 
 from sarto.configs.errors import SartoError
-from sarto.launcher.commands import evaluate, export, fill_mask, inspect, predict, queue, report, sandbox
+from sarto.launcher.commands import (
+    cancel,
+    evaluate,
+    export,
+    fill_mask,
+    inspect,
+    logs,
+    predict,
+    queue,
+    report,
+    run,
+    sandbox,
+    status,
+)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run.run)
+app.command()(status.status)
+app.command()(logs.logs)
+app.command()(cancel.cancel)
 app.command()(queue.queue)
 app.command()(report.report)
 app.command()(inspect.inspect)

@@ -1,0 +1,134 @@
+"""A job's folder: what it is to do, and what came of each of its starts."""
+
+import time
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.records import find_record, read_record, write_record
+from sarto.jobs.stage import Stage
+from sarto.jobs.store import Store
+from sarto.slurm.request import Shape
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stage, and how a job runs it."""
+
+    stage: Stage
+    module: str
+    on_every_task: bool = False
+    together: bool = False
+    """Whether the module takes all such stages at once, through `run_all`."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    """All that a job needs to know. It never reads the recipe or the site, which may change while it waits."""
+
+    name: str
+    steps: tuple[Step, ...]
+    shape: Shape
+    interface: str | None
+    memory: int | None
+    warning: int
+    stall_timeout: int
+    max_idle_restarts: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One start of a job."""
+
+    folder: Path
+
+    @property
+    def saved(self) -> Path:
+        """Exists once this start has stored work that the next will not repeat."""
+        return self.folder / "saved"
+
+    def tasks(self) -> list[dict[str, Any]]:
+        """Each started task's `task`, `host`, `pid`, `started`, and once known its `signal` and `outcome`."""
+        return sorted(map(read_record, self.folder.glob("task-*.json")), key=lambda task: task["task"])
+
+    def failures(self) -> list[dict[str, Any]]:
+        """Each with its `entry`, `task`, `host`, `message` and `kind`: the first comes first."""
+        return sorted(map(read_record, self.folder.glob("failure-*.json")), key=lambda failure: failure["at"])
+
+    def verdict(self) -> dict[str, Any] | None:
+        return find_record(self.folder / "verdict.json")
+
+    def write(self, name: str, record: dict[str, Any]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_record(self.folder / f"{name}.json", {**record, "at": time.time()})
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+
+    @property
+    def store(self) -> Store:
+        return Store.around(self.folder)
+
+    @cached_property
+    def orders(self) -> Orders:
+        record = read_record(self.folder / "orders.json")["orders"]
+        steps = tuple(Step(**{**step, "stage": Stage(**step["stage"])}) for step in record["steps"])
+        return Orders(**{**record, "steps": steps, "shape": Shape(**record["shape"])})
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [step.stage for step in self.orders.steps]
+
+    @property
+    def cancelled(self) -> Path:
+        """Exists once `sarto cancel` has ended the job, so that nothing can start it again."""
+        return self.folder / "cancelled"
+
+    def create(self, orders: Orders) -> None:
+        """Make the folder, and claim the stages. Call with the workspace's lock held."""
+        self.folder.mkdir(parents=True)
+        write_record(self.folder / "orders.json", {"orders": asdict(orders)})
+        for stage in self.stages:
+            path = claim_file(self.store, stage.entry)
+            path.parent.mkdir(exist_ok=True)
+            earlier = [job.folder.name for job in jobs_of(self.store, stage)]
+            write_record(path, {"jobs": [*earlier, self.folder.name]})
+
+    def submission(self) -> dict[str, Any]:
+        """Its `backend`, and Slurm's `ids` or this machine's `host` and `processes`. Empty if it got no further."""
+        return find_record(self.folder / "submission.json") or {}
+
+    def note_submission(self, **facts: Any) -> None:
+        write_record(self.folder / "submission.json", self.submission() | facts)
+
+    def attempt(self, name: str) -> Attempt:
+        return Attempt(self.folder / "attempts" / name)
+
+    def attempts(self) -> list[Attempt]:
+        """In order. Each is named by its job's id and restart count."""
+        folders = (self.folder / "attempts").glob("*.*")
+        return [Attempt(path) for path in sorted(folders, key=lambda p: [int(n) for n in p.name.split(".")])]
+
+    def idle_starts(self, last: Attempt) -> int:
+        """How many starts in a row, up to this one, saved nothing. An array's workers each have their own."""
+        count = 0
+        for attempt in self.attempts():
+            if not self.orders.shape.workers or attempt.folder.stem == last.folder.stem:
+                count = 0 if attempt.saved.exists() else count + 1
+            if attempt == last:
+                break
+        return count
+
+
+def claim_file(store: Store, entry: str) -> Path:
+    return store.path / "claims" / f"{entry.replace('/', '-')}.json"
+
+
+def jobs_of(store: Store, stage: Stage) -> list[Job]:
+    """Every job that was given a stage, in order. Only the last, with an array before it, may write to it."""
+    claim = find_record(claim_file(store, stage.entry)) or {"jobs": []}
+    folders = (store.path / "jobs" / name for name in claim["jobs"])
+    return [Job(folder) for folder in folders if (folder / "orders.json").exists()]

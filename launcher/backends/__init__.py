@@ -1,0 +1,1 @@
+"""The two places where jobs run: Slurm, and this machine."""

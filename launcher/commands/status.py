@@ -1,0 +1,44 @@
+"""`sarto status`."""
+
+import json
+import time
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from sarto.launcher.commands.options import DEFAULT_WORKSPACE, JsonOption, WatchOption, WorkspaceOption
+
+_SECONDS_BETWEEN_LOOKS = 10
+
+
+def status(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's name or folder.")] = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: JsonOption = False,
+    watch: WatchOption = False,
+) -> None:
+    """List the runs, or show each stage of one."""
+    from sarto.launcher.status.snapshot import take_status
+    from sarto.launcher.status.view import run_view, runs_view
+    from sarto.launcher.terminal import out, say
+    from sarto.launcher.workspace import Workspace
+
+    place = Workspace(workspace)
+    with suppress(KeyboardInterrupt):
+        while True:
+            statuses = take_status([place.find_run(run)] if run else place.runs())
+            if as_json:
+                print(
+                    json.dumps(statuses[0] if run else {"runs": statuses}, indent=None if watch else 1),
+                    flush=True,
+                )
+            elif not statuses:
+                say(f"There are no runs in {place.path}. Start one with `sarto run`, or pass --workspace.")
+            else:
+                if watch:
+                    out.clear()
+                out.print(run_view(statuses[0]) if run else runs_view(statuses))
+            if not watch:
+                return
+            time.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -1,0 +1,120 @@
+"""From stages to submitted jobs, with one writer for each stage. Call these with the workspace's lock held."""
+
+import importlib
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from sarto.configs.errors import SartoError
+from sarto.configs.site import Site
+from sarto.jobs.job import Job, jobs_of
+from sarto.jobs.provenance import provenance
+from sarto.jobs.stage import Stage
+from sarto.jobs.store import Store
+from sarto.jobs.work import Work
+from sarto.launcher.activity import Activity, stop, wait_until_settled
+from sarto.launcher.backends.draft import Draft, draft_jobs
+from sarto.launcher.planning.grouping import plan_jobs
+from sarto.launcher.planning.kinds import KINDS
+from sarto.launcher.snapshot import Snapshot
+from sarto.launcher.terminal import say
+from sarto.slurm.script import JOB_IDS
+
+
+@dataclass(frozen=True)
+class Underway:
+    """What earlier submissions are making."""
+
+    jobs: dict[str, Job] = field(default_factory=dict)
+    """By the entry that each makes."""
+    activities: dict[Job, Activity] = field(default_factory=dict)
+
+
+def run_here(store: Store, stage: Stage) -> None:
+    """Compute a stage in this process."""
+    store.discard(store.scratch(stage).parent)
+    work = Work(stage.name, stage.settings, store.inputs(stage), store.scratch(stage))
+    work.out.mkdir(parents=True)
+    try:
+        importlib.import_module(KINDS[stage.kind].module).run(work)
+    except BaseException:
+        store.discard(work.scratch.parent)
+        raise
+    origin = {"origin": stage.settings["origin"]} if stage.kind == "base" else {}
+    store.publish(stage, provenance(work.scratch) | origin)
+
+
+def find_underway(store: Store, stages: Sequence[Stage]) -> Underway:
+    """The live jobs that can be relied on. Any other that could still write to one of these stages is ended."""
+    while True:
+        finished = store.finished(stages)
+        claims = {stage.entry: jobs_of(store, stage) for stage in stages if stage.entry not in finished}
+        activities = wait_until_settled([job for jobs in claims.values() for job in jobs])
+        # A job can have published and ended between the two looks.
+        if store.finished(stages) != finished:
+            continue
+        reliable: dict[str, Job] = {}
+        doomed: set[Job] = set()
+        for stage in stages:
+            if live := [job for job in claims.get(stage.entry, ()) if activities[job].live]:
+                supplied = all(entry in finished or entry in reliable for entry in stage.reads.values())
+                if supplied and live[-1] == claims[stage.entry][-1] and _is_whole(live[-1]):
+                    reliable[stage.entry] = live[-1]
+                else:
+                    doomed.update(live)
+        if not doomed:
+            return Underway(reliable, activities)
+        stop(list(doomed))
+
+
+def _is_whole(job: Job) -> bool:
+    """An array is nothing without the job after it, and nor is a chain whose submission was cut short."""
+    local = job.submission()["backend"] == "local"
+    return local or ((job.folder / JOB_IDS).exists() and not job.orders.shape.workers)
+
+
+def draft(
+    store: Store, stages: Sequence[Stage], run_name: str, site: Site, limit: int | None = None
+) -> list[Draft]:
+    limit = limit or (site.max_jobs if site.backend == "slurm" else None)
+    return draft_jobs(plan_jobs(stages, site, limit), run_name, site, Snapshot(store))
+
+
+def check(drafts: Sequence[Draft], site: Site, underway: Underway) -> None:
+    """All that can be known to fail before anything is queued."""
+    if site.backend == "slurm":
+        from sarto.launcher.backends import slurm
+
+        if local := [job for job in underway.jobs.values() if job.submission()["backend"] == "local"]:
+            raise SartoError(
+                f"{local[0].orders.name} is being computed outside Slurm, on {local[0].submission()['host']}, "
+                "and a Slurm job cannot wait for that. Run again when it has ended, or cancel it."
+            )
+        slurm.validate(drafts)
+
+
+def submit(
+    store: Store, drafts: Sequence[Draft], run_name: str, site: Site, underway: Underway
+) -> list[Draft]:
+    """Returns what was submitted, which is fewer and larger jobs where Slurm had no room for these."""
+    from sarto.launcher.backends import local, slurm
+
+    Snapshot(store).take()
+    if site.backend == "local":
+        local.submit(drafts)
+        return list(drafts)
+    while True:
+        try:
+            slurm.submit(drafts, underway.jobs, underway.activities)
+            return list(drafts)
+        except slurm.NoRoom as full:
+            if not full.room:
+                raise
+            say(f"Slurm has room for {full.room} more of your jobs, so stages will share them.")
+            wait_until_settled([taken_back.job for taken_back in drafts if taken_back.job.folder.exists()])
+            time.sleep(1)
+            drafts = draft(store, _stages_of(drafts), run_name, site, full.room)
+
+
+def _stages_of(drafts: Collection[Draft]) -> list[Stage]:
+    return [stage for each in drafts if not each.planned.shape.workers for stage in each.planned.stages]

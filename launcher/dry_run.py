@@ -1,0 +1,70 @@
+"""`run --dry-run`: what would be done, with nothing changed."""
+
+from rich.table import Table
+
+from sarto.configs.values import format_bytes
+from sarto.jobs.job import jobs_of
+from sarto.launcher import dispatch
+from sarto.launcher.activity import observe
+from sarto.launcher.backends.draft import Draft
+from sarto.launcher.launch import Intent, check_files
+from sarto.launcher.planning.disk import estimate_disk, free_disk
+from sarto.launcher.planning.kinds import KINDS
+from sarto.launcher.terminal import out, plain, say
+from sarto.slurm.commands import SlurmDown, SlurmMissing
+from sarto.slurm.request import Shape
+
+
+def show(intent: Intent) -> None:
+    store, site = intent.workspace.store, intent.site
+    unfinished = intent.unfinished()
+    check_files(intent, unfinished)
+    claims = {stage.entry: jobs_of(store, stage)[-1:] for stage in unfinished}
+    activities = observe(job for jobs in claims.values() for job in jobs)
+    underway = {entry for entry, jobs in claims.items() if jobs and activities[jobs[0]].live}
+    due = [stage for stage in unfinished if stage.entry not in underway]
+    queued = [stage for stage in due if KINDS[stage.kind].resource_class]
+    drafts = (
+        dispatch.draft(store, queued, intent.recipe.name, site) if len(queued) + len(underway) > 1 else []
+    )
+    job_of = {stage.entry: draft for draft in drafts for stage in draft.planned.stages}
+
+    table = Table("Stage", "State", "Job", box=None, pad_edge=False, header_style="dim")
+    for column in table.columns:
+        column.overflow = "fold"
+    for stage in intent.plan.stages:
+        state = "to do" if stage in due else "under way" if stage.entry in underway else "done"
+        draft = job_of.get(stage.entry)
+        table.add_row(stage.name, state, _describe(draft.planned.shape) if draft else "here" * (stage in due))
+    out.print(table)
+    if due:
+        room = format_bytes(estimate_disk(due)), format_bytes(free_disk(intent.workspace.path))
+        out.print(f"\n{len(drafts)} jobs. Disk: about {room[0]}, of {room[1]} free.")
+    if site.backend == "slurm":
+        for draft in drafts:
+            print(plain(f"\n# ---- {draft.planned.name}{_after(draft, drafts)}\n{draft.sbatch}"), end="")
+        try:
+            dispatch.check(drafts, site, dispatch.Underway())
+        except (SlurmMissing, SlurmDown) as error:
+            say(f"warning: Slurm has not checked these requests. {error}", "yellow")
+
+
+def _describe(shape: Shape) -> str:
+    sizes = {
+        "node": shape.nodes,
+        "rank": shape.tasks if shape.tasks_per_node > 1 else 0,
+        "core": shape.tasks * shape.cpus_per_task,
+        "GPU": shape.nodes * shape.gpus_per_node,
+    }
+    return ", ".join(f"{count} {unit}{'s' * (count > 1)}" for unit, count in sizes.items() if count)
+
+
+def _after(draft: Draft, drafts: list[Draft]) -> str:
+    """Dependencies are given on sbatch's command line, since their ids exist only once submitted."""
+    wanted = draft.planned.needs | {stage.entry for stage in draft.planned.stages}
+    earlier = drafts[: drafts.index(draft)]
+    names = [
+        other.planned.name for other in earlier if wanted & {stage.entry for stage in other.planned.stages}
+    ]
+    copies = f", with {draft.planned.copies - 1} continuation jobs" * (draft.planned.copies > 1)
+    return copies + (f", after {', '.join(names)}" if names else "")

@@ -1,0 +1,76 @@
+"""How much of a site's resources a job asks for: no more than its stages can use."""
+
+import math
+from collections.abc import Sequence
+
+from sarto.configs.site import Resources
+from sarto.jobs.stage import Stage
+from sarto.launcher.planning.kinds import KINDS
+from sarto.slurm.request import Shape
+
+_CPUS_PER_GPU = 2
+_CPUS_OF_A_SMALL_STAGE = 2
+_BYTES_A_CORE = 8_000_000
+"""Less text than this is not worth another core."""
+
+
+def size_job(stages: Sequence[Stage], resources: Resources) -> Shape:
+    match KINDS[stages[0].kind].resource_class:
+        case "pretrain":
+            return _pretraining(max(stage.settings["batch_size"] for stage in stages), resources)
+        case "finetune":
+            return _trials(stages, resources)
+    cpus = min(resources.cpus_per_node or 1, max(map(_useful_cpus, stages)))
+    # Corpus work uses no GPU. A site gives it one where an account can run no job without.
+    return Shape(cpus_per_task=cpus, gpus_per_node=resources.gpus_per_node or 0)
+
+
+def size_array(stage: Stage, resources: Resources) -> Shape | None:
+    """Workers that do most of a stage ahead of its own job, where it has work for several nodes."""
+    cpus = resources.cpus_per_node or 1
+    workers = min(resources.nodes or 1, math.ceil(_useful_cpus(stage) / cpus))
+    if KINDS[stage.kind].layout != "array" or workers < 2:
+        return None
+    return Shape(cpus_per_task=cpus, gpus_per_node=resources.gpus_per_node or 0, workers=workers)
+
+
+def _useful_cpus(stage: Stage) -> int:
+    if KINDS[stage.kind].layout != "array":
+        return _CPUS_OF_A_SMALL_STAGE
+    return max(1, math.ceil(stage.labels["bytes"] / _BYTES_A_CORE))
+
+
+def _pretraining(batch_size: int, resources: Resources) -> Shape:
+    """Each rank gets at least one sequence of a batch."""
+    gpus = resources.gpus_per_node or 0
+    most = gpus or resources.ranks_per_node or 1
+    ranks = min(most, batch_size)
+    cpus = (
+        max(1, resources.cpus_per_node // most) if resources.cpus_per_node else _CPUS_PER_GPU if gpus else 1
+    )
+    nodes = min(resources.nodes or 1, batch_size // ranks)
+    return Shape(nodes, ranks, cpus, gpus_per_node=ranks if gpus else 0)
+
+
+def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
+    """One task a node, with room for as many trials as can run at once."""
+    trials = max(sum(stage.kind == "trial" for stage in stages), *(stage.size for stage in stages))
+    linear = all(stage.settings.get("training", {}).get("model") == "linear" for stage in stages)
+    most_nodes, most_cpus, each = resources.nodes or 1, resources.cpus_per_node, resources.cpus_per_trial
+    if not resources.gpus_per_node:
+        cpus = most_cpus or each or 1
+        # Left to itself, a trial is better off with more cores on another node than with a share of this one.
+        nodes = min(most_nodes, math.ceil(trials / max(1, cpus // each)) if each else trials)
+        each = min(cpus, each or max(1, cpus // math.ceil(trials / nodes)))
+        return Shape(nodes, 1, each * min(cpus // each, math.ceil(trials / nodes)), cpus_per_trial=each)
+    share = resources.gpus_per_trial or 1
+    per_gpu = math.floor(1 / share + 1e-9)
+    slots = resources.gpus_per_node * per_gpu
+    each = min(most_cpus or math.inf, each or (max(1, most_cpus // slots) if most_cpus else _CPUS_PER_GPU))
+    slots = min(slots, most_cpus // each) if most_cpus else slots
+    nodes = min(most_nodes, math.ceil(trials / slots))
+    slots = min(slots, math.ceil(trials / nodes))
+    gpus = math.ceil(slots / per_gpu)
+    return Shape(
+        nodes, 1, int(slots * each), gpus, gpus_per_trial=0 if linear else share, cpus_per_trial=int(each)
+    )
