@@ -51,10 +51,16 @@ class Pretrain(Section):
     """The seed of data order, masks and dropout."""
     precision: Precision = "auto"
     """`auto` is bf16 on GPUs and fp32 on CPUs."""
+    held_out_tokens: int = Field(131072, ge=0)
+    """About how much of the held-out text the held-out loss is measured on; 0 turns that off."""
+    held_out_steps: Annotated[PositiveInt | None, EXECUTION] = None
+    """Measure it every so many steps. By default up to 20 times, for about a twentieth of the run's time."""
     zero_stage: Annotated[int, EXECUTION] = Field(0, ge=0, le=3)
-    """DeepSpeed's ZeRO stage."""
+    """DeepSpeed's ZeRO stage. 0 is the fastest; higher ones spread the model's state over the GPUs."""
     micro_batch_tokens: Annotated[PositiveInt | None, EXECUTION] = None
     """Tokens in one forward pass of a rank. By default it is sized to the device."""
+    compile: Annotated[bool | None, EXECUTION] = None
+    """Use `torch.compile` on GPUs. By default it is used where the run is long enough to repay the wait."""
     checkpoint_steps: Annotated[PositiveInt | None, EXECUTION] = None
     """Save a checkpoint every so many steps, as well as by time."""
     checkpoint_every: Annotated[Duration, EXECUTION] = 1800

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,7 +51,11 @@ def load_tokenizer(folder: Path) -> Any:
 
     read_config(folder)
     _quieten()
-    return open_tokenizer(folder)
+    tokenizer = open_tokenizer(folder)
+    # Without its files, a tokenizer loads all the same, and reads every word as unknown.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise InputError(f"{folder} has no vocabulary. Save the model's tokenizer into that folder too.")
+    return tokenizer
 
 
 def load_model(folder: Path, auto_class: Any, **options: Any) -> PreTrainedModel:
@@ -66,6 +71,24 @@ def load_masked_lm(folder: Path, **options: Any) -> PreTrainedModel:
     from transformers import AutoModelForMaskedLM
 
     return load_model(folder, AutoModelForMaskedLM, **options)
+
+
+def save_masked_lm(masked_lm: Any, source: Path, folder: Path) -> None:
+    """`save_pretrained`, with any pooler of `source`: masked models drop it, but classifiers read it."""
+    from transformers import AutoModel
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # It would list the head that this load leaves out.
+    try:
+        encoder, report = load_model(source, AutoModel, output_loading_info=True)
+    finally:
+        logging.set_verbosity(verbosity)
+    if hasattr(encoder, "pooler") and not any(key.startswith("pooler.") for key in report["missing_keys"]):
+        masked_lm.base_model.pooler = encoder.pooler
+    masked_lm.save_pretrained(folder)
+    for file in folder.glob("*.safetensors"):  # They are written for their owner alone, whatever the umask.
+        shutil.copymode(folder / "config.json", file)
 
 
 def save_tokenizer(tokenizer: Any, folder: Path) -> None:

@@ -28,6 +28,14 @@ def test_a_saved_tokenizer_is_the_same_and_names_no_path(tmp_path, family):
     assert not any(str(tmp_path) in file.read_text() for file in (tmp_path / "b").glob("*.json"))
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_folder_without_a_vocabulary_is_refused(tmp_path, family):
+    for file in tiny_model(tmp_path, family).glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(InputError, match="has no vocabulary"):
+        load_tokenizer(tmp_path)
+
+
 def test_weights_stored_in_half_precision_load_in_full(tmp_path):
     load_masked_lm(tiny_model(tmp_path / "a")).half().save_pretrained(tmp_path / "b")
     assert load_masked_lm(tmp_path / "b").dtype == torch.float32

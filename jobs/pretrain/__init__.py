@@ -1,0 +1,1 @@
+"""Masked-language-model training on DeepSpeed's engine, one process a rank."""

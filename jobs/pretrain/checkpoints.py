@@ -1,0 +1,97 @@
+"""Checkpoints that hold whole tensors, and so load on any number of ranks at any ZeRO stage."""
+
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+import xxhash
+from safetensors.torch import load_file, save_file
+
+from sarto.configs.records import read_record, write_record
+
+log = logging.getLogger(__name__)
+
+RECORD = "checkpoint.json"
+_KEPT = 2
+
+
+@dataclass
+class State:
+    """All there is to resume from, besides tensors: data order, masks and dropout follow from the step."""
+
+    step: int = 0
+    """Steps done."""
+    tokens: int = 0
+    seconds: float = 0.0
+    """Spent in those steps."""
+    loss_scale: float = 1.0
+    held_out_losses: dict[str, float] = field(default_factory=dict)
+    """By steps done."""
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """One folder for each, named for its step. Only the first rank writes or deletes."""
+
+    folder: Path
+
+    def write(self, state: State, parts: Iterable[tuple[str, dict[str, torch.Tensor]]]) -> None:
+        """Build it aside, publish it by rename, and only then prune."""
+        aside = self.folder / "partial"
+        shutil.rmtree(aside, ignore_errors=True)
+        aside.mkdir(parents=True)
+        try:
+            digests = {}
+            for name, tensors in parts:
+                file = aside / f"{name}.safetensors"
+                save_file(tensors, file)
+                with file.open("r+b") as written:
+                    os.fsync(written.fileno())
+                digests[file.name] = _digest(file)
+            write_record(aside / RECORD, {"state": asdict(state), "files": digests})
+            aside.rename(self._path(state.step))
+        finally:
+            shutil.rmtree(aside, ignore_errors=True)
+        for step in self.steps()[:-_KEPT]:
+            shutil.rmtree(self._path(step), ignore_errors=True)
+
+    def steps(self) -> list[int]:
+        return sorted(
+            int(path.name[5:]) for path in self.folder.glob("*") if re.fullmatch(r"step-\d+", path.name)
+        )
+
+    def latest_whole(self) -> int:
+        """The step of the newest one that is as it was written, or 0. Newer, torn ones are deleted."""
+        for step in reversed(self.steps()):
+            path = self._path(step)
+            try:
+                files = read_record(path / RECORD)["files"]
+                if all(_digest(path / name) == digest for name, digest in files.items()):
+                    return step
+            except (FileNotFoundError, ValueError, KeyError):
+                pass
+            log.warning("The checkpoint of step %d is damaged. Falling back to what came before it.", step)
+            shutil.rmtree(path)
+        return 0
+
+    def state(self, step: int) -> State:
+        return State(**read_record(self._path(step) / RECORD)["state"])
+
+    def tensors(self, step: int, part: str) -> dict[str, torch.Tensor]:
+        return load_file(self._path(step) / f"{part}.safetensors")
+
+    def _path(self, step: int) -> Path:
+        return self.folder / f"step-{step:08}"
+
+
+def _digest(file: Path) -> str:
+    digest = xxhash.xxh3_128()
+    with file.open("rb") as source:
+        while block := source.read(1 << 22):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+
+from sarto.configs.errors import SartoError
+from sarto.jobs.encoder.device import CPU
+from sarto.jobs.encoder.loading import load_masked_lm, load_tokenizer
+from sarto.jobs.pretrain.fitting import largest_that_fits
+from sarto.jobs.pretrain.masking import Masker
+from sarto.jobs.pretrain.model import MaskedLoss, _aligned_loss, _InPlaceLoss
+from tests.jobs.pretrain.reference import stock_loss
+from tests.tiny_models import FAMILIES, sentences, tiny_model
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("tied", [True, False])
+def test_loss_and_gradients_equal_stock(tmp_path, family, tied):
+    tokenizer = load_tokenizer(tiny_model(tmp_path, family, dropout=0.0, tie_word_embeddings=tied))
+    ours, stock = load_masked_lm(tmp_path).train(), load_masked_lm(tmp_path).train()
+    texts = [np.array(ids) for ids in tokenizer(sentences(9, longest=50)).input_ids]
+    batch = Masker.of(tokenizer, len(tokenizer), 0.15).mask(texts, np.arange(9), "key")
+    losses = MaskedLoss(ours, CPU, torch.float32)(batch) / batch.masked, stock_loss(stock, batch)
+    sum(losses).backward()
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*({n: w.grad for n, w in model.named_parameters()} for model in (ours, stock)))
+
+
+@pytest.mark.parametrize("loss", [_aligned_loss, _InPlaceLoss.apply])
+def test_both_output_layers_equal_plain_cross_entropy(loss):
+    torch.manual_seed(0)
+    inputs = [torch.randn(size, requires_grad=True) for size in ((4, 8), (101, 8), (101,))]
+    targets = torch.tensor([100, -100, 0, 7])
+    plain = torch.nn.functional.cross_entropy(torch.nn.functional.linear(*inputs), targets, reduction="sum")
+    outcomes = ([value, *torch.autograd.grad(3 * value, inputs)] for value in (loss(*inputs, targets), plain))
+    torch.testing.assert_close(*outcomes)
+
+
+def test_a_micro_batch_is_halved_until_it_fits_or_the_setting_is_named(caplog):
+    def attempt(tokens):
+        if tokens > 600:
+            raise torch.OutOfMemoryError
+
+    assert largest_that_fits(attempt, 4096, longest=512) == 512
+    assert "4096 tokens do not fit" in caplog.text
+    with pytest.raises(SartoError, match=r"pretrain\.max_length"):
+        largest_that_fits(attempt, 4096, longest=700)
