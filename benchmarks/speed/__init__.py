@@ -1,0 +1,1 @@
+"""Sarto's speed beside stock transformers': `python -m benchmarks.speed ROW...`."""

@@ -1,0 +1,3 @@
+from benchmarks.speed.harness import main
+
+main()

@@ -1,0 +1,68 @@
+"""Each function fills a row's `inputs` with an `encoder` folder and a `tokens` folder."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed.row import Options, model_folder, real_data
+from sarto.corpus.sequences import write_sequences
+from sarto.jobs.encoder.loading import load_tokenizer
+from sarto.jobs.work import Work
+
+UMBERTO_TOKENS = 40_305
+
+
+def kannada(model: str, options: Options) -> None:
+    """The training texts cut at 300 characters, one a sequence."""
+    from sarto.configs.reading import Reading
+    from sarto.corpus.readers import read_rows
+    from sarto.corpus.trim import trim
+
+    rows = read_rows(real_data() / "dravidian/kannada_offensive_train.csv", Reading(), True)
+    tokenizer = load_tokenizer(_link_encoder(model, options))
+    texts = [trim(row.text, 300) for row in rows]
+    write_sequences(options.inputs / "tokens", {"text": tokenizer(texts, truncation=True).input_ids})
+
+
+def italian(model: str, options: Options) -> None:
+    """Sentences of the insurance domain, joined to 512 tokens by the tokenize stage."""
+    from sarto.corpus.shards import write_corpus
+    from sarto.corpus.splitting import split_sentences
+    from sarto.jobs import tokenize
+
+    files = sorted((real_data() / "italian/insurance").rglob("*.txt"))
+    documents = [split_sentences(file.read_bytes())[0].to_pylist() for file in files]
+    write_corpus(options.inputs / "corpus", {"text": documents})
+    folders = {"encoder": _link_encoder(model, options), "corpus": options.inputs / "corpus"}
+    work = Work("tokenize", {"join_sentences": True}, folders, options.inputs / "tokenizing")
+    work.out.mkdir(parents=True)
+    tokenize.run(work)
+    work.out.rename(options.inputs / "tokens")
+
+
+def umberto_shape(batch_size: int, options: Options) -> None:
+    """Random weights and ids, which cost what real ones do, in sequences as uneven as joined sentences."""
+    import torch
+    from transformers import CamembertConfig, CamembertForMaskedLM, CamembertTokenizer
+
+    if options.model:
+        _link_encoder(options.model, options)
+    else:
+        special = ["<s>NOTUSED", "<pad>", "</s>NOTUSED", "<unk>", "<unk>NOTUSED", "<s>", "</s>", "<mask>"]
+        pieces = special + [f"▁{number}" for number in range(UMBERTO_TOKENS - len(special))]
+        CamembertTokenizer(vocab=[(piece, -1.0) for piece in pieces]).save_pretrained(
+            options.inputs / "encoder"
+        )
+        torch.manual_seed(0)
+        config = CamembertConfig(vocab_size=UMBERTO_TOKENS, max_position_embeddings=514, type_vocab_size=1)
+        CamembertForMaskedLM(config).save_pretrained(options.inputs / "encoder")
+    tokenizer, draw = load_tokenizer(options.inputs / "encoder"), np.random.default_rng(0)
+    lengths = draw.integers(448, 513, batch_size * (options.warmup + options.steps))
+    bodies = (draw.integers(8, len(tokenizer), length - 2) for length in lengths)
+    sequences = [[tokenizer.cls_token_id, *body.tolist(), tokenizer.sep_token_id] for body in bodies]
+    write_sequences(options.inputs / "tokens", {"text": sequences})
+
+
+def _link_encoder(model: str, options: Options) -> Path:
+    (options.inputs / "encoder").symlink_to(model_folder(options.model or model))
+    return options.inputs / "encoder"
