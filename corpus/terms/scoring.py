@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from sarto.corpus.pool import Pool, Record, pulse
 from sarto.corpus.shards import Shard, TextCorpus, read_batches, write_batches
 from sarto.corpus.terms.counting import SCHEMA, add_up, count_words
-from sarto.corpus.terms.filters import detect_languages, reasons_to_leave_out
+from sarto.corpus.terms.filters import reasons_to_leave_out
+from sarto.corpus.terms.languages import detect_languages
 from sarto.corpus.terms.scored import write_terms
 
 _PARTITION_BYTES = 256 << 20

@@ -68,16 +68,16 @@ def test_passages_run_on_across_batches_and_blocks(train):
 
 def test_what_is_no_term_is_marked_with_its_reason(tmp_path):
     text = (
-        "La ditta e la regione che non svolge attivita' di cui all'art. 3-bis della legge, titolo XIV, "
+        "La ditta e la regione che non svolge attivita' di cui all'art. 3-ter della legge, titolo XIV, "
         "qualora la facoltà e l’indennità per un ammini- stratore (www.esempio.it, posta@esempio.it) "
-        "sia in g20 da kg"
+        "sia in g20 da kg, bbis) il Consiglio in centottanta"
     )
-    _, scored = scored_corpus(tmp_path, {"pa": [text] * 20 + ["ATTIVITA di facolta"]})
+    _, scored = scored_corpus(tmp_path, {"pa": [text] * 20 + ["ATTIVITA di facolta, leggeRegione"]})
     found = {row["word"]: row["left_out"] for row in scored.rows()}
     assert scored.record["languages"] == ["it"]
     terms = {word for word, reason in found.items() if reason is None}
-    assert terms == {"ditta", "regione", "svolge", "legge", "facoltà", "indennità"}
-    assert {found[word] for word in ("attivita", "ATTIVITA", "bis", "ammini", "stratore")} == {"fragment"}
+    assert terms == {"ditta", "regione", "svolge", "legge", "titolo", "facoltà", "indennità", "Consiglio"}
+    assert {found[word] for word in ("attivita", "ATTIVITA", "ter", "ammini", "stratore")} == {"fragment"}
     assert {found[word] for word in ("La", "della", "qualora")} == {"function word"}
     assert [found[word] for word in ("XIV", "art", "facolta", "kg")] == [
         "number",
@@ -85,7 +85,16 @@ def test_what_is_no_term_is_marked_with_its_reason(tmp_path):
         "lacks its accent",
         "too short",
     ]
+    assert found["bbis"] == found["centottanta"] == "number"
+    assert found["leggeRegione"] == "words run together"
     assert not found.keys() & {"www", "esempio", "posta", "g20", "g", "3"}
+
+
+def test_each_domain_may_have_its_own_language(tmp_path):
+    texts = {"en": ["the research of the bank is however in the report"], "de": ["die Bank und der Bericht"]}
+    _, scored = scored_corpus(tmp_path, texts)
+    assert scored.record["languages"] == ["de", "en"]
+    assert set(scored.terms_of("en")) == {"research", "bank", "report"}
 
 
 def test_vowel_signs_and_joiners_stay_inside_words(tmp_path):
