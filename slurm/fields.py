@@ -49,6 +49,7 @@ def parse_number(text: str) -> int | None:
     return int(text) if text.isascii() and text.isdigit() else None
 
 
+@lru_cache(maxsize=4096)
 def parse_seconds(text: str) -> int | None:
     """From `[days-][hours:]minutes:seconds`. None for UNLIMITED and the like."""
     if not (match := _DURATION.fullmatch(text)):
@@ -57,14 +58,22 @@ def parse_seconds(text: str) -> int | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
+def parse_amount(text: str) -> int | None:
+    """From `4` or `1.5G`."""
+    if text.isdigit():
+        return parse_number(text)
+    match = _AMOUNT.fullmatch(text)
+    return round(float(match[1]) * _UNITS[match[2]]) if match else None
+
+
 @lru_cache(maxsize=4096)
 def parse_resources(text: str) -> MappingProxyType[str, int]:
     """From a TRES list such as `cpu=4,mem=1.5G,gres/gpu=2`, with memory in bytes. Times are left out."""
     amounts = {}
     for item in text.split(","):
         name, _, value = item.partition("=")
-        if match := _AMOUNT.fullmatch(value):
-            amounts[name] = round(float(match[1]) * _UNITS[match[2]])
+        if (amount := parse_amount(value)) is not None:
+            amounts[name] = amount
     # A site can track GPUs by type alone. Where it tracks both, the plain count includes the typed ones.
     if typed := sum(amount for name, amount in amounts.items() if name.startswith("gres/gpu:")):
         amounts.setdefault("gres/gpu", typed)

@@ -1,9 +1,9 @@
 """What jobs were given and what they used, from one call of `sacct`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from sarto.slurm.fields import optional, parse_number, parse_resources, query
+from sarto.slurm.fields import optional, parse_amount, parse_number, parse_resources, query
 
 FIELDS = (
     *("JobID", "User", "Account", "Partition", "State", "Start", "End", "ElapsedRaw", "TimelimitRaw"),
@@ -12,8 +12,7 @@ FIELDS = (
 _TIMEOUT = 60
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(NamedTuple):
     """One try of a job. A requeued job has several, under one id."""
 
     id: str
@@ -72,12 +71,17 @@ def _attempt(row: Sequence[str], steps: Sequence[Sequence[str]]) -> Attempt:
         gpus=resources.get("gres/gpu", 0),
         memory_bytes=resources.get("mem", 0),
         # A step that ended before its first sample has zero.
-        peak_memory_bytes=_peak("mem", (step[11] for step in steps)) or None,
-        peak_gpu_percent=_peak("gres/gpuutil", (step[12] for step in steps)),
+        peak_memory_bytes=_peak(",mem=", steps, 11) or None,
+        peak_gpu_percent=_peak(",gres/gpuutil=", steps, 12),
     )
 
 
-def _peak(name: str, usages: Iterable[str]) -> int | None:
+def _peak(key: str, steps: Sequence[Sequence[str]], column: int) -> int | None:
     """These lists are long and all differ, so only the one item is parsed."""
-    items = (item for usage in usages if name in usage for item in usage.split(",") if item.startswith(name))
-    return max((found[name] for found in map(parse_resources, items) if name in found), default=None)
+    peak = None
+    for step in steps:
+        if rest := f",{step[column]}".partition(key)[2]:
+            amount = parse_amount(rest.partition(",")[0])
+            if amount is not None and (peak is None or amount > peak):
+                peak = amount
+    return peak

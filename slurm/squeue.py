@@ -1,7 +1,7 @@
 """The jobs that the controller holds, from one call of `squeue`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sarto.slurm.fields import (
     count_tasks,
@@ -21,8 +21,7 @@ FIELDS = (
 )
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """One line of `squeue`. Amounts are for one array task; times are seconds, since the epoch or in all."""
 
     id: str

@@ -1,5 +1,6 @@
 """`sarto queue`: everyone's jobs on the cluster."""
 
+import gc
 import json
 import time
 from collections.abc import Callable
@@ -38,6 +39,9 @@ def queue(
     except ValueError as error:
         raise InputError(f"--since: {error}.") from None
 
+    if not watch:
+        # A long queue is a million small objects with no cycles. Searching them takes a quarter of the time.
+        gc.disable()
     snapshot = take_snapshot(wanted, seconds)
     failure = next((n for n in snapshot["notes"] if n["about"] == "jobs" and n["cause"] != "hidden"), None)
     if failure and failure["cause"] == "missing" and not as_json:

@@ -72,13 +72,8 @@ def fold_arrays(jobs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _job(job: Job, now: int) -> dict[str, Any]:
-    entry = vars(job) | {
-        "partitions": list(job.partitions),
-        "wait": None,
-        "why": None,
-        "waited": None,
-        "sarto": None,
-    }
+    entry = job._asdict()
+    entry.update(partitions=list(job.partitions), wait=None, why=None, waited=None, sarto=None)
     if job.state in _WAITING:
         kind = wait_kind(job.reason) if job.state == "PENDING" else "held"
         # Time spent behind a dependency or on hold was no wait for resources.

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
@@ -16,8 +16,6 @@ from sarto.launcher.terminal import one_line
 
 Record = dict[str, Any]
 Cell = str | int | Text
-Section = tuple[str, Sequence[str], Sequence[Sequence[Cell]]]
-"""A title, its table's headers, and the rows."""
 
 _WAITS = {
     "resources": "Waiting for resources",
@@ -34,24 +32,32 @@ _ROOM = (
 )
 
 
+class Section(NamedTuple):
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    total: int = 0
+    """How many rows there would be, where only the first were worth making."""
+
+
 def render(snapshot: Record, width: int, limit: int) -> Group:
     """No table has more than `limit` rows; it then says how many it leaves out."""
     jobs = fold_arrays(snapshot["jobs"])
     sections = [
         *_partitions(snapshot),
-        *_started([job for job in jobs if not job["wait"]]),
-        *_waiting(jobs, snapshot["at"]),
+        *_started([job for job in jobs if not job["wait"]], limit),
+        *_waiting(jobs, snapshot["at"], limit),
         *_accounting(snapshot["accounting"]),
     ]
     parts: list[RenderableType] = [_headline(snapshot)]
-    for title, headers, rows in sections:
+    for title, headers, rows, total in sections:
         if rows:
             # Tables with the same headers line up.
-            alike = [row for _, others, more in sections if others == headers for row in more[:limit]]
+            alike = [row for other in sections if other.headers == headers for row in other.rows[:limit]]
             table = _table(headers, rows[:limit], _widths(headers, alike, width))
             parts += ["", Text(title, "bold"), table]
-            if len(rows) > limit:
-                parts.append(Text(f"and {len(rows) - limit:,} more", "dim"))
+            if (left_out := max(total, len(rows)) - limit) > 0:
+                parts.append(Text(f"and {left_out:,} more", "dim"))
     return Group(*parts)
 
 
@@ -106,7 +112,7 @@ def _partitions(snapshot: Record) -> Iterator[Section]:
         ]
         for row in snapshot["partitions"]
     ]
-    yield (
+    yield Section(
         "Partitions",
         ["PARTITION", "CPUS FREE", "USED", "UNAVAIL", "GPUS FREE", "USED", "UNAVAIL", "TYPES"],
         rows,
@@ -120,33 +126,35 @@ def _partitions(snapshot: Record) -> Iterator[Section]:
         since = min((node["since"] for node in nodes if node["since"]), default=None)
         names = nodes[0]["name"] + (f" +{len(nodes) - 1}" if len(nodes) > 1 else "")
         rows.append([names, state, _span(since and snapshot["at"] - since), reason])
-    yield "Unavailable nodes", ["NODES", "STATE", "FOR", "REASON"], rows
+    yield Section("Unavailable nodes", ["NODES", "STATE", "FOR", "REASON"], rows)
 
 
-def _started(jobs: Sequence[Record]) -> Iterator[Section]:
-    jobs = sorted(
-        jobs, key=lambda job: (-job["gpus"] * job["tasks"], -job["cpus"] * job["tasks"], -job["elapsed"])
-    )
+def _started(jobs: Sequence[Record], limit: int) -> Iterator[Section]:
+    def size(job: Record) -> tuple[int, int, int]:
+        return job["gpus"] * job["tasks"], job["cpus"] * job["tasks"], job["elapsed"]
+
+    jobs = sorted(jobs, key=size, reverse=True)
+    headers = ["JOB", "USER", "NAME", "PARTITION", "CPUS", "GPUS", "TIME", "LIMIT"]
     for state in sorted({job["state"] for job in jobs}, key=lambda state: (state != "RUNNING", state)):
+        alike = [job for job in jobs if job["state"] == state]
         rows = [
             [
                 *(_id(job), job["user"], job["name"], job["partitions"][0]),
                 *(job["cpus"] * job["tasks"], job["gpus"] * job["tasks"]),
                 *(_span(job["elapsed"]), _span(job["time_limit"])),
             ]
-            for job in jobs
-            if job["state"] == state
+            for job in alike[:limit]
         ]
-        yield state.capitalize(), ["JOB", "USER", "NAME", "PARTITION", "CPUS", "GPUS", "TIME", "LIMIT"], rows
+        yield Section(state.capitalize(), headers, rows, len(alike))
     rows = [
         [_id(job), job["sarto"]["run"], job["sarto"]["stage"], job["sarto"]["status"]]
         for job in jobs
         if job["sarto"] and job["sarto"]["status"]
     ]
-    yield "Progress of Sarto's jobs", ["JOB", "RUN", "STAGE", "STATUS"], rows
+    yield Section("Progress of Sarto's jobs", ["JOB", "RUN", "STAGE", "STATUS"], rows)
 
 
-def _waiting(jobs: Sequence[Record], now: int) -> Iterator[Section]:
+def _waiting(jobs: Sequence[Record], now: int, limit: int) -> Iterator[Section]:
     for kind, title in _WAITS.items():
         waiting = sorted((job for job in jobs if job["wait"] == kind), key=lambda job: -job["waited"])
         rows = [
@@ -158,9 +166,9 @@ def _waiting(jobs: Sequence[Record], now: int) -> Iterator[Section]:
                 _span(job["waited"]),
                 _why(job, now),
             ]
-            for job in waiting
+            for job in waiting[:limit]
         ]
-        yield title, ["JOB", "USER", "NAME", "GPUS", "WAITED", "WHY"], rows
+        yield Section(title, ["JOB", "USER", "NAME", "GPUS", "WAITED", "WHY"], rows, len(waiting))
 
 
 def _why(job: Record, now: int) -> str:
@@ -189,12 +197,12 @@ def _accounting(usage: Record | None) -> Iterator[Section]:
         if rows and not rows[0][0] and len(rows) == 1:
             continue  # The site has no accounts.
         legend = " (TIME, MEM: used, of what was asked for)" if group == "user" else ""
-        yield f"Last {period}, by {group}{legend}", [group.upper(), *headers], rows
+        yield Section(f"Last {period}, by {group}{legend}", [group.upper(), *headers], rows)
     rows = [
         [job["id"], job["user"], job["name"], job["gpus"], _hours(job["gpu_hours"])]
         for job in usage["idle_gpu_jobs"]
     ]
-    yield (
+    yield Section(
         f"Idle GPUs: jobs that never reached {IDLE_PERCENT}% use",
         ["JOB", "USER", "NAME", "GPUS", "GPU H"],
         rows,

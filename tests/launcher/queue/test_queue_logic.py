@@ -1,7 +1,6 @@
 import io
 import os
 import subprocess
-from dataclasses import replace
 
 import pytest
 from rich.cells import cell_len
@@ -35,11 +34,11 @@ def snapshot_of(jobs, attempts=()):
 
 
 def test_hours_are_cut_to_the_period_and_every_try_counts():
-    earlier = replace(
-        ATTEMPT, state="PREEMPTED", start=NOW - 30 * HOUR, end=NOW - 21 * HOUR, elapsed=9 * HOUR
+    earlier = ATTEMPT._replace(
+        state="PREEMPTED", start=NOW - 30 * HOUR, end=NOW - 21 * HOUR, elapsed=9 * HOUR
     )
-    timeout = replace(ATTEMPT, id="2", state="TIMEOUT", time_limit=HOUR, gpus=0, peak_memory_bytes=None)
-    never_ran = replace(ATTEMPT, id="3", state="CANCELLED", start=None, elapsed=0)
+    timeout = ATTEMPT._replace(id="2", state="TIMEOUT", time_limit=HOUR, gpus=0, peak_memory_bytes=None)
+    never_ran = ATTEMPT._replace(id="3", state="CANCELLED", start=None, elapsed=0)
     total = summarise([earlier, ATTEMPT, timeout, never_ran], NOW - 24 * HOUR, NOW)["total"]
     assert (total["jobs"], total["gpu_hours"], total["cpu_hours"]) == (2, 2 * (3 + 1), 8 * (3 + 1 + 1))
     assert (total["preempted"], total["timeouts"], total["completed"], total["cancelled"]) == (1, 1, 1, 0)
@@ -49,14 +48,14 @@ def test_hours_are_cut_to_the_period_and_every_try_counts():
 
 
 def test_a_running_job_is_not_called_idle_for_a_step_that_has_ended():
-    idle = replace(ATTEMPT, peak_gpu_percent=0)
-    usage = summarise([idle, replace(idle, id="2", state="RUNNING", end=None)], 0, NOW)
+    idle = ATTEMPT._replace(peak_gpu_percent=0)
+    usage = summarise([idle, idle._replace(id="2", state="RUNNING", end=None)], 0, NOW)
     assert ([job["id"] for job in usage["idle_gpu_jobs"]], usage["total"]["idle_gpu_hours"]) == (["1"], 2)
 
 
 def test_a_wait_for_resources_starts_when_the_job_became_eligible():
-    blocked = replace(JOB, id="2", reason="Dependency", eligible=None)
-    snapshot = snapshot_of([JOB, blocked, replace(JOB, id="3", eligible=NOW - 2 * HOUR)])
+    blocked = JOB._replace(id="2", reason="Dependency", eligible=None)
+    snapshot = snapshot_of([JOB, blocked, JOB._replace(id="3", eligible=NOW - 2 * HOUR)])
     assert [job["waited"] for job in snapshot["jobs"]] == [HOUR, 9 * HOUR, 2 * HOUR]
     assert snapshot["longest_waits"] == {
         "resources": ["3", "1"],
@@ -84,8 +83,8 @@ def test_answers_and_failures_are_kept_until_they_are_old():
 def test_a_crowded_queue_fits_80_columns_with_ids_and_figures_whole():
     long = {"name": "微調整-" * 30, "user": "a-rather-long-user-name", "partitions": ("boost_usr_prod_long",)}
     running = {"state": "RUNNING", "cpus": 12288, "elapsed": 47 * HOUR, "time_limit": 1439 * 60}
-    jobs = [replace(JOB, id=f"{12345000 + n}_1000", **long, **(running if n % 2 else {})) for n in range(100)]
-    snapshot = snapshot_of(jobs, [replace(ATTEMPT, user=long["user"], cpus=12_345_678)])
+    jobs = [JOB._replace(id=f"{12345000 + n}_1000", **long, **(running if n % 2 else {})) for n in range(100)]
+    snapshot = snapshot_of(jobs, [ATTEMPT._replace(user=long["user"], cpus=12_345_678)])
     console = Console(file=io.StringIO(), width=80, height=30)
     console.print(render(snapshot, 80, 15))
     view = console.file.getvalue()
