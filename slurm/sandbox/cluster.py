@@ -87,6 +87,9 @@ class Sandbox:
         hosts = [self._host(name) for name in ADDRESSES]
         if any(process.pid == os.getpid() for host in hosts for process in host.processes()):
             raise InputError(f"This command runs inside the sandbox '{self.name}'. Leave it first.")
+        for mount in psutil.disk_partitions(all=True):
+            if Path(mount.mountpoint).is_relative_to(self.folder):
+                raise InputError(f"{mount.mountpoint} is a mount, and would be emptied. Unmount it first.")
         found = self.folder.exists() or any(host.exists() for host in hosts)
         for host in hosts:
             host.remove()

@@ -131,10 +131,14 @@ def test_a_second_sandbox_comes_and_goes_and_touches_nothing_else(cluster):
         inside = other.run([*SARTO, "sandbox", "down", "--name", other.name], check=False)
         assert (inside.returncode, "Leave it first" in inside.stderr) == (2, True)
 
-        submit(other, "setsid --fork sleep 601; sleep 600", "--nodelist=node1")
-        wait_for(lambda: other.run(["pgrep", "-xf", "sleep 601"], check=False).stdout)
+        submit(
+            other,
+            "setsid --fork sh -c 'echo $$ > pid; mv pid left; exec sleep 600'; sleep 600",
+            "--nodelist=node1",
+        )
+        wait_for((other.shared / "left").exists)
         processes = [process for host in ("head", *other.nodes) for process in other.processes(host)]
-        assert ["sleep", "601"] in [process.cmdline() for process in processes]
+        assert int((other.shared / "left").read_text()) in [process.pid for process in processes]
         assert traces(other)
     finally:
         stopped = sarto("down", "--name", other.name)
@@ -163,3 +167,20 @@ def test_down_clears_up_after_a_start_that_was_killed():
         assert sandbox.down()
     assert processes
     assert (alive(processes), traces(sandbox)) == ([], [])
+
+
+def test_down_spares_what_is_mounted_in_its_folder(tmp_path):
+    sandbox = Sandbox(unique_name())
+    sandbox.shared.mkdir(parents=True)
+    (tmp_path / "data").touch()
+    subprocess.run(["mount", "--bind", tmp_path, sandbox.shared], check=True)
+    try:
+        refused = sarto("down", "--name", sandbox.name)
+    finally:
+        subprocess.run(["umount", sandbox.shared], check=True)
+        sandbox.down()
+    assert (refused.returncode, "Unmount it" in refused.stderr, (tmp_path / "data").exists()) == (
+        2,
+        True,
+        True,
+    )
