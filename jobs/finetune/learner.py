@@ -39,10 +39,7 @@ class Learner:
     def batch(self, step: int) -> list[Example]:
         epoch, place = divmod(step, self.steps_per_epoch)
         if self._order is None or self._order[0] != epoch:
-            self._order = (
-                epoch,
-                np.random.default_rng([self._seed, 1, epoch]).permutation(len(self._examples)),
-            )
+            self._order = epoch, epoch_order(self._seed, epoch, len(self._examples))
         size = self._training.batch_size
         return [self._examples[index] for index in self._order[1][place * size : (place + 1) * size]]
 
@@ -114,6 +111,10 @@ class Learner:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._training.max_grad_norm)
         self._scaler.step(self._optimizer)
         self._scaler.update()
+
+
+def epoch_order(seed: int, epoch: int, examples: int) -> np.ndarray:
+    return np.random.default_rng([seed, 1, epoch]).permutation(examples)
 
 
 def class_weights(examples: Sequence[Example], classes: int, training: Training) -> np.ndarray:

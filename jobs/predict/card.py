@@ -75,7 +75,7 @@ def _use(info: ModelInfo) -> Iterator[str]:
         f'model = pipeline("{_pipeline(info)}", "THIS_FOLDER", {option})\n```'
     )
     if info.task_kind == "ner":
-        yield "`pipeline` splits words and long texts in its own way, so its entities can differ from Sarto's."
+        yield "`pipeline` splits words and long texts in its own way, so its entities can differ."
     steps = ["romanised"] * info.settings["romanize"] + ["trimmed"] * bool(info.settings["max_chars"])
     if steps:
         yield (
