@@ -52,6 +52,11 @@ class _Relay(FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         kind, *details = result["event"]
         self._task.send((kind, trial.config["name"], *details))
+        if kind == "ended" and details[0] and not isinstance(details[0], SartoError):
+            # An unforeseen error, such as one of CUDA's, can spoil its process for the next trial.
+            # One more step makes the worker fail, which is how Tune is kept from reusing it.
+            trial.max_failures = 0
+            return self.CONTINUE
         goes_on = self._task.recv() if kind == "epoch" else kind != "ended"
         return self.CONTINUE if goes_on else self.STOP
 
@@ -61,6 +66,8 @@ class _Losses(tune.Callback):
         self._task = task
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        if not trial.max_failures:
+            return
         error = SartoError(
             f"its worker died {trial.num_failures} times, most likely killed for lack of memory. "
             "Ask for more `memory`, or run fewer trials at once by giving each a larger share."

@@ -1,5 +1,6 @@
 """A trial inside a Ray worker."""
 
+import gc
 import os
 import pickle
 import queue
@@ -30,11 +31,13 @@ class Worker(tune.Trainable):
         self._home = Home(Path.home())
         self._events: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
         self._verdicts: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self._awaits_verdict = False
+        self._last_event: str | None = None
         self._thread = threading.Thread(target=self._run, args=[config["trial"]], daemon=True)
 
     def step(self) -> dict[str, Any]:
         """Returns at the trial's next epoch, end or sign of life. A stuck trial therefore says nothing."""
+        if self._last_event == "ended":
+            raise RuntimeError("this worker is not to be used again")
         if self._thread.ident is None:
             self._thread.start()
         self._answer(True)
@@ -42,7 +45,7 @@ class Worker(tune.Trainable):
         while True:
             with suppress(queue.Empty):
                 event = self._events.get(timeout=_SECONDS_BETWEEN_PULSES)
-                self._awaits_verdict = event[0] == "epoch"
+                self._last_event = event[0]
                 return {"event": event}
             if signals.silence() < time.monotonic() - since:
                 return {"event": ("pulse",)}
@@ -54,12 +57,13 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
+        gc.collect()  # The last trial's model may be held by a cycle.
         self.setup(new_config)
         return True
 
     def _answer(self, goes_on: bool) -> None:
-        if self._awaits_verdict:
-            self._awaits_verdict = False
+        if self._last_event == "epoch":
+            self._last_event = None
             self._verdicts.put(goes_on)
 
     def _on_epoch(self, epoch: int, figures: dict[str, float]) -> bool:

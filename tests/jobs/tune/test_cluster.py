@@ -151,8 +151,15 @@ def test_rays_processes_outlive_slurms_signals(job):
 
 
 def test_workers_are_reused(job):
-    deaths = 1 + len(job.events("started", "die"))
-    assert len({start["pid"] for start in job.events("started")}) <= 4 + deaths
+    pids = [start["pid"] for start in job.events("started")]
+    assert job.events("started", "count-halted")[0]["pid"] in pids[:4]
+
+
+def test_a_worker_is_not_reused_after_an_unforeseen_error(job):
+    for name in ("fill_disk", "misparse"):
+        [failed] = job.events("started", name)
+        assert [start for start in job.events("started") if start["pid"] == failed["pid"]][-1] == failed
+        assert len(job.events("ended", name)) == 1
 
 
 def test_a_trial_that_is_told_to_stop_trains_no_further(job):
