@@ -10,20 +10,26 @@ def report(
     import json
 
     from sarto.configs.errors import SartoError
-    from sarto.launcher.report.gather import gather
+    from sarto.configs.records import find_record
+    from sarto.launcher.report.gather import FORMAT, gather
     from sarto.launcher.report.printing import print_results
     from sarto.launcher.report.write import PAGE, write_files
     from sarto.launcher.terminal import say
-    from sarto.launcher.workspace import Workspace
+    from sarto.launcher.workspace import RESULTS, Workspace
 
     found = Workspace(workspace).find_run(run)
-    results = gather(found)
+    results, earlier = gather(found), find_record(found.folder / RESULTS, FORMAT)
+    # Clusters purge old files, and the report may be all that is left of a run.
+    keep = earlier if earlier and earlier["complete"] and not results["complete"] else None
     if as_json:
-        print(json.dumps(results, indent=1))
+        print(json.dumps(keep or results, indent=1))
     else:
-        print_results(results)
-    try:
-        write_files(found, results, found.folder)
-    except OSError as error:
-        raise SartoError(f"The report cannot be written into {found.folder}: {error.strerror}.") from None
+        print_results(keep or results)
+    if keep:
+        say(f"{results['missing'][0]} is no longer in the store, so the report of the whole run is kept.")
+    else:
+        try:
+            write_files(found, results, found.folder)
+        except OSError as error:
+            raise SartoError(f"The report cannot be written into {found.folder}: {error.strerror}.") from None
     say(f"Report: {found.folder / PAGE}")

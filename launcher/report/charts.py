@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sarto.launcher.report.task_tables import METRIC_NAMES, SplitTables, full_name
+from sarto.launcher.report.task_tables import METRIC_NAMES, SplitTables
 
 Points = Sequence[Mapping[str, float]]
 
@@ -54,13 +54,21 @@ def score_chart(split: SplitTables) -> Chart:
         axes = figure.subplots()
         for y, model in enumerate(models):
             scores = split.of(model)[metric]
-            axes.plot(100 * np.array(scores["interval"]), [y, y], color=_BLUE, alpha=0.3, linewidth=5)
+            axes.plot(
+                100 * np.array(scores["interval"]),
+                [y, y],
+                color=_BLUE,
+                alpha=0.3,
+                linewidth=5,
+                solid_capstyle="butt",
+            )
             seeds = [100 * run["scores"][split.split][metric] for run in model["runs"]]
-            axes.plot(seeds, [y] * len(seeds), "|", color=_BLUE, markersize=11)
+            if len(seeds) > 1:
+                axes.plot(seeds, [y] * len(seeds), "|", color=_BLUE, markersize=11)
             axes.plot(100 * scores["mean"], y, "o", color=_BLUE, markersize=6)
             if model["name"] == split.task["baseline"]:
                 axes.axvline(100 * scores["mean"], color=_ORANGE, linestyle="--", linewidth=1)
-        axes.set_yticks(range(len(models)), [full_name(model) for model in models])
+        axes.set_yticks(range(len(models)), [split.name_cell(model).text for model in models])
         axes.set(ylim=(len(models) - 0.4, -0.6), xlabel=f"{METRIC_NAMES[metric]} on {split.split}")
         axes.grid(axis="y", visible=False)
         caption = "Dots are means, ticks are seeds, and bands are 95% intervals."
@@ -122,7 +130,7 @@ def _figure(height: float) -> Iterator[Figure]:
 
 def _label(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
-    axes.xaxis.set_major_locator(MaxNLocator(nbins="auto", integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(nbins="auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
 def _series(points: Points, x: str, y: str, most: int = _MOST_POINTS) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from sarto.launcher.report.table import Cell, Table
 from sarto.launcher.terminal import one_line
 
 # Besides inline syntax: what makes a list, a rule or a link of bare text.
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#@]|^[-+=]|(?<=^\d)[.)](?= )|:(?=\S)|(?<=www)\.")
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#@]|^[-+=]|^\d+[.)](?= |$)|:(?=\S)|(?<=www)\.")
 _LATEX = str.maketrans(
     {
         **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -84,7 +84,7 @@ def to_latex(table: Table) -> str:
 
 
 def _markdown(text: str) -> str:
-    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", one_line(text))
+    return _MARKDOWN.sub(lambda match: f"{match[0][:-1]}\\{match[0][-1]}", one_line(text))
 
 
 def _latex(text: str) -> str:

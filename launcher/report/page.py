@@ -58,7 +58,7 @@ def sections_of(run: Run, results: Results) -> list[Section]:
         ("Corpus", text_tables.corpus_tables(results)),
         ("New terms", _terms(results)),
         ("Pretraining", _pretraining(run, results)),
-        ("Fill-mask", text_tables.fill_mask_tables(results)),
+        ("Fill-mask", _fill_mask(results)),
         *((f"Task {name}", _task(run, name, task)) for name, task in results["tasks"].items()),
         ("Sweeps", _sweeps(results)),
         ("Compute", [run_tables.compute_table(results)]),
@@ -120,6 +120,14 @@ def _pretraining(run: Run, results: Results) -> Iterator[Block]:
             yield charts.pretraining_chart(stage.labels["encoder"] + unfinished, points)
 
 
+def _fill_mask(results: Results) -> Iterator[Block]:
+    for name, test in results["fill_mask"].items():
+        accuracy, intervals, *examples = text_tables.fill_mask_tables(name, test)
+        yield accuracy
+        yield Fold("Intervals", [intervals])
+        yield Fold("The first candidates for one sentence of each domain", examples)
+
+
 def _task(run: Run, name: str, task: dict[str, Any]) -> Iterator[Block]:
     what = "entity types" if task["kind"] == "ner" else "classes"
     sizes = ", ".join(
@@ -139,7 +147,7 @@ def _task(run: Run, name: str, task: dict[str, Any]) -> Iterator[Block]:
         for model in split.scored:
             if tables := split.details(model):
                 yield Fold(
-                    f"{full_name(model)} on {split.split}, class by class", tables, model is split.best
+                    f"{full_name(model)} on {split.split}: classes and confusion", tables, model is split.best
                 )
     if task["kind"] != "ner" and len(task["labels"]) > MOST_CLASSES_IN_A_MATRIX:
         yield Paragraph("The confusion matrices are too large to show. They are in results.json.")

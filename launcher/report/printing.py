@@ -15,6 +15,7 @@ from sarto.launcher.report.task_tables import scored_splits
 from sarto.launcher.terminal import one_line
 
 _MISSING_NAMED = 8
+_NO_SPREAD = " " * len(" ±0.00")
 
 
 def print_results(results: dict[str, Any], console: Console = terminal.out) -> None:
@@ -24,7 +25,7 @@ def print_results(results: dict[str, Any], console: Console = terminal.out) -> N
         *text_tables.corpus_tables(results),
         text_tables.vocabulary_table(results),
         text_tables.pretraining_table(results),
-        *text_tables.fill_mask_tables(results),
+        *(text_tables.fill_mask_tables(name, test)[0] for name, test in results["fill_mask"].items()),
         run_tables.winners_table(results),
     ):
         _print_table(table, console, said)
@@ -46,22 +47,30 @@ def _print_table(table: Table, console: Console, said: set[str]) -> None:
     """A note that is in `said` stands under an earlier table, and is not repeated."""
     if not (table.printed and table.rows):
         return
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    widths = [max(cell_len(row[i].text) for row in table.rows) for i in range(len(table.header))]
-    roomy = sum(max(width, len(header)) + 2 for width, header in zip(widths, table.header, strict=True))
-    for i, header in enumerate(table.header):
-        if i < table.text_columns:
-            grid.add_column(Text(one_line(header)), overflow="fold")
-        else:
-            # Where room is short, headers wrap at their spaces and names fold. A figure is never broken.
-            width = max(widths[i], *map(len, [header] if roomy <= console.width + 2 else header.split()))
-            grid.add_column(Text(one_line(header)), justify="right", width=width, overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(Text(one_line(cell.text), style="bold" if cell.strong else "") for cell in row))
     console.print(Text(one_line(table.title), style="bold"))
-    console.print(grid)
+    console.print(_grid(table, console.width))
     for note in table.notes:
         if note not in said:
             console.print(Text(one_line(note), style="dim"))
     said.update(table.notes)
     console.print()
+
+
+def _grid(table: Table, room: int) -> RichTable:
+    """Where room is short, headers wrap at their spaces and names fold. A figure is never broken."""
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    columns = [
+        [one_line(row[i].text) + _NO_SPREAD * table.needs_padding(row[i], i) for row in table.rows]
+        for i in range(len(table.header))
+    ]
+    roomy = sum(max(map(cell_len, [h, *texts])) + 2 for h, texts in zip(table.header, columns, strict=True))
+    for i, (header, texts) in enumerate(zip(map(one_line, table.header), columns, strict=True)):
+        if i < table.text_columns:
+            grid.add_column(Text(header), overflow="fold")
+        else:
+            width = max(map(len, texts + ([header] if roomy <= room + 2 else header.split())))
+            grid.add_column(Text(header, justify="right"), width=width, overflow="fold")
+            texts[:] = [text.rjust(width) for text in texts]  # Rich's own would drop the padding.
+    for row, texts in zip(table.rows, map(list, zip(*columns, strict=True)), strict=True):
+        grid.add_row(*(Text(t, style="bold" if c.strong else "") for t, c in zip(texts, row, strict=True)))
+    return grid

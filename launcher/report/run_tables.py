@@ -1,34 +1,44 @@
 """The tables of a run as a whole: its best models, its sweeps, what it used and what it was made with."""
 
 from collections import defaultdict
+from datetime import timedelta
 from typing import Any
 
-from sarto.configs.values import format_duration
 from sarto.launcher.report.table import NOTHING, Cell, Table, between, count, number, percent, setting, spread
-from sarto.launcher.report.task_tables import METRIC_NAMES, scored_splits
+from sarto.launcher.report.task_tables import METRIC_NAMES, dev_notes, scored_splits
 
 Results = dict[str, Any]
 
 
 def summary_table(results: Results) -> Table:
     """The model is the best on dev, also in a row for test: picking by test would spoil that score."""
-    rows, notes = [], ["The model is the one with the best mean on dev, of those that have all their seeds."]
+    rows, shown = [], []
     for name, task in results["tasks"].items():
-        splits = scored_splits(name, task)
+        splits, metric = scored_splits(name, task), task["metric"]
         if not splits or not (model := splits[0].best):
             continue
-        metric = task["metric"]
+        shown.append(model)
         floor = next((m for m in task["models"] if m["model"] == "linear" and m["complete"]), None)
         for split in splits:
-            score = split.of(model)[metric]
-            names = [Cell(name), Cell(split.split), split.name_cell(model), Cell(METRIC_NAMES[metric])]
-            linear = percent(split.of(floor)[metric]["mean"] if floor else None)
+            score, unseen = split.of(model)[metric], split.of(model)["unseen"]
             rows.append(
-                [*names, spread(score["mean"], score["sd"], strong=True), between(score["interval"]), linear]
+                [
+                    *(Cell(name), Cell(split.split), split.name_cell(model), Cell(METRIC_NAMES[metric])),
+                    spread(score["mean"], score["sd"], strong=True),
+                    between(score["interval"]),
+                    percent(unseen[metric]["mean"] if unseen else None),
+                    percent(split.of(floor)[metric]["mean"] if floor else None),
+                ]
             )
-            notes += [note for note in split.notes([model]) if note not in notes]
-    header = ["Task", "Split", "Model", "Metric", "Score", "95% CI", "Linear model"]
-    return Table("summary", "The best model of each task", header, rows, notes, text_columns=4, printed=False)
+    header = ["Task", "Split", "Model", "Metric", "Score", "95% CI", "Unseen", "Linear"]
+    notes = [
+        "Unseen is the score on the rows whose text is not in train, where some are.",
+        "Linear is the linear model's score on all rows.",
+        *dev_notes(shown),
+    ]
+    return Table(
+        "summary", "Each task's best model on dev", header, rows, notes, text_columns=4, printed=False
+    )
 
 
 def winners_table(results: Results) -> Table:
@@ -38,7 +48,9 @@ def winners_table(results: Results) -> Table:
         drawn = ({"encoder": winner["encoder"]} if winner["encoder"] else {}) | winner["settings"]
         text = ", ".join(f"{key}: {setting(value)}" for key, value in drawn.items())
         rows.append([Cell(name), Cell(text), count(len(sweep["trials"])), percent(winner["score"])])
-    return Table("sweeps", "Sweeps", ["Group", "Winner", "Trials", "Dev score"], rows, text_columns=2)
+    return Table(
+        "sweeps", "Sweeps and their winners", ["Group", "Winner", "Trials", "Dev score"], rows, text_columns=2
+    )
 
 
 def sweep_table(name: str, sweep: dict[str, Any]) -> Table:
@@ -46,11 +58,8 @@ def sweep_table(name: str, sweep: dict[str, Any]) -> Table:
     keys = list(trials[0]["settings"])
     rows = [
         [
-            Cell(str(t["number"]), strong=t["number"] == sweep["winner"]),
-            Cell(
-                "winner" if t["number"] == sweep["winner"] else t["state"],
-                strong=t["number"] == sweep["winner"],
-            ),
+            Cell(str(t["number"])),
+            Cell("winner", strong=True) if t["number"] == sweep["winner"] else Cell(t["state"]),
             Cell(t["encoder"] or NOTHING),
             *(Cell(setting(value := t["settings"].get(key)), {"": value}) for key in keys),
             count(len(t["curve"])),
@@ -75,7 +84,7 @@ def compute_table(results: Results) -> Table:
         hours = (
             sum(stage["seconds"] * (stage[unit] or 0) for stage in stages) / 3600 for unit in ("cpus", "gpus")
         )
-        time = Cell(format_duration(seconds), {"in seconds": seconds})
+        time = Cell(str(timedelta(seconds=round(seconds))), {"in seconds": seconds})
         return [first, count(len(stages)), time, *(number(h, ",.3f") for h in hours)]
 
     rows = [row(Cell(kind), list(stages.values())) for kind, stages in by_kind.items()]

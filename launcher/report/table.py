@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 NOTHING = "–"
 
@@ -14,6 +15,10 @@ class Cell:
     shade: float | None = None
     """Its colour in a heat map, from 0 to 1."""
     strong: bool = False
+
+    @property
+    def has_spread(self) -> bool:
+        return self.values.get("sd") is not None
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,14 @@ class Table:
     """How many columns hold words. They come first, and the others hold figures."""
     printed: bool = True
     """Whether the terminal shows it too."""
+
+    def needs_padding(self, cell: Cell, column: int) -> bool:
+        """Whether the cell lacks a spread that others in its column have, so that means would not line up."""
+        return not cell.has_spread and column in self._columns_with_spread
+
+    @cached_property
+    def _columns_with_spread(self) -> set[int]:
+        return {column for row in self.rows for column, cell in enumerate(row) if cell.has_spread}
 
 
 def count(value: float | None) -> Cell:

@@ -74,14 +74,7 @@ class SplitTables:
         return Cell(f"{name} {marks}".strip(), {"": name, "picked on dev": " ".join(picked)})
 
     def notes(self, models: list[Model]) -> list[str]:
-        if self.split != "dev":
-            return []
-        used = [_MARKS[c] for c in _MARKS if any(c in model["picked_on_dev"] for model in models)]
-        picked = ", ".join(f"{mark} {what}" for mark, what in used)
-        notes = [f"Optimistic, because dev also picked: {picked}."] if used else []
-        if refitted := ", ".join(model["name"] for model in models if model["refit"]):
-            notes.append(f"Scored before the last fit on train and dev together: {refitted}.")
-        return notes
+        return dev_notes(models) if self.split == "dev" else []
 
     def _scores(self) -> Table:
         first, *others = self.metrics
@@ -214,6 +207,16 @@ class SplitTables:
             f" Summed over {seeds} seeds." * (seeds > 1)
         )
         return self._of_one("confusion", "confusion", model, header, rows, [note])
+
+
+def dev_notes(models: list[Model]) -> list[str]:
+    """What a reader of these models' dev scores must know."""
+    used = [_MARKS[c] for c in _MARKS if any(c in model["picked_on_dev"] for model in models)]
+    picked = ", ".join(f"{mark} {what}" for mark, what in used)
+    notes = [f"Optimistic, because dev also picked: {picked}."] if used else []
+    if refitted := ", ".join(model["name"] for model in models if model["refit"]):
+        notes.append(f"Scored before the last fit on train and dev together: {refitted}.")
+    return notes
 
 
 def full_name(model: Model) -> str:

@@ -1,5 +1,6 @@
 """The tables of what `results.json` says about unlabelled text: corpora, terms, pretraining and fill-mask."""
 
+from dataclasses import replace
 from typing import Any
 
 from sarto.launcher.report.table import NOTHING, Cell, Table, between, count, number, percent, size
@@ -71,7 +72,7 @@ def vocabulary_table(results: Results) -> Table:
     ]
     notes = [f"{name}: {v['shortfall']}" for name, v in vocabularies.items() if v["shortfall"]]
     header = ["Encoder", "Terms", "Vocabulary", "Parameters, millions", "Tokens a word"]
-    return Table("vocabularies", "New terms", header, rows, notes)
+    return Table("vocabularies", "New terms, and what they changed", header, rows, notes)
 
 
 def overlap_table(name: str, vocabulary: dict[str, Any]) -> Table:
@@ -117,36 +118,30 @@ def pretraining_table(results: Results) -> Table:
     return Table("pretraining", "Pretraining, with the loss on held-out text", header, rows)
 
 
-def fill_mask_tables(results: Results) -> list[Table]:
-    tables = []
-    for name, test in results["fill_mask"].items():
-        tops, rows, intervals, above = [f"Top-{k}" for k in test["k"]], [], [], (None, None)
-        for row in test["scores"]:
-            domain, words = row["domain"], _WORDS[row["words"]]
-            first = [
-                Cell("" if domain == above[0] else domain, {"": domain}),
-                Cell("" if (domain, words) == above else words, {"": words}),
-                Cell(row["encoder"]),
-                count(row["count"]),
-            ]
-            rows.append([*first, *(percent(top["accuracy"]) for top in row["top"])])
-            intervals.append([*first, *(between(top["interval"]) for top in row["top"])])
-            above = (domain, words)
-        header, title = ["Domain", "Words", "Encoder", "Count", *tops], f"Fill-mask {name}"
-        tables += [
-            Table(f"fill-mask.{name}", f"{title}: accuracy in percent", header, rows, [_WORDS_NOTE], 3),
-            Table(
-                f"fill-mask-intervals.{name}",
-                f"{title}: 95% Wilson intervals",
-                header,
-                intervals,
-                (),
-                3,
-                False,
-            ),
-            *(_example(name, example) for example in test["examples"]),
+def fill_mask_tables(name: str, test: dict[str, Any]) -> list[Table]:
+    """The accuracies, their intervals, and then the examples."""
+    rows, intervals, above = [], [], ("", "")
+    for row in test["scores"]:
+        domain, words = row["domain"], _WORDS[row["words"]]
+        first = [
+            Cell("" if domain == above[0] else domain, {"": domain}),
+            Cell("" if (domain, words) == above else words, {"": words}),
+            Cell(row["encoder"]),
+            count(row["count"]),
         ]
-    return tables
+        rows.append([*first, *(percent(top["accuracy"]) for top in row["top"])])
+        intervals.append([*first, *(between(top["interval"]) for top in row["top"])])
+        above = (domain, words)
+    header = ["Domain", "Words", "Encoder", "Count", *(f"Top-{k}" for k in test["k"])]
+    table = Table(
+        f"fill-mask.{name}", f"Fill-mask {name}: accuracy", header, rows, [_WORDS_NOTE], text_columns=3
+    )
+    title = f"Fill-mask {name}: 95% Wilson intervals"
+    return [
+        table,
+        replace(table, name=f"fill-mask-intervals.{name}", title=title, rows=intervals, printed=False),
+        *(_example(name, example) for example in test["examples"]),
+    ]
 
 
 def _example(name: str, example: dict[str, Any]) -> Table:
