@@ -13,9 +13,11 @@ RESOURCE_CLASSES = ("corpus", "pretrain", "finetune")
 MEMORY_SETTINGS = ("memory", "memory_per_cpu", "memory_per_gpu")
 
 # Sarto relies on what it sets these to.
-_RESERVED_OPTIONS = frozenset(
-    ["array", "chdir", "cpus-per-task", "dependency", "error", "hold", "job-name", "kill-on-invalid-dep", "no-requeue", "nodes", "ntasks", "ntasks-per-node", "open-mode", "output", "requeue", "signal", "time", "wait", "wrap"]
-)
+_RESERVED_OPTIONS = {
+    *("array", "chdir", "cpus-per-task", "dependency", "error", "hold", "job-name", "kill-on-invalid-dep"),
+    *("no-requeue", "nodes", "ntasks", "ntasks-per-node", "open-mode", "output", "requeue", "signal", "time"),
+    *("wait", "wrap"),
+}
 
 
 class Placement(Section):
@@ -133,7 +135,7 @@ class Site(Placement):
         return resources
 
     def resources_for(self, resource_class: str, stage: str) -> Resources:
-        """The site's settings, overlaid with the class's, then with those of the stage's group and its own."""
+        """The site's settings, overlaid with the class's, then the stage's group's, then its own."""
         merged = {name: getattr(self, name) for name in Placement.model_fields}
         for name in (resource_class, *sorted({"/".join(stage.split("/")[:2]), stage})):
             layer = self.resources.get(name, Resources())

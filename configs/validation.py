@@ -81,7 +81,7 @@ def _explain(error: Mapping[str, Any], schema: type[Section]) -> str:
 
 def _type_at(kind: Any, key: Key) -> Any:
     """The section or mapping that the schema has at a key, if any."""
-    if not _is_section(kind) and get_origin(kind) is not dict:
+    if not is_section(kind) and get_origin(kind) is not dict:
         return next(filter(None, (_type_at(inner, key) for inner in get_args(kind))), None)
     if not key:
         return kind
@@ -91,13 +91,13 @@ def _type_at(kind: Any, key: Key) -> Any:
     return _type_at(field.annotation, key[1:]) if field else None
 
 
-def _is_section(kind: Any) -> bool:
+def is_section(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Section)
 
 
 def _keys_at(schema: type[Section], key: Key) -> list[str]:
     section = _type_at(schema, key)
-    return list(section.model_fields) if _is_section(section) else []
+    return list(section.model_fields) if is_section(section) else []
 
 
 def _needless_removal(document: Document, schema: type[Section], key: Key) -> Iterable[Fault]:

@@ -25,7 +25,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Orders:
-    """All that a job needs to know. It never reads the recipe or the site, which may change while it waits."""
+    """All that a job needs. It never reads the recipe or the site, which may change while it waits."""
 
     name: str
     steps: tuple[Step, ...]
@@ -98,7 +98,7 @@ class Job:
             write_record(path, {"jobs": [*earlier, self.folder.name]})
 
     def submission(self) -> dict[str, Any]:
-        """Its `backend`, and Slurm's `ids` or this machine's `host` and `processes`. Empty if it got no further."""
+        """Its `code` and `backend`, and Slurm's `ids` or this machine's `host` and `processes`."""
         return find_record(self.folder / "submission.json") or {}
 
     def note_submission(self, **facts: Any) -> None:

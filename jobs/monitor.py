@@ -47,7 +47,7 @@ class Monitor:
         signals.beat()
 
     def progress(self, done: float, total: float, unit: str, **figures: Any) -> None:
-        """Say how far the stage is. It is cheap to call often.
+        """Say how far the stage is. It is cheap to call often. A `total` of 0 is one that is not known.
 
         `status` knows these figures: `phase`, `loss`, `tokens_per_second`, `seconds_left`, `gpu_percent`,
         `gpu_memory_bytes` and, for a sweep, `trials`: a list of `name`, `state`, `epoch` and `score`.
@@ -55,7 +55,7 @@ class Monitor:
         self.beat()
         finite = {k: v for k, v in figures.items() if not isinstance(v, float) or math.isfinite(v)}
         self._progress.update(finite, done=done, total=total, unit=unit)
-        if done >= total or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES:
+        if done == total or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES:
             self._write()
 
     def saved(self) -> None:
@@ -77,7 +77,8 @@ def describe_progress(progress: dict[str, Any]) -> str:
     """One line, such as `120/400 steps, loss 2.31, 5,200 tokens/s, 4m left`."""
     parts = [progress.get("phase")]
     if "total" in progress:
-        parts.append(f"{progress['done']:,.0f}/{progress['total']:,.0f} {progress['unit']}")
+        total = f"/{progress['total']:,.0f}" if progress["total"] else ""
+        parts.append(f"{progress['done']:,.0f}{total} {progress['unit']}")
     if progress.get("loss") is not None:
         parts.append(f"loss {progress['loss']:.3g}")
     if progress.get("tokens_per_second"):

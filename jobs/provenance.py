@@ -16,7 +16,7 @@ _PACKAGES = ("sarto", "torch", "transformers", "tokenizers", "deepspeed", "ray",
 
 
 class Meter:
-    """Shares a job's time out equally among the stages that it is working on, noted in their scratch folders."""
+    """Shares a job's time equally among the stages that it works on, noted in their scratch folders."""
 
     def __init__(self, attempt: str, shape: Shape) -> None:
         self._file = f"usage-{attempt}.json"

@@ -99,6 +99,10 @@ class Store:
             **facts,
         }
         write_record(out / MANIFEST, manifest)
+        # safetensors makes its files private, whatever the umask. Colleagues should be able to read a model.
+        for name in files:
+            if name.endswith(".safetensors") and (out / name).stat().st_nlink == 1:
+                shutil.copymode(out / MANIFEST, out / name)
         self.discard(self.folder(stage))
         self.folder(stage).parent.mkdir(exist_ok=True)
         out.rename(self.folder(stage))

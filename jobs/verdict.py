@@ -14,6 +14,8 @@ from typing import Any, Literal
 from sarto.jobs.job import Attempt, Job
 from sarto.slurm.script import AGAIN, TRY_VARIABLE
 
+_OUT_OF_TIME = "reached its time limit"
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -54,7 +56,7 @@ def decide(ending: Ending) -> Verdict:
     if ending.preempted:
         return Verdict("again", "preempted")
     if "SIGUSR2" in signals:
-        return Verdict("again", "reached its time limit")
+        return Verdict("again", _OUT_OF_TIME)
     if ending.ended_by_slurm:
         return Verdict("ended", "ended by Slurm")
     if stuck:
@@ -99,7 +101,13 @@ def judge(job: Job, attempt: Attempt, status: int, preempted: bool = False, ende
     )
     with suppress(OSError):
         attempt.folder.mkdir(parents=True, exist_ok=True)
-    if verdict.action == "again" and (idle := job.idle_starts(attempt)) >= job.orders.max_idle_restarts:
+    # Work that twice saved nothing in a whole time limit will not do so in a third.
+    limit = (
+        min(2, job.orders.max_idle_restarts)
+        if verdict.cause == _OUT_OF_TIME
+        else job.orders.max_idle_restarts
+    )
+    if verdict.action == "again" and (idle := job.idle_starts(attempt)) >= limit:
         verdict = Verdict(
             "failed", f"it started {idle} times in a row and saved nothing. The last time: {verdict.cause}"
         )

@@ -1,5 +1,6 @@
 """The `sarto` command."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -8,9 +9,12 @@ import typer
 from sarto.configs.errors import SartoError
 from sarto.launcher.commands import (
     cancel,
+    doctor,
     evaluate,
     export,
     fill_mask,
+    gc,
+    init,
     inspect,
     logs,
     predict,
@@ -23,16 +27,20 @@ from sarto.launcher.commands import (
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
+app.command()(init.init)
+app.command()(doctor.doctor)
 app.command()(status.status)
 app.command()(logs.logs)
 app.command()(cancel.cancel)
-app.command()(queue.queue)
 app.command()(report.report)
-app.command()(inspect.inspect)
-app.command()(fill_mask.fill_mask)
 app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(export.export)
+app.command()(fill_mask.fill_mask)
+app.command()(inspect.inspect)
+app.command()(queue.queue)
+app.command()(gc.gc)
+app.command()(init.schema)
 app.add_typer(sandbox.app, name="sandbox")
 
 
@@ -54,6 +62,9 @@ def _sarto(
 
 
 def main() -> None:
+    # A terminal that cannot show a user's script gets escapes, not a traceback.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="sarto")
     except SartoError as error:
@@ -61,3 +72,9 @@ def main() -> None:
 
         say(f"error: {error}", style="red")
         sys.exit(error.exit_status)
+    except OSError as error:
+        from sarto.jobs.failure import describe
+        from sarto.launcher.terminal import say
+
+        say(f"error: {describe(error)[1]}", style="red")
+        sys.exit(1)

@@ -1,7 +1,6 @@
-"""From stages to submitted jobs, with one writer for each stage. Call these with the workspace's lock held."""
+"""From stages to submitted jobs, with one writer for each stage. All of it needs the workspace's lock."""
 
 import importlib
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -18,6 +17,7 @@ from sarto.launcher.planning.grouping import plan_jobs
 from sarto.launcher.planning.kinds import KINDS
 from sarto.launcher.snapshot import Snapshot
 from sarto.launcher.terminal import say
+from sarto.launcher.workspace import Run
 from sarto.slurm.script import JOB_IDS
 
 
@@ -45,7 +45,7 @@ def run_here(store: Store, stage: Stage) -> None:
 
 
 def find_underway(store: Store, stages: Sequence[Stage]) -> Underway:
-    """The live jobs that can be relied on. Any other that could still write to one of these stages is ended."""
+    """The live jobs that can be relied on. Any other that could still write to these stages is ended."""
     while True:
         finished = store.finished(stages)
         claims = {stage.entry: jobs_of(store, stage) for stage in stages if stage.entry not in finished}
@@ -69,7 +69,7 @@ def find_underway(store: Store, stages: Sequence[Stage]) -> Underway:
 
 def _is_whole(job: Job) -> bool:
     """An array is nothing without the job after it, and nor is a chain whose submission was cut short."""
-    local = job.submission()["backend"] == "local"
+    local = job.submission().get("backend") == "local"
     return local or ((job.folder / JOB_IDS).exists() and not job.orders.shape.workers)
 
 
@@ -93,27 +93,33 @@ def check(drafts: Sequence[Draft], site: Site, underway: Underway) -> None:
         slurm.validate(drafts)
 
 
-def submit(
-    store: Store, drafts: Sequence[Draft], run_name: str, site: Site, underway: Underway
-) -> list[Draft]:
+def submit(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
     """Returns what was submitted, which is fewer and larger jobs where Slurm had no room for these."""
-    from sarto.launcher.backends import local, slurm
-
-    Snapshot(store).take()
+    if drafts:
+        Snapshot(run.store).take()
     if site.backend == "local":
+        from sarto.launcher.backends import local
+
         local.submit(drafts)
-        return list(drafts)
+    else:
+        drafts = _submit_to_slurm(run, drafts, site, underway)
+    for job in (*(each.job for each in drafts), *underway.jobs.values()):
+        run.link(f"logs/{job.folder.name}", job.folder)
+    return drafts
+
+
+def _submit_to_slurm(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
+    from sarto.launcher.backends import slurm
+
     while True:
         try:
             slurm.submit(drafts, underway.jobs, underway.activities)
-            return list(drafts)
+            return drafts
         except slurm.NoRoom as full:
             if not full.room:
                 raise
             say(f"Slurm has room for {full.room} more of your jobs, so stages will share them.")
-            wait_until_settled([taken_back.job for taken_back in drafts if taken_back.job.folder.exists()])
-            time.sleep(1)
-            drafts = draft(store, _stages_of(drafts), run_name, site, full.room)
+            drafts = draft(run.store, _stages_of(drafts), run.name, site, full.room)
 
 
 def _stages_of(drafts: Collection[Draft]) -> list[Stage]:

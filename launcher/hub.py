@@ -54,8 +54,8 @@ def fetch(model: str, revision: str | None = None, cache: str | None = None) -> 
 
     for weights in _WEIGHTS:
         with _explained(model):
-            patterns = {"allow_patterns": [*_SMALL_FILES, weights], "ignore_patterns": ["*/*"]}
-            folder = Path(snapshot_download(model, revision=revision, cache_dir=cache, **patterns))  # type: ignore[call-overload]
+            wanted: dict[str, Any] = {"allow_patterns": [*_SMALL_FILES, weights], "ignore_patterns": ["*/*"]}
+            folder = Path(snapshot_download(model, revision=revision, cache_dir=cache, **wanted))
         if any(folder.glob(weights)):
             break
     return folder
@@ -68,7 +68,7 @@ def run(work: Work) -> None:
     for path in _model_files(folder):
         (target := work.out / path.name).unlink(missing_ok=True)
         try:
-            # The hub's cache never changes a file, so a link is safe there. A user's folder may be overwritten.
+            # The hub's cache never changes a file, so a link is safe. A user's folder may be overwritten.
             (shutil.copyfile if local else os.link)(path.resolve(), target)
         except OSError:
             shutil.copyfile(path, target)
@@ -127,7 +127,7 @@ def _explained(model: str) -> Iterator[None]:
         yield
     except errors.GatedRepoError:
         raise InputError(
-            f"{model} is gated. Accept its terms on its page on the hub, then log in here with `hf auth login`."
+            f"{model} is gated. Accept its terms on the hub, then log in here with `hf auth login`."
         ) from None
     except errors.RevisionNotFoundError:
         raise InputError(
@@ -135,11 +135,11 @@ def _explained(model: str) -> Iterator[None]:
         ) from None
     except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError, errors.HFValidationError):
         raise InputError(
-            f"'{model}' is neither a folder nor a model on the hub. If it is private, log in with `hf auth login`."
+            f"'{model}' is neither a folder nor a model on the hub. If it is private, run `hf auth login`."
         ) from None
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         raise InputError(
-            f"'{model}' could not be downloaded, and is not in the model cache: {str(error).splitlines()[0]}\n"
-            "Check the name and this machine's connection (HTTPS_PROXY, HF_HUB_OFFLINE), or fetch it elsewhere "
-            f"with `hf download {model} --local-dir FOLDER` and give that folder as `base`."
+            f"'{model}' could not be downloaded, and is not in the cache: {str(error).splitlines()[0]}\n"
+            "Check the name and this machine's connection (HTTPS_PROXY, HF_HUB_OFFLINE), or fetch it "
+            f"elsewhere with `hf download {model} --local-dir FOLDER` and give that folder as `base`."
         ) from None

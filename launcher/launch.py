@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sarto.configs.errors import InputError
 from sarto.configs.recipe import Recipe
 from sarto.configs.site import RESOURCE_CLASSES, Site
+from sarto.corpus.sources import check_sources, survey
 from sarto.jobs.job import jobs_of
 from sarto.jobs.stage import Stage
 from sarto.launcher import dispatch
@@ -95,22 +96,15 @@ def check_files(intent: Intent, stages: Sequence[Stage]) -> None:
             with placed(key := f"tasks.{stage.labels['task']}"):
                 warnings = check_task(intent.recipe.tasks[stage.labels["task"]]).warnings
         elif stage.kind == "shard":
-            from sarto.corpus.readers import check_corpus
-            from sarto.corpus.sources import survey
-
             corpus = intent.recipe.corpora[stage.labels["corpus"]]
             with placed(key := f"corpora.{stage.labels['corpus']}"):
-                warnings = [
-                    warning
-                    for listing in survey(corpus).domains.values()
-                    for warning in check_corpus(listing.files, corpus)
-                ]
+                warnings = check_sources(corpus, survey(corpus))
         for warning in warnings:
             say(f"warning: {key}: {warning}", "yellow")
 
 
 def launch(intent: Intent) -> Launched:
-    """Submit all that is neither finished nor under way. A local site's jobs are claimed, to be walked next."""
+    """Submit all that is neither finished nor under way. A local site's jobs are only claimed."""
     store, site, stages, name = intent.workspace.store, intent.site, intent.plan.stages, intent.recipe.name
     unfinished = intent.unfinished()
     check_files(intent, unfinished)
@@ -136,9 +130,7 @@ def launch(intent: Intent) -> Launched:
         if report_only:
             dispatch.run_here(store, stages[-1])
         elif drafts or underway.jobs:
-            drafts = dispatch.submit(store, drafts, name, site, underway)
-            for job in (*(draft.job for draft in drafts), *underway.jobs.values()):
-                run.link(f"logs/{job.folder.name}", job.folder)
+            drafts = dispatch.submit(run, drafts, site, underway)
     return Launched(run, site, drafts, underway)
 
 
@@ -153,7 +145,7 @@ def _forget(intent: Intent) -> None:
         jobs = [job for stage in unfinished if stage.entry in affected for job in jobs_of(store, stage)]
         if busy := [job for job, activity in observe(jobs).items() if activity.live]:
             raise InputError(
-                f"--redo would pull the ground from under {busy[0].orders.name}, which is queued or running. Cancel it first."
+                f"--redo would affect {busy[0].orders.name}, which is queued or running. Cancel it first."
             )
     for stage in intent.redo:
         store.remove(stage)

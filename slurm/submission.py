@@ -57,7 +57,7 @@ def submit(
     try:
         job = executor.submit(function)
         if array := options.get("array"):
-            # Submitit's own arrays are submitted by a plain executor, with neither our script nor interpreter.
+            # Submitit submits its own arrays through a plain executor, without our script.
             for index in range(int(str(array).split("-")[1]) + 1):
                 JobPaths(folder, f"{job.job_id}_{index}").submitted_pickle.symlink_to(
                     job.paths.submitted_pickle.name

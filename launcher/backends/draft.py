@@ -26,6 +26,7 @@ class Draft:
 
     def create(self) -> None:
         self.job.create(self.planned.orders(self.script.site))
+        self.job.note_submission(code=self.script.code.name)
 
 
 def draft_jobs(planned: Sequence[PlannedJob], run_name: str, site: Site, snapshot: Snapshot) -> list[Draft]:

@@ -3,9 +3,10 @@
 import shlex
 import signal
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 
 import psutil
@@ -39,21 +40,18 @@ def walk(drafts: Sequence[Draft], shared: Mapping[str, Job], tick: Callable[[], 
                 while any(now.live for now in observe(others).values()) and not draft.job.cancelled.exists():
                     tick()
                     time.sleep(2)
-                made = {
-                    stage.entry
-                    for earlier in drafts
-                    for stage in earlier.planned.stages
-                    if not earlier.job.store.is_current(stage)
-                }
-                ready = made.isdisjoint(draft.planned.needs) and all(
-                    map(draft.job.store.is_whole, draft.planned.needs)
-                )
-                if ready and not draft.job.cancelled.exists():
+                if _has_its_inputs(draft, drafts) and not draft.job.cancelled.exists():
                     _run(draft, tick)
                 _close(draft.job)
     finally:
         for draft in drafts:
             _close(draft.job)
+
+
+def _has_its_inputs(draft: Draft, drafts: Sequence[Draft]) -> bool:
+    store, needs = draft.job.store, draft.planned.needs
+    remade = (stage for other in drafts for stage in other.planned.stages if stage.entry in needs)
+    return all(map(store.is_whole, needs)) and all(map(store.is_current, remade))
 
 
 def _close(job: Job) -> None:
@@ -92,12 +90,11 @@ def _start(draft: Draft, attempt: Attempt) -> psutil.Process:
         tasks_per_node=shape.tasks,
         stderr_to_stdout=True,
     )
-    # The controller inherits this. On Ctrl-C it would otherwise kill the tasks while they save.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
+    with ExitStack() as afterwards:
+        # The controller inherits this. On Ctrl-C it would otherwise kill the tasks while they save.
+        if threading.current_thread() is threading.main_thread():
+            afterwards.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
         return psutil.Process(int(executor.submit(runner.main).job_id))
-    finally:
-        signal.signal(signal.SIGINT, handler)
 
 
 def _supervise(controller: psutil.Process, attempt: Attempt, tick: Callable[[], None]) -> int:

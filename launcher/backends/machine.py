@@ -28,7 +28,7 @@ def fit_to_this_machine(site: Site) -> Site:
     for name, resources in (dict.fromkeys(RESOURCE_CLASSES, Resources()) | site.resources).items():
         if (resources.gpus_per_node or 0) > gpus:
             raise InputError(
-                f"The site asks for {resources.gpus_per_node} GPUs for {name}, but this machine shows {gpus}. "
+                f"The site asks for {resources.gpus_per_node} GPUs for {name}, but this machine has {gpus}. "
                 "Lower `gpus_per_node`; 0 trains on the CPU."
             )
         update: dict[str, int | None] = {"nodes": 1}

@@ -36,6 +36,7 @@ def free_disk(folder: Path) -> int:
 def check_disk(stages: Sequence[Stage], folder: Path) -> None:
     if (needed := estimate_disk(stages)) > (free := free_disk(folder)):
         raise InputError(
-            f"This work needs about {format_bytes(needed)}, but {folder} has {format_bytes(free)} free. Make room "
-            "(`sarto gc` lists what no run uses), choose another --workspace, or add site.check_disk=false."
+            f"This work needs about {format_bytes(needed)}, but {folder} has {format_bytes(free)} free. "
+            "Make room (`sarto gc` lists what no run uses), choose another --workspace, or add "
+            "site.check_disk=false."
         )

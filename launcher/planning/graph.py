@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from sarto.configs.errors import InputError
 from sarto.configs.pretrain import Pretrain
 from sarto.configs.recipe import Finetune, Recipe
 from sarto.configs.section import Section
@@ -208,7 +209,9 @@ class _Planner:
 
     def with_precision(self, section: Trained, resource_class: str, stage: str) -> Trained:
         """Precision is part of a key, so `auto` is settled here, by where the stage is to run."""
+        gpus = self.site.resources_for(resource_class, stage).gpus_per_node
+        if section.precision == "fp16" and not gpus:
+            raise InputError(f"{stage}: fp16 needs a GPU, and the site gives it none. Remove `precision`.")
         if section.precision != "auto":
             return section
-        gpus = self.site.resources_for(resource_class, stage).gpus_per_node
         return section.model_copy(update={"precision": "bf16" if gpus else "fp32"})

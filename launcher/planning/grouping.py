@@ -23,7 +23,7 @@ class PlannedJob:
     resources: Resources
     shape: Shape
     copies: int = 1
-    """How many Slurm jobs it is submitted as: more than one where continuation jobs stand in for requeueing."""
+    """How many Slurm jobs it is submitted as: several where continuation jobs stand in for requeueing."""
 
     @property
     def needs(self) -> set[str]:
@@ -51,7 +51,7 @@ class _Group:
 
 
 def plan_jobs(stages: Sequence[Stage], site: Site, limit: int | None = None) -> list[PlannedJob]:
-    """Jobs for stages in the plan's order, each after those that it needs. An array precedes its stage's job."""
+    """Jobs for stages, each after those that it needs. An array comes just before its stage's own job."""
     groups = _natural_groups(stages, site)
     jobs = _jobs(groups, site, arrays=site.backend == "slurm")
     while limit and (count := sum(job.shape.workers or job.copies for job in jobs)) > limit:

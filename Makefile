@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := configs corpus jobs launcher slurm
+
+.PHONY: demo test lint docs install
+
+demo: $(VENV)/installed
+	$(BIN)/sarto run demo --site local site.resources.pretrain.ranks_per_node=2 site.resources.pretrain.gpus_per_node=0
+
+test: lint
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/installed-dev sarto
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=. $(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/installed
+	$(BIN)/python -m sarto.configs.schema > docs/settings.md
+
+install: $(VENV)/installed
+
+$(VENV)/installed: setup.cfg constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,documents]'
+	touch $@
+
+# mypy and editors cannot follow the mapping in setup.cfg, so they get a tree of links.
+sarto:
+	mkdir $@
+	$(foreach package,$(PACKAGES),ln -s ../$(package) $@/$(package);)
