@@ -5,12 +5,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+from sentencepiece import sentencepiece_model_pb2
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer, TokenizersBackend
 
+_SCHEMA: Any = sentencepiece_model_pb2  # Its classes are made as it is imported.
 
-def as_written(tokenizer: TokenizersBackend, spec: dict[str, Any]) -> TokenizersBackend:
+
+def as_written(tokenizer: Any, spec: dict[str, Any]) -> TokenizersBackend:
     """The tokenizer that `spec` (a tokenizer.json) describes, with the special tokens of `tokenizer`.
 
     A model's own class builds its pipeline anew on loading, and takes only the pieces from the file. The
@@ -34,12 +36,12 @@ def open_tokenizer(folder: Path) -> Any:
     """
     file = folder / "sentencepiece.bpe.model"
     alone = file.exists() and not (folder / "tokenizer.json").exists()
-    proto = ModelProto.FromString(file.read_bytes()) if alone else None
-    if proto is None or proto.trainer_spec.model_type != TrainerSpec.BPE:
+    proto = _SCHEMA.ModelProto.FromString(file.read_bytes()) if alone else None
+    if proto is None or proto.trainer_spec.model_type != _SCHEMA.TrainerSpec.BPE:
         return AutoTokenizer.from_pretrained(folder, local_files_only=True)
 
     # Passed off as Unigram, it gets the family's ids, special tokens and normaliser.
-    proto.trainer_spec.model_type = TrainerSpec.UNIGRAM
+    proto.trainer_spec.model_type = _SCHEMA.TrainerSpec.UNIGRAM
     with tempfile.NamedTemporaryFile(suffix=".model") as disguised:
         Path(disguised.name).write_bytes(proto.SerializeToString())
         tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, vocab_file=disguised.name)

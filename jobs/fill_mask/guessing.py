@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,7 +45,8 @@ class Guesser:
         self._mask, self._mask_id = tokenizer.mask_token, tokenizer.mask_token_id
         self._limit = length_limit(folder)
         self._device = device
-        model, info = load_masked_lm(folder, output_loading_info=True)
+        loaded: Any = load_masked_lm(folder, output_loading_info=True)
+        model, info = loaded
         if info["missing_keys"] or self._mask is None:
             raise InputError(
                 f"{folder} has no trained language-model head, so its guesses would be random. Give a "

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModel
 
-from sarto.jobs.encoder.loading import load_masked_lm, load_model
+from sarto.jobs.encoder.loading import load_masked_lm, save_masked_lm
 
 
 def save_grown_model(base: Path, first_id: int, pieces: Sequence[Sequence[int]], out: Path) -> dict[str, int]:
@@ -18,8 +17,7 @@ def save_grown_model(base: Path, first_id: int, pieces: Sequence[Sequence[int]],
         before = model.num_parameters()
         _grow(model, first_id, pieces)
         after = model.num_parameters()
-        _keep_pooler(model, base)
-    model.save_pretrained(out)
+        save_masked_lm(model, base, out)
     return {"before": before, "after": after}
 
 
@@ -43,10 +41,3 @@ def _grow(model: Any, first_id: int, pieces: Sequence[Sequence[int]]) -> None:
         head = next(module for module in model.modules() if output in module.children())
         if hasattr(head, "bias"):
             head.bias = torch.nn.Parameter(output.bias.clone())
-
-
-def _keep_pooler(model: Any, base: Path) -> None:
-    """A masked language model drops the pretrained pooler, which a classifier starts from."""
-    encoder, info = load_model(base, AutoModel, output_loading_info=True)
-    if hasattr(encoder, "pooler") and not any(key.startswith("pooler.") for key in info["missing_keys"]):
-        model.base_model.pooler = encoder.pooler
