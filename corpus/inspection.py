@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sarto.configs.reading import Reading
-from sarto.corpus.labels import labels_of, look_alikes
+from sarto.corpus.labels import labels_of, look_alikes, singletons
 from sarto.corpus.readers import (
     File,
     Notes,
@@ -57,8 +57,6 @@ def summarise(path: Path, kind: str, reading: Reading, notes: Notes) -> dict[str
         labels.update(labels_of(example))
         if isinstance(example, Tagged):
             counts["tokens"] += len(example.tokens)
-        elif not example.text.strip():
-            notes.warn(path, "the text is empty.", f"line {example.line}")
         if len(first) < _FIRST_ROWS:
             first.append(_as_dict(example))
     return {
@@ -68,7 +66,7 @@ def summarise(path: Path, kind: str, reading: Reading, notes: Notes) -> dict[str
         **counts,
         "labels": dict(labels.most_common()),
         "first_rows": first,
-        "warnings": notes.warnings + look_alikes(labels),
+        "warnings": notes.warnings,
     }
 
 
@@ -87,7 +85,14 @@ def _summarise_corpus(path: Path, reading: Reading) -> dict[str, Any]:
 
 def _examples(path: Path, kind: str, reading: Reading, notes: Notes) -> Iterator[Row | Tagged]:
     labelled = None if reading.columns.label is None else True
-    return (read_tagged if kind == "ner" else read_rows)(path, reading, labelled, notes)
+    labels: Counter[str] = Counter()
+    example = None
+    for example in (read_tagged if kind == "ner" else read_rows)(path, reading, labelled, notes):
+        labels.update(labels_of(example))
+        yield example
+    if example is None:
+        notes.warn(path, "no rows.")
+    notes.others += look_alikes(labels) + singletons(path, labels)
 
 
 def _documents(files: list[File], reading: Reading, notes: Notes) -> Iterator[dict[str, Any]]:

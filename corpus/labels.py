@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from sarto.configs.errors import InputError
 from sarto.corpus.readers import Row, Tagged
@@ -18,17 +19,25 @@ def labels_of(example: Row | Tagged) -> list[str]:
 
 
 def look_alikes(labels: Mapping[str, int]) -> list[str]:
-    """A warning for each set of labels that differ only by case, spaces or the spelling of a number."""
+    """A warning for each set of labels that differ only by case, spaces, a full stop or a number's `.0`."""
     groups = defaultdict(list)
     for label in sorted(labels):
-        key = "".join(unicodedata.normalize("NFKC", label).casefold().split())
-        groups[re.sub(r"^(-?\d+)[.,]0+$", r"\1", key)].append(label)
+        key = "".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+        groups[re.sub(r"^(-?\d+)[.,]0+$", r"\1", key)].append(f"{shown(label)} ({labels[label]:,})")
     return [
-        f"The labels {' and '.join(f'{shown(label)} ({labels[label]:,})' for label in group)} differ only by case, "
-        "spaces or notation, and count as different. Spell them alike if they are one."
+        f"The labels {' and '.join(group)} differ only by case, spaces or notation, and count as different. "
+        "Spell them alike if they are one."
         for group in groups.values()
         if len(group) > 1
     ]
+
+
+def singletons(path: Path | str, labels: Mapping[str, int]) -> list[str]:
+    """A warning of labels that occur once, as those of a typing slip or a row of totals do."""
+    once = [label for label, count in labels.items() if count == 1]
+    if not once:
+        return []
+    return [f"{path}: only one example each of {_listed(once)}. Look for a slip, or a row that is not data."]
 
 
 def label_warnings(splits: Mapping[str, Sequence[Row | Tagged]], paths: Mapping[str, str]) -> list[str]:
@@ -38,9 +47,7 @@ def label_warnings(splits: Mapping[str, Sequence[Row | Tagged]], paths: Mapping[
         for split, examples in splits.items()
     }
     train = counts["train"]
-    warnings = look_alikes(sum(counts.values(), Counter()))
-    if once := [label for label, count in train.items() if count == 1]:
-        warnings.append(f"{paths['train']}: too rare to learn, with one example each: {_listed(once)}.")
+    warnings = look_alikes(sum(counts.values(), Counter())) + singletons(paths["train"], train)
     for split, examples in splits.items():
         if not (unknown := [label for label in counts[split] if label not in train]):
             continue

@@ -15,6 +15,7 @@ from sarto.configs.task import Task
 from sarto.corpus.labels import label_warnings, labels_of
 from sarto.corpus.readers import Notes, Row, Tagged, looks_tagged, read_rows, read_tagged
 from sarto.corpus.readers.columns import MissingColumn
+from sarto.corpus.readers.findings import shown
 from sarto.corpus.task import SCHEMAS, write_task
 from sarto.jobs.work import Work
 
@@ -45,6 +46,10 @@ def check_task(task: Task) -> Checked:
     if len(known) < (1 if task.kind == "ner" else 2):
         found = f"every row has the label {next(iter(known))!r}" if known else "no token is part of an entity"
         raise InputError(f"{task.train}: {found}, so there is nothing to learn. Check `columns.label`.")
+    placeholder = {label for example in splits.get("test", []) for label in labels_of(example)}
+    if task.kind != "ner" and len(placeholder) == 1 and placeholder.isdisjoint(known):
+        warnings.append(f"{task.test}: every label is {shown(*placeholder)}, so it counts as unlabelled.")
+        splits["test"] = [Row(_text(row), None, row.id, row.line) for row in splits["test"]]
     if task.dev is None:
         splits["train"], splits["dev"] = _set_aside(splits["train"], task)
     splits = {split: splits[split] for split in ("train", "dev", "test") if split in splits}
@@ -52,8 +57,8 @@ def check_task(task: Task) -> Checked:
     for split, seen in _seen(splits).items():
         if any(seen):
             warnings.append(
-                f"{sum(seen):,} of the {len(seen):,} {split} rows ({sum(seen) / len(seen):.1%}) have a text that "
-                "is also in train. Scores on the other rows are reported too."
+                f"{sum(seen):,} of the {len(seen):,} {split} rows ({sum(seen) / len(seen):.1%}) have a text "
+                "that is also in train. Scores on the other rows are reported too."
             )
     return Checked(splits, warnings)
 
@@ -61,7 +66,8 @@ def check_task(task: Task) -> Checked:
 def build_task(task: Task, out: Path) -> Checked:
     """Check a task, and write the folder that `open_task` reads."""
     checked = check_task(task)
-    seen, tables, counts = _seen(checked.splits), {}, {}
+    seen, tables = _seen(checked.splits), {}
+    counts: dict[str, dict[str, Any]] = {}
     for split, examples in checked.splits.items():
         schema = SCHEMAS[task.kind]
         columns: dict[str, list[Any]] = {
@@ -75,12 +81,12 @@ def build_task(task: Task, out: Path) -> Checked:
         counts[split] = {
             "rows": len(examples),
             "seen": sum(seen[split]),
-            "labelled": examples[0][1] is not None,
+            "labelled": columns["tags" if task.kind == "ner" else "label"][0] is not None,
             "labels": dict(sorted(Counter(label for e in examples for label in labels_of(e)).items())),
         }
     summary = {
         "kind": task.kind,
-        "labels": list(counts["train"]["labels"]),  # type: ignore[call-overload]
+        "labels": list(counts["train"]["labels"]),
         "splits": counts,
         "dev_from_train": task.dev is None,
         "warnings": [_without_paths(warning, task) for warning in checked.warnings],
@@ -106,9 +112,6 @@ def _read_files(task: Task, paths: dict[str, str]) -> tuple[dict[str, list[Examp
             splits[split] = list(_read(reading, path, labelled, notes))
         if not splits[split]:
             raise InputError(f"{path} has no rows. Fill it, or name another file as `{split}`.")
-        for example in splits[split]:
-            if not _text(example).strip():
-                notes.warn(path, "the text is empty.", f"line {example.line}")
         ids = Counter(example.id for example in splits[split] if example.id is not None)
         for example in splits[split]:
             if example.id is not None and ids[example.id] > 1:

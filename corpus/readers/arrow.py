@@ -82,8 +82,8 @@ def _parquet_batches(path: Path, file: Any, columns: list[str]) -> Iterator[pa.R
             raise _too_long(f"{path} row group {index + 1}")
         if size > limits.ROW_GROUP_BYTES:
             raise InputError(
-                f"{path} row group {index + 1}: more than {limits.ROW_GROUP_BYTES >> 30} GiB when decompressed, "
-                "the limit. Write it with a smaller `row_group_size`."
+                f"{path} row group {index + 1}: more than {limits.ROW_GROUP_BYTES >> 30} GiB when "
+                "decompressed, the limit. Write it with a smaller `row_group_size`."
             )
         rows = min(65536, max(1, group.num_rows * 16 * _BATCH_BYTES // max(size, 1)))
         yield from reader.iter_batches(rows, row_groups=[index], columns=columns, use_threads=False)

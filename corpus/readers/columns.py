@@ -171,23 +171,27 @@ def _by_names(
         found["label"] = free()[0]
         notes.warn(
             table.path,
-            f"the column {shown(names[found['label']])} is taken for the label. Set `columns.label` to confirm "
-            "or change that.",
+            f"the column {shown(names[found['label']])} is taken for the label. Set `columns.label` to "
+            "confirm or change that.",
         )
     elif labelled:
         raise _unclear(table, "label")
+    else:
+        notes.warn(table.path, "no column is known to hold labels. If one does, set `columns.label`.")
 
 
 def _by_values(table: Table, found: dict[str, int], labelled: bool | None) -> None:
+    used = [index for index in range(table.width) if any(_values(table, index))]
+
     def free() -> list[int]:
-        return [i for i in range(table.width) if i not in found.values() and any(_values(table, i))]
+        return [index for index in used if index not in found.values()]
 
     if "text" not in found:
         found["text"] = _text_column(table, free() or [0])
     if "id" not in found:
+        # A few rows may well have a different numeric label each.
+        could_be_label = "label" not in found and len(free()) == 1 and len(table.sample) < 20
         for index in free():
-            # A few rows may well have a different numeric label each.
-            could_be_label = "label" not in found and len(free()) == 1 and len(table.sample) < 20
             if could_be_label and (labelled or index > found["text"]):
                 break
             if are_ids(_values(table, index)):

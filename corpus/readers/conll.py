@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from sarto.configs.errors import InputError
 from sarto.configs.reading import Reading
@@ -20,6 +20,7 @@ _BARE_TAG = re.compile(r"[A-Z][A-Z_-]*")
 _CHUNKS = re.compile(r"[BIES]-(NP|VP|PP)")
 _SENTENCE_ID = re.compile(r"#\s*(?:sent_)?id\b\s*=?\s*(\S+)")
 _SAMPLE_LINES = 5000
+_LONG_SENTENCE = 2000
 
 Sentence = tuple[list[str], list[str] | None, str | None, int]
 """Tokens, tags, id and first line."""
@@ -36,33 +37,34 @@ class Layout:
 
 def _split(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
-        return re.split(r"[ \t]+", line.strip(" \t")) if line.strip() else []
+        return re.split(r"[ \t]+", line.strip(" \t"), maxsplit=limits.COLUMNS) if line.strip() else []
     # A quote is a token like any other, unless a spreadsheet put it there.
-    if re.match(r'""""|"[^"]+"' if delimiter != "\t" else '""""', line):
-        cells = next(csv.reader([line], delimiter=delimiter))
-    else:
-        cells = line.split(delimiter)
-        if delimiter != "\t" and line.startswith(delimiter * 2) and filled(cells):
-            cells[:2] = [delimiter]
+    quoted = len(line) < 1000 and re.match(r'""""|"[^"]+"' if delimiter != "\t" else r'""""(\t|$)', line)
+    cells = next(csv.reader([line], delimiter=delimiter)) if quoted else line.split(delimiter, limits.COLUMNS)
+    if delimiter != "\t" and line.startswith(delimiter * 2) and filled(cells):
+        cells[:2] = [delimiter]
     return [cell.strip(" \t") for cell in cells[: filled(cells)]]
 
 
-def _is_comment(line: str, cells: list[str]) -> bool:
+def _is_comment(line: str, cells: list[str], layout: Layout) -> bool:
     """`# O` and `#metoo B-EVENT` are tokens."""
-    return line.startswith("#") and len(cells) > 0 and not _is_hash_token(line, cells)
-
-
-def _is_hash_token(line: str, cells: list[str]) -> bool:
-    if re.match(r"#+ *[\w.-]+( [\w.-]+)? *= ", line):
+    if not line.startswith("#"):
         return False
-    return (len(cells) == 1 and " " not in line.strip()) or any(TAG.fullmatch(cell) for cell in cells[1:])
+    if re.match(r"#+ *[\w.-]+( [\w.-]+)? *= ", line):
+        return True
+    if len(cells) != layout.width:
+        return not TAG.fullmatch(cells[-1])
+    return layout.width > 1 and not any(
+        TAG.fullmatch(cell) or _BARE_TAG.fullmatch(cell) for cell in cells[1:]
+    )
 
 
 def _sample(source: Source, reading: Reading) -> list[tuple[int, str]]:
     sample, size = [], 0
     for number, line in read_lines(source, reading.skip_lines):
         size += len(line)
-        if line.strip() and not line.startswith(("-DOCSTART-", "#")):
+        comment = line.startswith("#") and not TAG.fullmatch(line.rsplit(maxsplit=1)[-1])
+        if line.strip() and not comment and not line.startswith("-DOCSTART-"):
             sample.append((number, line))
         if len(sample) >= _SAMPLE_LINES or size > 1 << 20:
             break
@@ -79,20 +81,26 @@ def _delimiter(lines: list[str], reading: Reading) -> str:
 
 
 def looks_like_conll(source: Source, reading: Reading) -> bool:
-    """Whether most lines are one token and a tag. A class may be called O, so an entity must show too."""
-    lines = [line for _, line in _sample(source, reading)]
-    delimiter = _delimiter(lines, reading)
-    rows = [cells for line in lines if (cells := _split(line, delimiter))]
-    tagged = [row for row in rows if " " not in row[0] and any(TAG.fullmatch(cell) for cell in row[1:])]
-    bare = sum(len(row) > 1 and " " not in row[0] and bool(_BARE_TAG.fullmatch(row[-1])) for row in rows)
-    return 2 * len(tagged) > len(rows) or (3 * len(tagged) > len(rows) and bare + 1 >= len(rows))
+    """Whether most lines are a token and its tags, or else single tokens in groups."""
+    sample = _sample(source, reading)
+    delimiter = _delimiter([line for _, line in sample], reading)
+    rows = [cells for _, line in sample if (cells := _split(line, delimiter))]
+    if not rows:
+        return False
+    width = sorted(map(len, rows))[len(rows) // 2]
+    regular = [row for row in rows if len(row) == width and not any(" " in cell for cell in row)]
+    if width == 1:
+        breaks = sum(after - before > 1 for (before, _), (after, _) in pairwise(sample))
+        return len(regular) >= 0.95 * len(rows) and 1 < breaks < len(rows) / 3
+    tagged = sum(any(TAG.fullmatch(cell) for cell in row[1:]) for row in regular)
+    bare = sum(bool(_BARE_TAG.fullmatch(row[-1])) for row in regular)
+    return 2 * tagged > len(rows) or (3 * tagged > len(rows) and bare + 1 >= len(rows))
 
 
 def has_one_token_a_line(source: Source, reading: Reading) -> bool:
-    """Whether a file with no tags is a column of tokens, and not a list of texts."""
+    """A weaker sign, which is enough where the file is known to be of an entity task."""
     sample = _sample(source, reading)
-    single = sum(len(line.split()) == 1 for _, line in sample)
-    return len(sample) > 1 and single >= 0.95 * len(sample)
+    return sum(len(line.split()) == 1 for _, line in sample) >= 0.95 * len(sample)
 
 
 def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Layout:
@@ -169,8 +177,9 @@ def read_conll(source: Source, reading: Reading, labelled: bool | None, notes: N
         tags: list[str] = []
         start = 0
         for number, line, cells in group:
-            if not tokens and _is_comment(line, cells) and not _fits(cells, layout):
+            if not tokens and _is_comment(line, cells, layout):
                 identifier = match[1] if (match := _SENTENCE_ID.match(line)) else identifier
+                notes.detected["comments"] = notes.detected.get("comments", 0) + 1
                 continue
             if len(cells) != layout.width and layout.delimiter == "\t" and "\t" not in line:
                 cells = _split(line, " ")
@@ -180,23 +189,17 @@ def read_conll(source: Source, reading: Reading, labelled: bool | None, notes: N
             tokens.append(cells[layout.token])
             if layout.tag is not None:
                 tags.append(cells[layout.tag])
+        if len(tokens) > _LONG_SENTENCE:
+            message = f"a sentence of over {_LONG_SENTENCE:,} tokens. Empty lines may be missing."
+            notes.warn(source.path, message, f"line {start}")
         if tokens:
             yield tokens, None if layout.tag is None else tags, identifier, start
             identifier = None
 
 
-def _fits(cells: list[str], layout: Layout) -> bool:
-    """Whether a line that starts with # is a token with a bare tag."""
-    return (
-        layout.tag is not None
-        and len(cells) == layout.width
-        and (layout.delimiter != " " or bool(_BARE_TAG.fullmatch(cells[layout.tag])))
-    )
-
-
 def _fault(cells: list[str], layout: Layout, position: int) -> str | None:
     if position >= limits.SENTENCE_TOKENS:
-        return f"is past {limits.SENTENCE_TOKENS:,} tokens in a sentence, the limit. End each with an empty line."
+        return f"is past {limits.SENTENCE_TOKENS:,} tokens, the limit. Put an empty line after each sentence."
     if len(cells) <= layout.token or not cells[layout.token]:
         return "has no token. Fill it in, or remove the line."
     if layout.tag is not None and (len(cells) <= layout.tag or not cells[layout.tag]):

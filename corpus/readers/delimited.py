@@ -83,19 +83,23 @@ def _dialect(source: Source, window: list[Line], reading: Reading, labelled: boo
         if len(records) > 1 and all(len(cells) > filled(cells) == 1 for _, cells in records):
             return dialect  # One column, with trailing separators.
         is_table = source.format == "csv" and _share(records) == _evenness(records) == 1
-        if is_table and not dialect.padded and dialect.delimiter != "|":
+        is_prose = dialect.padded or any(cell.startswith(" ") for _, cells in records for cell in cells[1:])
+        if is_table and not is_prose and dialect.delimiter != "|":
             if len(records) > 1 or reading.header or reading.columns.text:
                 return dialect
             raise InputError(
-                f"{source.path} line {records[0][0]}: this could be one text, or columns. Set `format: text` or "
+                f"{source.path} line {records[0][0]}: this could be one text, or columns. Set `format: "
+                "text` or "
                 f'`delimiter: "{dialect.delimiter}"`.'
             )
     return one_column if source.format == "csv" else None
 
 
 def _with_padding(delimiter: str, lines: list[str], reading: Reading) -> Dialect:
-    having = [line for line in lines if delimiter in line]
-    padded = all(delimiter + " " in line for line in having) and delimiter not in "\t " and bool(having)
+    bare = (re.sub(r'"[^"]*"', "", line[:10_000]).rstrip(delimiter) for line in lines)
+    counts = [(line.count(delimiter + " "), line.count(delimiter)) for line in bare]
+    spaced, total = sum(count for count, _ in counts), sum(count for _, count in counts)
+    padded = delimiter not in "\t " and spaced > 0.7 * total and all(0 < a == b for a, b in counts[:1])
     return Dialect(delimiter, reading.quoting, padded)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from sarto.configs.errors import InputError
 from sarto.configs.reading import Reading
 from sarto.corpus.readers import limits
-from sarto.corpus.readers.columns import names_for, plain_name
+from sarto.corpus.readers.columns import names_for
 from sarto.corpus.readers.files import File, extension
 from sarto.corpus.readers.findings import Notes, Unreadable
 from sarto.corpus.readers.pages import read_pages
@@ -33,7 +33,7 @@ class Part:
 
 
 def split_file(path: Path | str, reading: Reading, target_bytes: int, size: int | None = None) -> list[Part]:
-    """Parts of about `target_bytes`. A small file is not opened, nor even looked at if its `size` is given."""
+    """Parts of about `target_bytes`. A small file is not opened, nor touched if its `size` is given."""
     size = Path(path).stat().st_size if size is None else size
     whole = [Part(str(path), 0, size)]
     if size <= target_bytes:
@@ -84,7 +84,7 @@ def read_documents(part: Part, reading: Reading, notes: Notes | None = None) -> 
 
 
 def check_corpus(files: Sequence[File], reading: Reading, sample: int = 20) -> list[str]:
-    """Read the start of a few files of each type, spread over the list. Returns warnings, and raises faults."""
+    """Read the start of a few files of each type, spread over the list, and return any warnings."""
     by_type: dict[str, list[File]] = {}
     for file in files:
         by_type.setdefault(extension(file.name), []).append(file)
@@ -106,12 +106,12 @@ def check_corpus(files: Sequence[File], reading: Reading, sample: int = 20) -> l
 
 
 def _is_plain(source: Source, reading: Reading) -> bool:
-    """Prose is full of commas, so in a corpus only a header makes a table of a file that is not named as one."""
+    """Prose is full of commas, so a corpus file is a table only by its name or its header."""
     if source.format != "text" or reading.format == "text":
         return source.format == "text"
-    names = {plain_name(cell.strip(' "')) for cell in re.split(r"[\t,;]", source.first_line)}
+    names = {cell.strip('"').casefold() for cell in re.split(r"[\t,;]", source.first_line)}
     has_text = not names.isdisjoint(names_for("text", reading.columns))
-    return not (has_text and len(names) > 1 and all(re.fullmatch(r"\w{0,30}", name) for name in names))
+    return not (has_text and len(names - {""}) > 1 and all(re.fullmatch(r"\w{0,30}", name) for name in names))
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -28,7 +28,7 @@ _KNOWN = {
     *TABLES,
     *JSON,
 }
-_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)(\.md|\.txt)?", re.IGNORECASE)
+_ABOUT_THE_DATA = re.compile(r"(?i:readme|licen[cs]e)(\.md|\.txt)?|(README|LICEN[CS]E)[-_.].*")
 
 
 class File(NamedTuple):
@@ -82,7 +82,7 @@ def data_files(path: Path | str) -> list[Path]:
 
 def list_files(patterns: Iterable[str | Path]) -> Listing:
     """Every file under the patterns, once. A pattern that yields no file to read is an error."""
-    searches = [(pattern, *_search(Path(pattern).absolute())) for pattern in patterns]
+    searches = [(pattern, *_search(Path(os.path.normpath(Path(pattern).absolute())))) for pattern in patterns]
     start = len(os.path.commonpath([root for _, root, _ in searches]).rstrip("/")) + 1
     files: dict[str, File] = {}
     skipped: dict[str, Skipped] = {}
@@ -111,17 +111,26 @@ def _search(pattern: Path) -> tuple[Path, _Found]:
     # What exists is taken literally, so that brackets in a folder's name are not read as a glob.
     root = next(path for path in (pattern, *pattern.parents) if os.path.lexists(path))
     if root != pattern:
-        return root, _match(root, str(pattern.relative_to(root)))
+        return root, _match(str(root), pattern.relative_to(root).parts, frozenset())
     if root.is_dir():
         return root, _walk(str(root), frozenset())
     return root.parent, iter([(str(root), _status(str(root)))])
 
 
-def _match(root: Path, pattern: str) -> _Found:
+def _match(folder: str, parts: tuple[str, ...], above: frozenset[str]) -> _Found:
+    """One level at a time, since glob's own `**` goes round and round a link to a folder above."""
+    first, rest = parts[0], parts[1:]
+    if first == "**" and rest:
+        if (real := os.path.realpath(folder)) not in above:
+            yield from _match(folder, rest, above)
+            for name in glob.iglob("*/", root_dir=folder):  # noqa: PTH207
+                yield from _match(f"{folder}/{name}", parts, above | {real})
+        return
     # `*.dat` asks for files that a folder's listing would not take.
-    asked = extension(pattern)
-    for name in glob.iglob(pattern, root_dir=root, recursive=True):  # noqa: PTH207
-        yield from _visit(os.path.normpath(f"{root}/{name}"), frozenset(), asked)
+    asked = extension(first)
+    for name in glob.iglob(first, root_dir=folder):  # noqa: PTH207
+        path = os.path.normpath(f"{folder}/{name}")
+        yield from _match(path, rest, above) if rest else _visit(path, frozenset(), asked)
 
 
 def _visit(path: str, above: frozenset[tuple[int, int]], asked: str = "") -> _Found:

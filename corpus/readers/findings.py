@@ -23,6 +23,8 @@ class Notes:
     """Filled in as a file is read. A warning that applies to many lines is kept once, with their count."""
 
     detected: dict[str, Any] = field(default_factory=dict)
+    others: list[str] = field(default_factory=list)
+    """Warnings that come worded in full."""
     _warnings: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)
 
     def warn(self, path: Path | str, message: str, place: str = "") -> None:
@@ -31,11 +33,11 @@ class Notes:
 
     @property
     def warnings(self) -> list[str]:
-        return [
-            f"{path}{f' {place}' if place else ''}{f' and {count - 1:,} more' if place and count > 1 else ''}: "
-            + message
-            for (path, message), (place, count) in self._warnings.items()
-        ]
+        lines = []
+        for (path, message), (place, count) in self._warnings.items():
+            more = f" and {count - 1:,} more" if count > 1 else ""
+            lines.append(f"{path} {place}{more}: {message}" if place else f"{path}: {message}")
+        return lines + self.others
 
 
 def shown(value: object) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sarto.configs.errors import InputError
 from sarto.configs.reading import Reading
-from sarto.corpus.readers.columns import is_number, names_for, plain_name, repeats
+from sarto.corpus.readers import limits
+from sarto.corpus.readers.columns import are_ids, is_number, names_for, plain_name, repeats
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.table import Record, Table, first_items, size_of
 
@@ -24,19 +25,20 @@ def filled(cells: Sequence[str]) -> int:
 
 
 def named_header(records: Sequence[Record], reading: Reading) -> int | None:
-    """The position of a row that is a header by its names. `comment` alone could as well be somebody's text."""
+    """The position of a row that is a header by its names. A lone `comment` may be somebody's text."""
     texts, labels, ids = (names_for(role, reading.columns) for role in ("text", "label", "id"))
     width = max((filled(cells) for _, cells in records[:1]), default=0)
     usual = _usual_width(records)
+    divided = 2 * sum(len(cells) > 1 for _, cells in records) > len(records)
     for position, (_, cells) in enumerate(records[:_TITLE_ROWS]):
-        names = [plain_name(cell) for cell in cells[: filled(cells)]]
+        names = [plain_name(cell[:100]) for cell in cells[: min(filled(cells), limits.COLUMNS)]]
         roles = sum(not known.isdisjoint(names) for known in (texts, labels, ids))
-        if roles > 1 and len(names) > 1:
+        if roles > 1 and len(names) > 1 and all(len(name) < 100 for name in names):
             return position
-        if len(names) == usual == 1 and names[0] in texts:
+        if len(names) == usual == 1 and names[0] in texts | {"label"}:
             if position == 0 or names[0] in ("text", plain_name(reading.columns.text)):
                 return position
-        elif roles and len(names) >= max(usual, 2) and (position == 0 or width < len(names)):
+        elif roles and divided and len(names) >= max(usual, 2) and (position == 0 or width < len(names)):
             below = records[position + 1 :]
             if all(len(name) <= 64 for name in names) and not _recurs(cells, below):
                 return position
@@ -53,6 +55,11 @@ def find_table(
 ) -> Table:
     """`records` streams the rows that are not empty, from the top at each call."""
     sample: list[Record] = first_items(records(Notes()), size_of)
+    for line, cells in sample:
+        if len(cells) > limits.COLUMNS:
+            raise InputError(
+                f"{path} {unit} {line}: more than {limits.COLUMNS:,} columns, the limit. Check `delimiter`."
+            )
     position = _header_position(f"{path} {unit}", sample, reading)
     header_line, header = (0, []) if position is None else sample[position]
     body = sample if position is None else sample[position + 1 :]
@@ -73,8 +80,9 @@ def find_table(
                 continue
             if len(cells) > width and filled(cells) > width:
                 raise InputError(
-                    f"{path} {unit} {line}: {filled(cells)} columns where the table has {width}, the last being "
-                    f"{shown(cells[filled(cells) - 1])}. {remedy}, or check `delimiter`, `quoting` and `header`."
+                    f"{path} {unit} {line}: {filled(cells)} columns where the table has {width}, the last "
+                    f"being {shown(cells[filled(cells) - 1])}. {remedy}, or check `delimiter`, `quoting` "
+                    "and `header`."
                 )
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
@@ -96,19 +104,22 @@ def _header_position(place: str, sample: list[Record], reading: Reading) -> int 
         unclear = usual == 1 and position and line == sample[position - 1][0] + 1
         if unclear or any(filled(cells) > 1 and _recurs(cells, below) for _, cells in sample[:position]):
             raise InputError(
-                f"{place} {line}: this looks like the header, but the rows above it look like data. Move it to "
-                f"the top, or set `skip_lines: {line - 1}` if they are a title, or `header: false`."
+                f"{place} {line}: this looks like the header, but the rows above it look like data. Move it "
+                f"to the top, or set `skip_lines: {line - 1}` if they are a title, or `header: false`."
             )
         return position
     position = next((i for i, (_, cells) in enumerate(sample[:_TITLE_ROWS]) if filled(cells) >= usual), 0)
     if reading.header or isinstance(reading.columns.text, str):
         return position
     (line, cells), below = sample[position], sample[position + 1 :]
+    if any(other == cells for _, other in below):
+        return None
     if usual == 1 or _recurs(cells, below) or not all(_NAME.fullmatch(c.strip()) for c in cells if c.strip()):
         return None
     for index, cell in enumerate(cells):
         values = _column(below, index)
-        if len(values) > 1 and cell.strip() and all(map(is_number, values)):
+        numbered = all(map(is_number, values)) or (are_ids(values) and not are_ids([cell]))
+        if len(values) > 1 and cell.strip() and numbered:
             return position
     if any(repeats(_column(below, index)) for index in range(len(cells))):
         raise InputError(
@@ -119,7 +130,7 @@ def _header_position(place: str, sample: list[Record], reading: Reading) -> int 
 
 
 def _usual_width(records: Sequence[Record]) -> int:
-    """The commonest width. In a tie, a title or a row without its label is likelier than a column too many."""
+    """The commonest width. In a tie, the rows that have two columns or more, and of those the narrower."""
     widths = Counter(filled(cells) for _, cells in records)
     return max(widths, key=lambda width: (widths[width], width > 1, -width), default=1)
 

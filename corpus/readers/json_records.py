@@ -9,6 +9,7 @@ from typing import Any
 from sarto.configs.errors import InputError
 from sarto.configs.reading import Reading
 from sarto.corpus.readers import limits
+from sarto.corpus.readers.columns import TAGGED_NAMES, names_for, plain_name
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.source import Source, read_chunks
 from sarto.corpus.readers.table import Record, Table, first_items
@@ -18,16 +19,19 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def open_json(source: Source, reading: Reading, notes: Notes) -> Table:
-    sample: list[tuple[int, dict[str, Any]]] = first_items(_records(source), lambda item: len(str(item[1])))
+    texts = names_for("text", reading.columns) | names_for("text", reading.columns, TAGGED_NAMES)
+    sample: list[tuple[int, dict[str, Any]]] = first_items(
+        _records(source, texts), lambda item: len(str(item[1]))
+    )
     names = list(dict.fromkeys(name for _, record in sample for name in record))[:1000]
 
     def read(wanted: Sequence[int]) -> Iterator[Record]:
         keys = [names[index] for index in wanted]
-        for line, record in _records(source):
+        for line, record in _records(source, texts):
             if keys[0] not in record:
                 raise InputError(
-                    f"{source.path} line {line}: this record has no {shown(keys[0])}. Add it, remove the record, "
-                    "or set `columns.text`."
+                    f"{source.path} line {line}: this record has no {shown(keys[0])}. Add it, remove the "
+                    "record, or set `columns.text`."
                 )
             yield line, [_whole(record.get(key), source, line, notes) for key in keys]
 
@@ -48,10 +52,14 @@ def _whole(value: Any, source: Source, line: int, notes: Notes) -> Any:
     return value
 
 
-def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+def _records(source: Source, texts: set[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     values = _values(source)
     first = list(itertools.islice(values, 2))
-    if len(first) == 1 and isinstance(first[0][1], dict) and (rows := _unwrap(first[0][1])) is not None:
+    if (
+        len(first) == 1
+        and isinstance(first[0][1], dict)
+        and (rows := _unwrap(first[0][1], texts)) is not None
+    ):
         first = [(first[0][0], row) for row in rows]
     for line, value in itertools.chain(first, values):
         if isinstance(value, str):
@@ -60,7 +68,8 @@ def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
             yield line, _flatten(value)
         else:
             raise InputError(
-                f"{source.path} line {line}: {shown(value)} is not a record. Write each as an object, such as "
+                f"{source.path} line {line}: {shown(value)} is not a record. Write each as an object, such "
+                "as "
                 '{"text": "...", "label": "..."}.'
             )
 
@@ -78,7 +87,7 @@ def _flatten(record: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _unwrap(whole: dict[str, Any]) -> list[Any] | None:
+def _unwrap(whole: dict[str, Any], texts: set[str]) -> list[Any] | None:
     """The rows of a file that is one object, in the layouts of pandas and of most APIs."""
     values = list(whole.values())
     if isinstance(whole.get("text"), str) or "tokens" in whole or not values:
@@ -88,7 +97,8 @@ def _unwrap(whole: dict[str, Any]) -> list[Any] | None:
             return [dict(zip(map(str, whole["columns"]), row, strict=True)) for row in whole["data"]]
         return None
     lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if len(lists) == 1:
+    # A lone record can have a list of annotations beside its text.
+    if len(lists) == 1 and not texts.isdisjoint(plain_name(name) for name in _flatten(lists[0][0])):
         return lists[0]
     if all(isinstance(value, dict) for value in values):
         if all(key.isdigit() for key in whole):
@@ -142,7 +152,8 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
                 if more := "".join(itertools.islice(chunks, 1 + (len(buffer) - at) // (2 << 20))):
                     buffer, at = buffer[at:] + more, 0
                     continue
-            problem = f"not valid JSON ({error.msg.removesuffix(' at')}). Mend it, or set `format` if it is not JSON."
+            cause = error.msg.removesuffix(" at").removesuffix(" starting")
+            problem = f"not valid JSON ({cause}). Mend it, or set `format` if it is not JSON."
             raise fail(problem, buffer.count("\n", at, error.pos)) from None
         except RecursionError:
             raise fail(too_deep) from None

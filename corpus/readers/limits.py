@@ -2,6 +2,8 @@
 
 RECORD_CHARS = 16 << 20
 """Characters in a line, a table's row or a JSON record, after decompression."""
+COLUMNS = 20_000
+"""Columns in a table."""
 NESTING = 100
 """Levels of lists and objects in a JSON record."""
 SENTENCE_TOKENS = 100_000

@@ -46,12 +46,16 @@ def read_pages(source: Source, notes: Notes) -> str:
 
 def _pdf_pages(pypdf: Any, path: Path, notes: Notes) -> Iterator[str]:
     logging.getLogger("pypdf").setLevel(logging.ERROR)  # It logs each flaw that it works around.
+    blank, number = [], 0
     with path.open("rb") as file:
         for number, page in enumerate(pypdf.PdfReader(file).pages, start=1):
             if (text := page.extract_text()).strip():
                 yield text.rstrip("\n")
             else:
-                notes.warn(path, "no text, perhaps a scan.", f"page {number}")
+                blank.append(number)
+    if len(blank) < number:
+        for page_number in blank:
+            notes.warn(path, "no text, perhaps a scan.", f"page {page_number}")
 
 
 def _paragraphs(docx: Any, path: Path) -> Iterator[str]:

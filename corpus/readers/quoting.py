@@ -31,7 +31,7 @@ class Dialect:
     """A space follows each delimiter."""
 
     def split(self, line: str) -> list[str]:
-        cells = line.split(self.delimiter)
+        cells = line.split(self.delimiter, limits.COLUMNS)
         return [cell.lstrip(" ") for cell in cells] if self.padded else cells
 
 
@@ -58,6 +58,7 @@ class _Evidence:
     """Quotes enclose values in this file."""
     proven: bool
     """Some value is quoted in the way that only a CSV writer would."""
+    width: int
     known: frozenset[tuple[int, str]]
     """The short values of nearby rows, by column."""
 
@@ -124,16 +125,16 @@ def _quoted_record(
         familiar = familiar or any(cell in evidence.known for cell in _inside_quotes(rows))
         if familiar == evidence.proven:
             raise InputError(
-                f"{path} line {first[0]}: a quote opens here and closes on line {taken[-1][0]}, but those lines "
-                "also read as rows of their own. Set `quoting: true` if they are one text, or `quoting: false` "
-                "if the quotes are part of the texts."
+                f"{path} line {first[0]}: a quote opens here and closes on line {taken[-1][0]}, but those "
+                "lines also read as rows of their own. Set `quoting: true` if they are one text, or "
+                "`quoting: false` if the quotes are part of the texts."
             )
         if familiar:
             cells = None
     if cells is None:
-        if evidence.proven and len(taken) > 1 and not any('"' in line for _, line in taken[1:]):
-            if sum(len(line) + 16 for _, line in taken) > limits.RECORD_CHARS:
-                raise _misquoted(path, first[0])
+        # An open quote on what is no whole row is a value that was cut short, or one past the limit.
+        if len(taken) > 1 and evidence.proven and filled(dialect.split(first[1])) < evidence.width:
+            raise _misquoted(path, first[0])
         lines.put_back(taken[1:])
     return cells
 
@@ -193,10 +194,11 @@ def _weigh(window: list[Line], dialect: Dialect) -> _Evidence:
         quoted = dialect.delimiter != "\t" or needed >= against
     elif needless:
         # A writer that quotes without need does so in every row.
-        quoted = needless > unquoted or not (against or dialect.delimiter == "\t")
+        quoted = needless > unquoted + against or not (against or dialect.delimiter == "\t")
     else:
         quoted = not against or dialect.delimiter != "\t"
-    return _Evidence(quoted, bool(needed) or needless > unquoted + against, frozenset(known))
+    width = max((index + 1 for index, _ in known), default=1)
+    return _Evidence(quoted, bool(needed) or needless > unquoted + against, width, frozenset(known))
 
 
 def _misquoted(path: Path, number: int) -> InputError:

@@ -60,6 +60,8 @@ def rows_of(source: Source, reading: Reading, labelled: bool | None, notes: Note
     labels = AllOrNone(labelled, "label")
     for line, values in table.read(wanted):
         text, label, identifier = table.text(values[0], line, "text"), None, None
+        if labelled is not False and not text.strip():
+            notes.warn(table.path, "the text is empty.", f"{table.unit} {line}")
         if choice.label is not None:
             written = table.text(values[1], line, "label")
             label = written.strip() or None

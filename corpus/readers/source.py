@@ -39,7 +39,7 @@ _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 # Decoded text never holds a lone surrogate, so one can mark a bad byte until its line is known.
 _BAD_BYTE = "\udcff"
-codecs.register_error("sarto.mark", lambda error: (_BAD_BYTE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("sarto.mark", lambda error: (_BAD_BYTE, error.end))
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Source:
 
     path: Path
     format: str
-    """text, csv, json, conll, xlsx, parquet, arrow, pdf or docx. The first two are told apart by name only."""
+    """text, csv, json, conll, xlsx, parquet, arrow, pdf or docx. Only its name makes a file csv here."""
     compression: str | None = None
     encoding: str | None = None
     first_line: str = ""
@@ -175,8 +175,8 @@ def read_chunks(source: Source, start: int = 0, end: int | None = None) -> Itera
         if _BAD_BYTE in chunk:
             line = _line_at(source, start, end, number) + chunk.count("\n", 0, chunk.index(_BAD_BYTE))
             raise InputError(
-                f"{source.path} line {line}: a byte that is not valid {source.encoding}. Set `encoding` to the "
-                "file's own, such as cp1252, or mend that line."
+                f"{source.path} line {line}: a byte that is not valid {source.encoding}. Set `encoding` to "
+                "the file's own, such as cp1252, or mend that line."
             )
         yield chunk if number or start else chunk.lstrip("\ufeff")
 
@@ -191,7 +191,7 @@ def read_blocks(source: Source, start: int = 0, end: int | None = None) -> Itera
                 f"{source.path} line {_line_at(source, start, end, number)}: longer than "
                 f"{limits.RECORD_CHARS:,} characters, the limit. Break it into lines."
             )
-        if first < 0:
+        if first < 0 or len(chunk) < CHUNK_CHARS // 2:  # A short chunk is the last.
             rest += chunk
         else:
             yield rest + chunk[: last + 1]

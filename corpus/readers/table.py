@@ -47,8 +47,8 @@ class Table:
         if isinstance(value, int | float | decimal.Decimal | datetime.date | datetime.time):
             return str(value)
         raise InputError(
-            f"{self.place(line)}: the {role} is {shown(value)}, not one value. Set `columns.{role}` to another "
-            "column, or `kind: ner` for lists of tokens and tags."
+            f"{self.place(line)}: the {role} is {shown(value)}, not one value. Set `columns.{role}` to "
+            "another column, or `kind: ner` for lists of tokens and tags."
         )
 
 

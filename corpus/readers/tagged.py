@@ -51,7 +51,7 @@ def looks_tagged(path: Path | str, reading: Reading) -> bool:
 def read_tagged(
     path: Path | str, reading: Reading, labelled: bool | None = None, notes: Notes | None = None
 ) -> Iterator[Tagged]:
-    """Stream a file's sentences. Tags are required (True), ignored (False), or read if there are any (None)."""
+    """Stream a file's sentences. Tags are required (True), ignored (False), or optional (None)."""
     notes = notes or Notes()
     source = open_source(path, reading, notes)
     for tokens, tags, identifier, line in _sentences(source, reading, labelled, notes):
@@ -82,8 +82,8 @@ def _from_lists(table: Table, reading: Reading, labelled: bool | None, notes: No
     def words(value: Any, line: int, role: str) -> list[str]:
         if not isinstance(value, list):
             raise InputError(
-                f"{table.place(line)}: {shown(value)} is not a list. Give one token and one tag for each word, "
-                f"or set `columns.{role}` to the column that does."
+                f"{table.place(line)}: {shown(value)} is not a list. Give one token and one tag for each "
+                f"word, or set `columns.{role}` to the column that does."
             )
         return [table.text(item, line, role) for item in value]
 
@@ -91,14 +91,16 @@ def _from_lists(table: Table, reading: Reading, labelled: bool | None, notes: No
         tokens, tags = words(values[0], line, "text"), None
         if len(tokens) > limits.SENTENCE_TOKENS:
             raise InputError(
-                f"{table.place(line)}: more than {limits.SENTENCE_TOKENS:,} tokens, the limit. Split the sentence."
+                f"{table.place(line)}: more than {limits.SENTENCE_TOKENS:,} tokens, the limit. Split the "
+                "sentence."
             )
         if choice.label is not None and tokens:
             tags = [] if values[1] is None else [tag.strip() for tag in words(values[1], line, "label")]
             every.check(any(tags), table, line)
             if any(tags) and (len(tags) != len(tokens) or not all(tags)):
                 raise InputError(
-                    f"{table.place(line)}: {len(tokens)} tokens but {sum(map(bool, tags))} tags. Give each one."
+                    f"{table.place(line)}: {len(tokens)} tokens but {sum(map(bool, tags))} tags. Give each "
+                    "one."
                 )
         if not tokens:
             notes.warn(table.path, "a sentence with no tokens is left out.", f"{table.unit} {line}")
@@ -113,8 +115,8 @@ def _check_tags(tags: list[str], source: Source, line: int, notes: Notes) -> Non
             continue
         if tag in ("o", "B", "I") or not tag[0].isalpha() or not tag[-1].isalnum():
             raise InputError(
-                f"{source.path} line {line}: the sentence that starts here has the tag {shown(tag)}. Write tags "
-                "by name, as O, B-PER and I-PER, or set `columns.label` to the column that does."
+                f"{source.path} line {line}: the sentence that starts here has the tag {shown(tag)}. Write "
+                "tags by name, as O, B-PER and I-PER, or set `columns.label` to the column that does."
             )
         notes.warn(
             source.path,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -33,24 +34,24 @@ def inspect(
     chosen = kind or inspection.kind_of(file, reading)
     if rows:
         for row in inspection.rows_in(file, chosen, reading, notes):
-            print(_json(row))
+            _print_json(row)
         warnings = notes.warnings
     else:
         summary = inspection.summarise(file, chosen, reading, notes)
         warnings = [] if as_json else summary["warnings"]
         if as_json:
-            print(_json(summary, indent=1))
+            _print_json(summary, indent=1)
         else:
             _show(summary)
     for warning in warnings:
         say(f"warning: {as_flags(warning)}", style="yellow")
 
 
-def _json(value: Any, indent: int | None = None) -> str:
-    """Any script stays readable. What a terminal would obey or take for a line end is escaped."""
+def _print_json(value: Any, indent: int | None = None) -> None:
+    """UTF-8 in any locale. What a terminal would obey or take for a line end is escaped."""
     unsafe = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
     text = json.dumps(value, ensure_ascii=False, indent=indent)
-    return re.sub(unsafe, lambda match: f"\\u{ord(match[0]):04x}", text)
+    sys.stdout.buffer.write(re.sub(unsafe, lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n")
 
 
 def _show(summary: dict[str, Any]) -> None:

@@ -71,7 +71,7 @@ def _reading(flags: dict[str, Any]) -> Any:
     given = {role: flags.pop(f"{role}_column", None) for role in ("text", "label", "id")}
     columns = {role: int(name) if name.isdecimal() else name for role, name in given.items() if name}
     try:
-        return Reading(columns=columns, format=flags.pop("input_format", None), **flags)  # type: ignore[arg-type]
+        return Reading(columns=columns, format=flags.pop("input_format", None), **flags)
     except ValidationError as error:
         first = error.errors()[0]
         setting = ".".join(map(str, first["loc"][:2]))

@@ -1,0 +1,159 @@
+import datetime
+import gzip
+import json
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from sarto.configs.errors import InputError
+from sarto.configs.reading import Reading
+from sarto.corpus.readers import Notes, list_files, read_rows, read_tagged
+
+ROWS = [("NA", "1", "a"), ("007", "0", "b"), ("due\nrighe è", "1", "c")]
+RECORDS = [{"id": key, "text": text, "label": int(label)} for text, label, key in ROWS]
+COLUMNS = {name: [record[name] for record in RECORDS] for name in RECORDS[0]}
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+def rows(path, notes=None, **settings):
+    return [row[:3] for row in read_rows(path, Reading(**settings), None, notes)]
+
+
+JSON_FORMS = {
+    "lines": LINES,
+    "lines, with gaps and CRLF": LINES.replace("\n", "\r\n\r\n"),
+    "lines in UTF-16": LINES.encode("utf-16"),
+    "lines, compressed": gzip.compress(LINES.encode()),
+    "list": json.dumps(RECORDS),
+    "indented list with a BOM": json.dumps(RECORDS, indent=2).encode("utf-8-sig"),
+    "indented records": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+    "wrapped list": json.dumps({"version": 2, "data": RECORDS}),
+    "columns": json.dumps(COLUMNS),
+    "pandas columns": json.dumps({name: dict(enumerate(values)) for name, values in COLUMNS.items()}),
+    "pandas index": json.dumps(dict(enumerate(RECORDS))),
+    "pandas split": json.dumps({"columns": list(COLUMNS), "data": [list(r.values()) for r in RECORDS]}),
+    "labels as floats": json.dumps([record | {"label": float(record["label"])} for record in RECORDS]),
+}
+
+
+@pytest.mark.parametrize("form", JSON_FORMS)
+def test_every_form_of_json_gives_the_same_rows(write, form):
+    assert rows(write(JSON_FORMS[form], "data.json")) == rows(write(JSON_FORMS[form], "data.txt")) == ROWS
+
+
+def test_inner_fields_have_dotted_names(write):
+    path = write('{"data": {"body": "a"}, "label": true, "notes": [{"by": 1}]}', "data.jsonl")
+    assert rows(path, columns={"text": "data.body"}) == [("a", "true", None)]
+
+
+def test_half_an_emoji_is_replaced_and_reported(write):
+    notes = Notes()
+    assert rows(write('{"text": "a\\ud83d"}', "data.jsonl"), notes) == [("a\ufffd", None, None)]
+    assert "line 1: half of a surrogate pair" in notes.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (LINES + "{'text': 'a'}\n" + LINES, "line 4: not valid JSON"),
+        (LINES + '{"text": "cut', "line 4: not valid JSON"),
+        (LINES + '{"label": 1}\n', "line 4: this record has no 'text'"),
+        (LINES + '{"text": "a"}\n', "line 4: no label"),
+        (LINES + '{"text": "a", "text": "b"}\n', "line 4: a key is given twice"),
+        (LINES + '{"text": "a", "label": [1, 2]}\n', "line 4: the label is .* not one value"),
+        (LINES + "12\n", "line 4: '12' is not a record"),
+        (json.dumps(RECORDS)[:-1], "cut short"),
+    ],
+)
+def test_a_fault_in_json_is_named_with_its_line(write, content, message):
+    with pytest.raises(InputError, match=message):
+        rows(write(content, "data.jsonl"))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "file", "stream"])
+def test_parquet_and_arrow_are_known_by_their_content(tmp_path, kind):
+    table, path = pa.table(COLUMNS | {"vector": [[0.5]] * 3}), tmp_path / "data"
+    if kind == "parquet":
+        pq.write_table(table, path, row_group_size=2)
+    else:
+        with getattr(pa.ipc, f"new_{kind}")(str(path), table.schema) as writer:
+            writer.write_table(table, max_chunksize=2)
+    assert rows(path) == ROWS
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="damaged"):
+        rows(path)
+
+
+def test_a_folder_saved_by_datasets_gives_its_classes_by_name(tmp_path):
+    import datasets
+
+    tags = datasets.List(datasets.ClassLabel(names=["O", "B-PER"]))
+    data = datasets.Dataset.from_dict(COLUMNS | {"tokens": [["Ada", "ran"]] * 3, "ner_tags": [[1, 0]] * 3})
+    data = data.cast_column("label", datasets.ClassLabel(names=["no", "yes"])).cast_column("ner_tags", tags)
+    datasets.DatasetDict(train=data).save_to_disk(tmp_path / "set", num_shards={"train": 2})
+    data.to_parquet(tmp_path / "set.parquet")
+    (tmp_path / "set/train/cache-1f.arrow").write_bytes(b"left by map")
+
+    expected = [(text, ["no", "yes"][int(label)], key) for text, label, key in ROWS]
+    assert rows(tmp_path / "set/train") == rows(tmp_path / "set.parquet") == expected
+    assert next(read_tagged(tmp_path / "set/train", Reading())).tags == ["B-PER", "O"]
+    assert [file.name for file in list_files([tmp_path / "set"]).files] == [
+        f"train/data-0000{n}-of-00002.arrow" for n in range(2)
+    ]
+    with pytest.raises(InputError, match=r"Name one of them: .*set/train"):
+        rows(tmp_path / "set")
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, content in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in content:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+SHEET = [["Text", "Label", "ID"], *([text, float(label), key] for text, label, key in ROWS)]
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"data": SHEET},
+        {"data": [["Survey"], [], *SHEET[:2], [], *SHEET[2:]]},
+        {"data": [[None, *row] for row in SHEET]},
+        {"about": [["Made by hand"]], "data": SHEET},
+    ],
+)
+def test_a_workbook_gives_the_same_rows(tmp_path, sheets):
+    assert rows(workbook(tmp_path / "data.xlsx", **sheets)) == ROWS
+
+
+def test_cells_are_read_as_they_are_shown(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["text", "label"], [7, True], [datetime.date(2024, 2, 1), 2.5]):
+        book.active.append(row)
+    book.active["A2"].number_format = "000"
+    book.save(tmp_path / "data.xlsx")
+    assert rows(tmp_path / "data.xlsx") == [("007", "true", None), ("2024-02-01", "2.5", None)]
+
+
+def test_one_of_several_sheets_must_be_chosen(tmp_path):
+    path = workbook(tmp_path / "data.xlsx", train=SHEET, dev=SHEET[:2])
+    with pytest.raises(InputError, match=r"train, dev\. Set `sheet`"):
+        rows(path)
+    with pytest.raises(InputError, match="Did you mean 'dev'"):
+        rows(path, sheet="deb")
+    assert rows(path, sheet="dev") == ROWS[:1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"\xd0\xcf\x11\xe0" + bytes(600), "Save it as"), (b"PK\x03\x04cut", "cut short")],
+)
+def test_an_old_or_damaged_workbook_is_refused(write, content, message):
+    with pytest.raises(InputError, match=message):
+        rows(write(content, "data.xlsx"))
