@@ -57,7 +57,7 @@ class FusionHead(nn.Module):
         numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
         spellings = [[self._rows.get(c, 0) for c in word[:_LONGEST_SPELLING]] or [0] for word in numbers]
         rows = pad_sequence([torch.tensor(spelling) for spelling in spellings])
-        packed = pack_padded_sequence(rows, list(map(len, spellings)), enforce_sorted=False).to(device)
+        packed = pack_padded_sequence(rows, list(map(len, spellings)), enforce_sorted=False).to(device=device)
         _, (final, _) = self.character_lstm(packed._replace(data=self.characters(packed.data)))
         places = send(np.array([numbers[word] for word in words]), device)
         return torch.cat([final[0], final[1]], dim=1).index_select(0, places)
@@ -82,7 +82,8 @@ class Fusion(Network):
         vectors = self.word_vectors(examples)
         words = [word for example in examples for word, _ in example.words]
         # The LSTMs are a small part of the work, and rounding errors would add up along their steps.
-        with torch.autocast(vectors.device.type, enabled=False):
+        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with torch.autocast(vectors.device.type, enabled=False), exact:
             return self.head(vectors, words, [len(example.words) for example in examples])
 
     def save(self, folder: Path) -> None:
