@@ -76,7 +76,8 @@ def permute(positions: ArrayLike, size: int, key: str) -> np.ndarray:
     mask = np.uint64((1 << half) - 1)
     outside = np.arange(len(values))
     while len(outside):
-        left, right = values[outside] >> half, values[outside] & mask
+        left: np.ndarray = values[outside] >> half
+        right: np.ndarray = values[outside] & mask
         for round_key in round_keys:
             left, right = right, left ^ (scramble(right ^ round_key) & mask)
         values[outside] = left << half | right

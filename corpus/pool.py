@@ -11,7 +11,7 @@ import threading
 import traceback
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
@@ -190,14 +190,15 @@ def _serve(pipe: Connection) -> None:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"  # Each worker has one core.
     threading.Thread(target=_die_with_parent, daemon=True).start()
     _pulse.set(lambda: pipe.send(None))
-    function = pipe.recv()
-    while True:
-        job = pipe.recv()
-        try:
-            pipe.send(function(job))
-        except Exception as error:
-            error.add_note(traceback.format_exc())
-            pipe.send(error)
+    with suppress(EOFError, ConnectionError):  # The parent was killed.
+        function = pipe.recv()
+        while True:
+            job = pipe.recv()
+            try:
+                pipe.send(function(job))
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                pipe.send(error)
 
 
 def _die_with_parent() -> None:

@@ -87,7 +87,7 @@ def tokenize_corpus(corpus: TextCorpus, tokenizer: ShardTokenizer, pool: Pool, *
 
     domains = {}
     for name in corpus.domains:
-        by_split = {split: total(name, split) for split in SPLITS}
+        by_split: dict[str, Record] = {split: total(name, split) for split in SPLITS}
         if not by_split["train"]["sequences"]:
             raise InputError(f"The tokenizer finds no token in the training text of {name}. Check that text.")
         whole = total(name, *SPLITS)
