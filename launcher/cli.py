@@ -9,6 +9,7 @@ import typer
 from sarto.configs.errors import SartoError
 from sarto.launcher.commands import (
     cancel,
+    dashboard,
     doctor,
     evaluate,
     export,
@@ -39,6 +40,7 @@ app.command()(export.export)
 app.command()(fill_mask.fill_mask)
 app.command()(inspect.inspect)
 app.command()(queue.queue)
+app.command()(dashboard.dashboard)
 app.command()(gc.gc)
 app.command()(init.schema)
 app.add_typer(sandbox.app, name="sandbox")
