@@ -86,7 +86,7 @@ def write_predictions(
         header = [
             name for name in ("id", "label", "probability", "gold", "text") if any(name in r for r in rows)
         ]
-        lines = [header, *([row.get(name) for name in header] for row in rows)]
+        lines: list[list[Any]] = [header, *([row.get(name) for name in header] for row in rows)]
         write_atomically(folder / f"{split}.csv", "".join(map(csv_line, lines)))
     write_record(out / SCORES_FILE, {"splits": dict(sorted({**read_scores(out), split: scores}.items()))})
     return scores

@@ -56,7 +56,8 @@ def to_csv(table: Table) -> str:
     ]
     header = [f"{table.header[i]} {key}" if key else table.header[i] for i, key in columns]
     rows = [[values(row[i]).get(key) for i, key in columns] for row in table.rows]
-    return "".join(csv_line(one_line(v) if isinstance(v, str) else v for v in row) for row in [header, *rows])
+    lines: list[Sequence[object]] = [header, *rows]
+    return "".join(csv_line(one_line(v) if isinstance(v, str) else v for v in row) for row in lines)
 
 
 def to_latex(table: Table) -> str:

@@ -110,5 +110,11 @@ def _sweep(recipe: Recipe, stage: Stage, folder: Path) -> dict[str, Any]:
 
 def _provenance(run: Run, stage: Stage) -> dict[str, Any]:
     manifest = run.store.manifest(stage.entry) or {}
-    facts = {key: manifest.get(key) for key in ("seconds", "cpus", "gpus", "versions", "origin")}
-    return {"name": stage.name, "kind": stage.kind, "key": stage.key, **facts}
+    facts = {key: manifest.get(key) for key in ("seconds", "cpus", "gpus", "versions")}
+    return {
+        "name": stage.name,
+        "kind": stage.kind,
+        "key": stage.key,
+        **facts,
+        "origin": stage.settings.get("origin"),
+    }

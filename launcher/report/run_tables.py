@@ -24,7 +24,7 @@ def summary_table(results: Results) -> Table:
             rows.append(
                 [
                     *(Cell(name), Cell(split.split), split.name_cell(model), Cell(METRIC_NAMES[metric])),
-                    spread(score["mean"], score["sd"], strong=True),
+                    spread(score["mean"], score["sd"]),
                     between(score["interval"]),
                     percent(unseen[metric]["mean"] if unseen else None),
                     percent(split.of(floor)[metric]["mean"] if floor else None),

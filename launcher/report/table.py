@@ -66,7 +66,7 @@ def between(ends: Sequence[float] | None, signed: bool = False) -> Cell:
     if ends is None:
         return Cell(NOTHING, {"low": None, "high": None})
     low, high = (100 * end for end in ends)
-    text = f"{low:+.2f} to {high:+.2f}" if signed else f"{low:.1f}–{high:.1f}"
+    text = f"{low:+z.2f} to {high:+z.2f}" if signed else f"{low:.1f}–{high:.1f}"
     return Cell(text, {"low": _percent(ends[0]), "high": _percent(ends[1])})
 
 

@@ -102,7 +102,7 @@ def _summarise(task: TaskData, split: str, rows: list[Row], baseline: str | None
     for name, summary in summaries.items():
         for i, metric in enumerate(metrics):
             summary[metric]["interval"] = interval(resampled[name][:, i])
-            if baseline in summaries and name != baseline:
+            if baseline and baseline in summaries and name != baseline:
                 summary[metric]["versus_baseline"] = {
                     "difference": summary[metric]["mean"] - summaries[baseline][metric]["mean"],
                     "interval": interval(resampled[name][:, i] - resampled[baseline][:, i]),

@@ -81,11 +81,13 @@ class SplitTables:
         rows = []
         if majority := self.task["majority"]:
             figures = [spread(majority["scores"][self.split][metric], None) for metric in self.metrics]
-            rows.append([Cell("majority class"), Cell(NOTHING), figures[0], between(None), *figures[1:]])
+            rows.append([Cell("majority class"), count(None), figures[0], between(None), *figures[1:]])
         for model in self.task["models"]:
-            seeds = Cell(NOTHING if model["model"] == "ensemble" else str(len(model["runs"])))
+            seeds = count(None if model["model"] == "ensemble" else len(model["runs"]))
             if not model["runs"]:
-                rows.append([Cell(full_name(model)), seeds, *[Cell(NOTHING, {"": None})] * (2 + len(others))])
+                rows.append(
+                    [Cell(full_name(model)), seeds, count(None), between(None), *[count(None)] * len(others)]
+                )
                 continue
             scores = self.of(model)
             lead = spread(scores[first]["mean"], scores[first]["sd"], strong=model is self.best)
@@ -120,7 +122,7 @@ class SplitTables:
             versus = self.of(model)[metric]["versus_baseline"]
             low, high = versus["interval"]
             verdict = "better" if low > 0 else "worse" if high < 0 else "not clear"
-            difference = percent(versus["difference"], "+.2f")
+            difference = percent(versus["difference"], "+z.2f")
             rows.append([self.name_cell(model), difference, between((low, high), signed=True), Cell(verdict)])
         baseline = next((full_name(m) for m in self.scored if m["name"] == self.task["baseline"]), None)
         notes = ["A paired bootstrap. A difference is not clear while its interval holds zero."]

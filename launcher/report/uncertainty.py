@@ -32,8 +32,8 @@ def resample(models: Mapping[str, Sequence[Tallies]], metrics: Sequence[str]) ->
 
 
 def interval(resampled: np.ndarray) -> list[float]:
-    """The central 95%."""
-    return np.quantile(resampled, [0.025, 0.975]).tolist()
+    """The central 95%. It is rounded, so that the noise of sums cannot tell two equal models apart."""
+    return np.quantile(resampled, [0.025, 0.975]).round(8).tolist()
 
 
 def _over_seeds(name: str, by_seed: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def recipe(tmp_path_factory, odd_labels):
         (folder / f"{domain}.txt").write_text("\n".join(domain_sentences(domain, 150)))
     train = labelled_rows(odd_labels, 150, 1)
     dev, test = labelled_rows(odd_labels, 110, 2) + train[:10], labelled_rows(odd_labels, 60, 3)
-    quick = {"epochs": 2, "lr": 5e-3}
+    quick = {"epochs": 2, "lr": 5e-3, "batch_size": 6}
     pretrain = {"corpus": "bureau", "max_steps": 4, "batch_size": 4, "max_length": 64}
     values = {
         "name": "whole",
@@ -49,10 +49,10 @@ def recipe(tmp_path_factory, odd_labels):
             "swept": {
                 "task": "topics",
                 "encoders": ["tiny", "adapted"],
-                "search": {"trials": 2, "space": {"batch_size": {"choice": [16, 32]}}},
+                "search": {"trials": 2, "space": {"batch_size": {"choice": [8, 16]}}},
                 **quick,
             },
-            "tagger": {"task": "acts", "encoders": ["tiny"], "seeds": [1, 2], "batch_size": 8, **quick},
+            "tagger": {"task": "acts", "encoders": ["tiny"], "seeds": [1, 2], **quick},
         },
         "ensembles": {
             "final": {"members": ["main"]},

@@ -1,9 +1,11 @@
 import json
+from importlib import metadata
 
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
+from sarto.launcher.report.run_tables import compute_table
 from sarto.launcher.report.write import write_report
 from tests.computed_run import computed_run
 
@@ -22,6 +24,7 @@ def test_scores_are_the_mean_and_spread_of_each_seeds_predictions(reported, resu
     for split in ("dev", "test"):
         pairs = [predictions(reported.folder / run["stage"], split) for run in model["runs"]]
         seeds = [f1_score(*pair, average="weighted") for pair in pairs]
+        assert seeds[0] != seeds[1]
         score = model["scores"][split]["weighted_f1"]
         assert [run["scores"][split]["weighted_f1"] for run in model["runs"]] == pytest.approx(seeds)
         assert (score["mean"], score["sd"]) == pytest.approx((np.mean(seeds), np.std(seeds, ddof=1)))
@@ -67,7 +70,7 @@ def test_a_swept_group_shows_its_winner(results):
     sweep, model = results["sweeps"]["swept"], models_of(results)["swept"]
     winner = sweep["trials"][sweep["winner"] - 1]
     assert model["encoder"] == winner["encoder"]
-    assert model["settings"].get("batch_size", 32) == winner["settings"]["batch_size"]
+    assert model["settings"]["batch_size"] == winner["settings"]["batch_size"]
 
 
 def test_a_partial_group_and_its_ensemble_do_not_pass_for_whole(half_reported):
@@ -104,3 +107,15 @@ def test_the_same_run_gives_the_same_files_and_results_hold_no_path(reported, re
     for file in tmp_path.rglob("*.*"):
         assert file.read_bytes() == (reported.folder / file.relative_to(tmp_path)).read_bytes()
     assert str(tmp_path.parent) not in (tmp_path / "results.json").read_text()
+
+
+def test_it_says_where_the_base_came_from_and_what_made_each_stage(results):
+    stages = {stage["name"]: stage for stage in results["stages"]}
+    assert stages["base/tiny"]["origin"] == {"model": "tiny", "revision": None}
+    assert stages["pretrain/adapted"]["versions"]["torch"] == metadata.version("torch")
+
+
+def test_two_names_for_one_result_cost_once():
+    trial = {"kind": "trial", "key": "same", "seconds": 1800, "cpus": 8, "gpus": 0.5}
+    table = compute_table({"stages": [{"name": "one", **trial}, {"name": "two", **trial}]})
+    assert [cell.text for cell in table.rows[-1]] == ["all", "1", "0:30:00", "4.000", "0.250"]
