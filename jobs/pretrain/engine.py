@@ -30,6 +30,8 @@ def deepspeed_config(settings: Pretrain) -> dict[str, Any]:
             "stage": settings.zero_stage,
             "reduce_bucket_size": 50_000_000,
             "overlap_comm": False,
+            # It would replace torch's `linear` for the rest of the process, and so for later stages too.
+            "memory_efficient_linear": False,
         },
         # This timer waits for the GPU before every forward pass.
         "timers": {"throughput": {"enabled": False}},

@@ -53,8 +53,11 @@ def fit(
     if settings.compile or (
         settings.compile is None and tokens_left / team.size > _TOKENS_THAT_REPAY_COMPILING
     ):
-        if obstacle := _compile(model, settings, sample(tokens), longest):
+        obstacle = _compile(model, settings, sample(tokens), longest)
+        # All or none: ZeRO 2 adds up the ranks' gradients in the order in which they arrive.
+        if not team.least(obstacle is None):
             model.compiled = None
+            obstacle = obstacle or "it failed on another rank"
             log.warning("Training without torch.compile, and so more slowly: %s", obstacle)
         model.zero_grad()
     torch.cuda.empty_cache()

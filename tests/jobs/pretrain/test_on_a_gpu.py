@@ -50,8 +50,9 @@ def test_an_interrupted_run_follows_stock_training(gpu, plain, stock, tmp_path, 
     assert_follows(out, stock)
     if precision == "fp32":
         assert_same_training(out, stock, tolerance=1e-4)
-    assert read_record(tmp_path / "progress.json")["gpu_memory_bytes"] > 0
-    assert "gpu_percent" in read_record(tmp_path / "progress.json")
+    progress = read_record(tmp_path / "progress.json")
+    assert progress["gpu_memory_bytes"] > 0
+    assert 0 <= progress["gpu_percent"] <= 100
 
 
 def _start_loss_scale_at(scale):
