@@ -121,8 +121,10 @@ def _quoted_record(
 ) -> list[str] | None:
     cells, taken = _parse(first, lines, dialect)
     if cells is not None and (rows := _swallowed(cells, taken, dialect)):
-        familiar = dialect.delimiter == "\t" and filled(cells) > 1
-        familiar = familiar or any(cell in evidence.known for cell in _inside_quotes(rows))
+        # Texts seldom hold a tab on each of many lines, or a label just where a row would have it.
+        known = evidence.known | set(enumerate(cells))
+        familiar = dialect.delimiter == "\t" and filled(cells) > 1 and len(rows) > 2
+        familiar = familiar or not known.isdisjoint(_inside_quotes(rows))
         if familiar == evidence.proven:
             raise InputError(
                 f"{path} line {first[0]}: a quote opens here and closes on line {taken[-1][0]}, but those "

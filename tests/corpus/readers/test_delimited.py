@@ -154,6 +154,7 @@ UNCLEAR = [
     ("a,x\ntext,label\nb,x\n", "line 2.*`skip_lines: 1`", {"skip_lines": 1}, ("b", "x")),
     ('text,label\n"a,b\nc",x\n', "line 2.*line 3.*`quoting: true`", {"quoting": True}, ("a,b\nc", "x")),
     ('text,label\n"a,b\nc",x\n', "`quoting: false`", {"quoting": False}, ('"a', "b")),
+    ('text\tlabel\n"a\tb\nc"\tx\n', "line 2.*`quoting: true`", {"quoting": True}, ("a\tb\nc", "x")),
     ("review,comment,label\na,b,x\n", "`columns.text`", {"columns": {"text": "Comment"}}, ("b", "x")),
     ("text,mine,yours\na,x,y\n", "`columns.label`", {"columns": {"label": "yours"}}, ("a", "y")),
     ("a b\tx\tp\nc d\tx\tp\n", "`columns.label`", {"columns": {"label": 3}}, ("a b", "p")),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sarto.configs.errors import InputError
 from sarto.configs.reading import Reading
-from sarto.corpus.readers import read_documents, read_rows, read_tagged, source, split_file
+from sarto.corpus.readers import Notes, read_documents, read_rows, read_tagged, source, split_file
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
@@ -40,17 +40,23 @@ def pairs(path, **reading):
     ENCODINGS,
     LINE_ENDS,
 )
-def test_standard_csv_is_read_back_or_asks_for_quoting(write, rows, delimiter, quoting, flip, encoding, end):
+def test_standard_csv_is_read_back_or_the_doubt_is_reported(
+    write, rows, delimiter, quoting, flip, encoding, end
+):
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator="\n")
     writer.writerows(row[::-1] if flip else row for row in [("text", "label"), *rows])
     path = write(text.getvalue().replace("\n", end).encode(encoding))
     assert pairs(path, quoting=True) == rows
+    notes = Notes()
     try:
-        found = pairs(path)
+        found = [row[:2] for row in read_rows(path, Reading(), True, notes)]
     except InputError as error:
-        found = rows if "`quoting: true`" in str(error) else error
-    assert found == rows
+        found, notes.others = None, [str(error)]
+    if found != rows:
+        # Only such a text gives the same bytes as two rows with stray quotes.
+        assert any(delimiter in text and "\n" in text for text, _ in rows)
+        assert any("quot" in message for message in notes.warnings)
 
 
 @seeded
