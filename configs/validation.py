@@ -60,7 +60,7 @@ def _written_part(error: Mapping[str, Any], values: Any) -> Key:
 
 
 def _explain(error: Mapping[str, Any], schema: type[Section]) -> str:
-    given = error["input"]
+    given = "nothing" if error["input"] is None else repr(error["input"])
     match error["type"]:
         case "extra_forbidden":
             return f"unknown key. {suggest(str(error['loc'][-1]), _keys_at(schema, error['loc'][:-1]))}"
@@ -71,12 +71,12 @@ def _explain(error: Mapping[str, Any], schema: type[Section]) -> str:
             return message if message.endswith((".", "?")) else f"{message}."
         case "literal_error":
             choices = [word.strip("'") for word in error["ctx"]["expected"].replace(" or ", ", ").split(", ")]
-            return f"{given!r} is not a choice. {suggest(str(given), choices)}"
+            return f"{given} is not a choice. {suggest(str(error['input']), choices)}"
         case "model_type" | "dict_type":
-            return f"expected settings such as {{key: value}}, not {'nothing' if given is None else repr(given)}."
+            return f"expected settings such as {{key: value}}, not {given}."
         case "too_short":
             return "give at least one." if error["ctx"]["min_length"] == 1 else f"{error['msg']}."
-    return f"{error['msg'].removeprefix('Input ')}, not {'nothing' if given is None else repr(given)}."
+    return f"{error['msg'].removeprefix('Input ')}, not {given}."
 
 
 def _type_at(kind: Any, key: Key) -> Any:

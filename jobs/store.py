@@ -57,7 +57,7 @@ class Store:
         return all(now[role]["digest"] in (None, read["digest"]) for role, read in manifest["inputs"].items())
 
     def finished(self, stages: Iterable[Stage]) -> set[str]:
-        """The entries that are current, with all that they come from. Inputs must come before their readers."""
+        """The entries that are current, with all that they come from. Inputs must precede their readers."""
         done: set[str] = set()
         for stage in stages:
             if done.issuperset(stage.reads.values()) and self.is_current(stage):
@@ -65,7 +65,7 @@ class Store:
         return done
 
     def inputs(self, stage: Stage) -> dict[str, Path]:
-        """The folders that a stage reads, checked. Slurm forgets finished jobs, so a job cannot assume them."""
+        """The folders that a stage reads, checked: a purge can come while its job waits."""
         for role, entry in stage.reads.items():
             if not self.is_whole(entry):
                 raise SartoError(

@@ -94,7 +94,7 @@ def check(drafts: Sequence[Draft], site: Site, underway: Underway) -> None:
 
 
 def submit(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
-    """Returns what was submitted, which is fewer and larger jobs where Slurm had no room for these."""
+    """Returns what was submitted: fewer and larger jobs, where Slurm had no room for these."""
     if drafts:
         Snapshot(run.store).take()
     if site.backend == "local":

@@ -2,13 +2,14 @@
 
 from rich.table import Table
 
-from sarto.configs.values import format_bytes
+from sarto.configs.values import format_bytes, format_roughly
 from sarto.jobs.job import jobs_of
 from sarto.launcher import dispatch
 from sarto.launcher.activity import observe
 from sarto.launcher.backends.draft import Draft
 from sarto.launcher.launch import Intent, check_files
 from sarto.launcher.planning.disk import estimate_disk, free_disk
+from sarto.launcher.planning.estimates import estimate_pretraining
 from sarto.launcher.planning.kinds import KINDS
 from sarto.launcher.terminal import out, plain, say
 from sarto.slurm.commands import SlurmDown, SlurmMissing
@@ -37,6 +38,12 @@ def show(intent: Intent) -> None:
         draft = job_of.get(stage.entry)
         table.add_row(stage.name, state, _describe(draft.planned.shape) if draft else "here" * (stage in due))
     out.print(table)
+    stages = {stage.name: stage for stage in intent.plan.stages}
+    for stage in (stage for stage in due if stage.kind == "pretrain"):
+        work = estimate_pretraining(stage, stages, store, job_of[stage.entry].planned.shape)
+        time = f", {format_roughly(work.seconds)} at its last speed here" if work.seconds else ""
+        basis = "" if work.counted else " (guessed from the files' size)"
+        out.print(f"\n{stage.name}: {work.steps:,} steps, {work.tokens:,} tokens{basis}{time}.")
     if due:
         room = format_bytes(estimate_disk(due)), format_bytes(free_disk(intent.workspace.path))
         out.print(f"\n{len(drafts)} jobs. Disk: about {room[0]}, of {room[1]} free.")

@@ -1,4 +1,4 @@
-"""A single stage outside any recipe, as a run of its own, so that `status`, `logs` and `cancel` work on it."""
+"""One stage outside any recipe, as a run of its own, so that `status`, `logs` and `cancel` work on it."""
 
 import shutil
 import uuid

@@ -18,7 +18,7 @@ def run(work: Work) -> None:
         reading=Reading.model_validate(settings["reading"]),
         output_format=settings["format"],
         probabilities=settings["probabilities"],
-        gpu=work.allocation.gpus_per_node > 0 and not settings["cpu"],
+        gpu=work.allocation.gpus_per_node > 0 if settings["gpu"] is None else settings["gpu"],
         monitor=work.monitor,
     )
     print(*(f"warning: {warning}" for warning in done.warnings), f"Predicted {done.rows:,} rows.", sep="\n")

@@ -50,13 +50,7 @@ def predict_file(
     """
     info, notes, monitor, rows = read_model_info(model), Notes(), monitor or Monitor(), 0
     as_csv = output_format == "csv" or (not output_format and output and output.suffix.lower() == ".csv")
-
-    def reader(tried: Reading) -> Reader:
-        return read_tagged if info.task_kind == "ner" and looks_tagged(file, tried) else read_rows
-
-    batches = open_batches(reader, file, reading or Reading(), named_columns(model), False, notes)
-    if output and output.exists() and output.samefile(file):
-        raise InputError(f"{output} is the input file. Write the predictions to another.")
+    batches = check_prediction(model, file, output, reading or Reading(), notes)
     with _writing(output) as sink:
         predictor = load_predictor(model, gpu)
         if as_csv:
@@ -70,6 +64,23 @@ def predict_file(
             sink.flush()
             monitor.progress(rows, 0, "rows")
     return Predicted(rows, notes.warnings)
+
+
+def check_prediction(
+    model: Path, file: Path, output: Path | None, reading: Reading, notes: Notes
+) -> Iterator[list[Item]]:
+    """Refuse what can be refused without loading the model, and return the file's rows in batches."""
+    tags = read_model_info(model).task_kind == "ner"
+
+    def reader(tried: Reading) -> Reader:
+        return read_tagged if tags and looks_tagged(file, tried) else read_rows
+
+    batches = open_batches(reader, file, reading, named_columns(model), False, notes)
+    if output and output.exists() and output.samefile(file):
+        raise InputError(f"{output} is the input file. Write the predictions to another.")
+    if output and (output.is_dir() or not output.parent.is_dir()):
+        raise InputError(f"{output} cannot be written. Name a file in a folder that exists.")
+    return batches
 
 
 def evaluate_file(
@@ -127,8 +138,6 @@ def _writing(output: Path | None) -> Iterator[BinaryIO]:
     if output is None:
         yield sys.stdout.buffer
         return
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"{output} cannot be written. Name a file in a folder that exists.")
     # A pipe or a device is written to, since a rename would replace it.
     direct = output.exists() and not output.is_file()
     target = output.resolve()

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from sarto.launcher.commands.options import DEFAULT_WORKSPACE, WorkspaceOption
 from sarto.launcher.commands.reading import as_flags, reading_flags
 
 ModelArgument = Annotated[
@@ -34,10 +35,22 @@ def predict(
         typer.Option("--probabilities", help="Give the probability of every class, not only the answer's."),
     ] = False,
     gpu: GpuOption = None,
+    site: Annotated[
+        str | None,
+        typer.Option("--site", help="Predict in a job at this site. With --output, only submit it."),
+    ] = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     *,
     reading: Any,
 ) -> None:
     """Predict a label or the entities for each row of a file."""
+    if site:
+        from sarto.launcher.remote_prediction import predict_as_job
+
+        options = {"format": output_format, "probabilities": probabilities, "gpu": gpu}
+        predict_as_job(model, file, output, reading, site, workspace, **options)
+        return
+
     from sarto.jobs.predict.stream import predict_file
     from sarto.launcher.terminal import say
 

@@ -1,0 +1,138 @@
+"""How jobs start, end and start again on real Slurm."""
+
+import json
+import sys
+
+import pytest
+
+from sarto.jobs.job import jobs_of
+from tests.sandbox_fixtures import job_field, submit, wait_for
+from tests.user import ROOT, User
+
+pytestmark = pytest.mark.slurm
+
+
+def job_of(user, name):
+    run = user.run(name)
+    return jobs_of(run.store, run.stages[0])[-1]
+
+
+def what_ranks_saw(user, name):
+    user.wait_for_an_empty_queue()
+    run = user.run(name)
+    output = run.output(run.stages[0])
+    assert output, user.status(name)
+    return [json.loads(path.read_text()) for path in sorted(output.glob("[0-9].json"))]
+
+
+@pytest.mark.parametrize("option", ["gres", "gpus-per-node"])
+def test_each_rank_is_given_a_gpu_of_its_own(user, option):
+    resources = "site.resources.pretrain={nodes: 2, gpus_per_node: 2, gpu_type: mock, memory_per_gpu: 1G}"
+    ranks = what_ranks_saw(user, user.toy(resources, f"site.gpu_option={option}"))
+    devices = [
+        (r["host"], r["environment"]["CUDA_VISIBLE_DEVICES"].split(",")[r["local_rank"]]) for r in ranks
+    ]
+    assert devices == [("node1", "0"), ("node1", "1"), ("node2", "0"), ("node2", "1")]
+
+
+def test_a_site_reaches_the_ranks_and_nothing_in_a_path_or_value_is_run(cluster, tmp_path):
+    hostile = """it's "a" $(touch RAN) `touch RAN` #;&"""
+    user = User(tmp_path, cluster, workspace=hostile)
+    name = user.toy(
+        "site.setup=['export FROM_SETUP=$((6 * 7))  # a comment']",
+        f"site.env.VALUE={json.dumps(hostile)}",
+        f"site.container=[env, {json.dumps(f'CONTAINED={hostile}')}]",
+        f"site.python={sys.executable}",
+        f"site.sbatch.comment={json.dumps(hostile)}",
+        "site.interface=eth0",
+        "site.account=research",
+    )
+    [job] = job_of(user, name).submission()["ids"]
+    assert (job_field(cluster, job, "Comment"), job_field(cluster, job, "Account")) == (hostile, "research")
+    for rank in what_ranks_saw(user, name):
+        seen = rank["environment"]
+        assert (seen["FROM_SETUP"], seen["VALUE"], seen["CONTAINED"]) == ("42", hostile, hostile)
+        assert (rank["interface"], seen["HF_HUB_OFFLINE"]) == ("eth0", "1")
+        assert rank["code"].startswith(str(user.workspace / "_store/code"))
+    assert not list(tmp_path.rglob("RAN"))
+
+
+def test_a_job_submitted_from_inside_another_gets_its_own_resources(user):
+    inner = f"{sys.executable} -m tests.toy_stage {user.workspace} {{}} > {user.folder}/name"
+    outer = f"SARTO_SITE={user.cluster.site} PYTHONPATH={ROOT} srun --cpu-bind=none {inner}"
+    submit(user.cluster, outer, "--mem-per-cpu=100", "--cpus-per-task=3", "--array=5")
+    user.wait_for_an_empty_queue()
+    ranks = what_ranks_saw(user, (user.folder / "name").read_text().strip())
+    assert [rank["environment"]["SLURM_CPUS_PER_TASK"] for rank in ranks] == ["1", "1"]
+    assert not {"SLURM_MEM_PER_CPU", "SLURM_ARRAY_JOB_ID"} & ranks[0]["environment"].keys()
+
+
+@pytest.mark.parametrize(
+    ("settings", "site", "cause"),
+    [
+        ({"fault": "raises"}, [], "rank 1 on node2: ValueError: the last rank \x1b[31mfell over"),
+        ({"fault": "dies"}, ["site.max_idle_restarts=2"], "started 2 times in a row and saved nothing"),
+        (
+            {"fault": "hangs"},
+            ["site.stall_timeout=10s", "site.max_idle_restarts=1"],
+            "stuck: rank 1 on node2",
+        ),
+        ({}, ["site.setup=[ls /no-such-module]"], "Line 1 of the site setup failed"),
+        ({}, ["site.python=/no/python"], "/no/python"),
+    ],
+    ids=["raises", "dies", "hangs", "setup", "interpreter"],
+)
+def test_a_fault_ends_the_job_and_status_names_it(user, settings, site, cause):
+    name = user.toy(*site, **settings)
+    user.wait_for_an_empty_queue()
+    [stage] = user.status(name)["stages"]
+    assert stage["state"] == "failed"
+    assert cause in stage["why"]
+    assert "\x1b" not in user.sarto("status", name).stdout + user.sarto("logs", name, "--rank", "0").stdout
+
+
+def test_where_requeueing_is_banned_a_continuation_job_finishes_the_work(user_without_accounting):
+    user = user_without_accounting
+    name = user.toy("site.requeue=false", saves=True, gate=str(user.folder / "gate"))
+    job = job_of(user, name)
+    first, second, spare, last = job.submission()["ids"]
+    wait_for(job.attempt(f"{first}.0").saved.exists)
+    user.shell("scancel", "--signal=USR2", first)
+    wait_for(job.attempt(f"{second}.0").saved.exists)
+    (user.folder / "gate").touch()
+    user.wait_for_an_empty_queue()
+    states = [job_field(user.cluster, job_id) for job_id in (second, spare, last)]
+    assert states == ["COMPLETED", "CANCELLED", "COMPLETED"]
+    [stage] = user.status(name)["stages"]
+    assert (stage["state"], stage["restarts"]) == ("done", 1)
+
+
+def test_scancel_stops_a_chain_of_continuation_jobs_for_good(user_without_accounting):
+    user = user_without_accounting
+    name = user.toy("site.requeue=false", saves=True, gate=str(user.folder / "gate"))
+    job = job_of(user, name)
+    first, *_, last = job.submission()["ids"]
+    wait_for(job.attempt(f"{first}.0").saved.exists)
+    user.shell("scancel", first)
+    user.wait_for_an_empty_queue()
+    assert len(job.attempts()) == 1
+    assert job_field(user.cluster, last) == "CANCELLED"
+    assert user.status(name)["state"] == "stopped"
+
+
+def test_a_job_can_publish_its_progress_in_its_comment(user):
+    name = user.toy("site.publish_status=true", gate=str(user.folder / "gate"))
+    [job] = job_of(user, name).submission()["ids"]
+    wait_for(lambda: job_field(user.cluster, job, "Comment").startswith("sarto: toy "), 300)
+
+
+def test_doctor_passes_a_drafted_site_and_says_how_to_mend_a_broken_one(user):
+    user.sarto("init", "site")
+    assert "gpus_per_node: 2" in (user.folder / "site.yaml").read_text()
+    cpus = ("site.resources.pretrain.gpus_per_node=0", "site.resources.pretrain.cpus_per_node=1")
+    report = user.sarto("doctor", "--site", "site.yaml", *cpus).stdout
+    assert "shared with node1, node2" in report
+    assert "a sum over 2 ranks, by gloo on eth0" in report
+    assert "to one of: eth0" in user.sarto("doctor", "site.interface=ib0", status=1).stderr
+    assert "Set the site's `python`" in user.sarto("doctor", "site.python=/no/python", status=1).stderr
+    assert "invalid partition" in user.sarto("doctor", "site.partition=nope", status=2).stderr.lower()

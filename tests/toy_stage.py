@@ -1,0 +1,66 @@
+"""A stage that misbehaves on demand, to try the real runner and backends without paying for torch.
+
+`python -m tests.toy_stage WORKSPACE SETTINGS [site.KEY=VALUE ...]` submits one and prints its run's name.
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+import sarto.jobs.runner
+from sarto.jobs.pretrain.stage import environment
+
+
+def run(work):
+    settings, rank = work.settings, work.allocation.rank
+    seen = {
+        "host": socket.gethostname(),
+        "local_rank": int(environment(work.allocation)["LOCAL_RANK"]),
+        "interface": work.allocation.interface,
+        "code": sarto.jobs.runner.__file__,
+        "environment": dict(os.environ),
+    }
+    (work.out / f"{rank}.json").write_text(json.dumps(seen))
+    (work.allocation.exchange / f"here-{rank}").touch()
+    while len(list(work.allocation.exchange.glob("here-*"))) < work.allocation.ranks:
+        work.monitor.check()
+        time.sleep(0.05)
+    if settings.get("saves"):
+        work.monitor.saved()
+    if rank == work.allocation.ranks - 1:
+        match settings.get("fault"):
+            case "raises":
+                raise ValueError("the last rank \x1b[31mfell over")
+            case "dies":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "hangs":
+                time.sleep(3600)
+    while settings.get("fault") or not Path(settings.get("gate", "/")).exists():
+        work.monitor.check()
+        work.monitor.progress(1, 2, "gates")
+        time.sleep(0.05)
+
+
+def main(workspace, settings, *overrides):
+    from sarto.configs.loading import load_site
+    from sarto.launcher.backends.local import walk
+    from sarto.launcher.errands import start_errand
+    from sarto.launcher.planning.kinds import KINDS, Kind
+    from sarto.launcher.workspace import Workspace
+
+    KINDS["toy"] = Kind("tests.toy_stage", "pretrain", "a task a rank")
+    site = load_site(None, overrides)
+    launched = start_errand(
+        "toy", {"batch_size": 64, **json.loads(settings)}, site, Workspace(Path(workspace))
+    )
+    print(launched.run.name, flush=True)
+    if site.backend == "local":
+        walk(launched.drafts, {}, lambda: None)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
