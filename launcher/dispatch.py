@@ -87,7 +87,7 @@ def check(drafts: Sequence[Draft], site: Site, underway: Underway) -> None:
 
         if local := [job for job in underway.jobs.values() if job.submission()["backend"] == "local"]:
             raise SartoError(
-                f"{local[0].orders.name} is being computed outside Slurm, on {local[0].submission()['host']}, "
+                f"{local[0].orders.name} is being made outside Slurm, on {local[0].submission()['host']}, "
                 "and a Slurm job cannot wait for that. Run again when it has ended, or cancel it."
             )
         slurm.validate(drafts)

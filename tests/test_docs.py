@@ -1,0 +1,67 @@
+"""The manual's examples work, and its links lead somewhere."""
+
+import re
+import shlex
+import sys
+
+import pytest
+import typer.main
+
+from sarto.configs.document import read_document
+from sarto.configs.recipe import Recipe
+from sarto.configs.schema import reference
+from sarto.configs.site import Site
+from sarto.configs.validation import validate
+from sarto.launcher.cli import app
+from tests.user import ROOT, User
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(language):
+    found = [
+        (page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)) for page in PAGES
+    ]
+    return [
+        pytest.param(text, id=f"{page.stem}-{n}") for page, texts in found for n, text in enumerate(texts)
+    ]
+
+
+def test_the_settings_page_is_what_make_docs_writes():
+    assert (ROOT / "docs/settings.md").read_text() == reference()
+
+
+@pytest.mark.parametrize("example", examples("yaml"))
+def test_each_yaml_example_is_a_recipe_or_a_site(example, tmp_path):
+    (tmp_path / "example.yaml").write_text(example)
+    document = read_document(tmp_path / "example.yaml", tmp_path, "the example")
+    if "scrape_configs" in document.values:
+        pytest.skip("this one is for Prometheus")
+    schema = Recipe if document.values.keys() & Recipe.model_fields.keys() else Site
+    assert validate(document, schema).model_fields_set
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_commands_have_the_flags_shown_and_links_lead_somewhere(page):
+    text = page.read_text().replace("\\\n", " ")
+    for line in re.findall(r"^(?:sudo )?sarto (\w.*)$", text, re.M):
+        words, command = shlex.split(line, comments=True), typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        if command.name != "exec":
+            flags = {
+                flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)
+            }
+            own = words[: words.index("|")] if "|" in words else words
+            assert {word.partition("=")[0] for word in own if re.match(r"--?[a-z]", word)} <= flags, line
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)$", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], anchor
+
+
+def test_the_python_example_runs(tmp_path):
+    [example] = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/api.md").read_text(), re.M | re.S)
+    assert "'label': 'roads'" in User(tmp_path).shell(sys.executable, "-c", example).stdout
