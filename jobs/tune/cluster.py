@@ -87,7 +87,8 @@ class _Task:
 
     def follow(self) -> None:
         """Lend this node to the head, and pass its signs of life on to the watchdog."""
-        joined, pulse = False, []
+        joined = False
+        pulse: list[float] = []
         while not self._is_over():
             if not joined and (heads := self.notes.read("head")):
                 self.home.token.write_text(heads[0]["token"])

@@ -38,9 +38,9 @@ def main(folder: str, descriptor: str) -> None:
     home = Home(Path(folder))
     node = _start(allocation, head, home.ray)
     if head:
-        _watch(node)
+        _watch(node, home.ray)
     connection.send(("head", node.gcs_address))
-    threading.Thread(target=_watch, args=[node], daemon=True).start()
+    threading.Thread(target=_watch, args=[node, home.ray], daemon=True).start()
 
     from sarto.jobs.tune.driver import drive
 
@@ -69,7 +69,7 @@ def _start(allocation: Allocation, head: str | None, folder: Path) -> Node:
         temp_dir=str(folder),
         dashboard_agent_listen_port=0,
         include_dashboard=False,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
         webui="",
     )
@@ -80,14 +80,14 @@ def _start(allocation: Allocation, head: str | None, folder: Path) -> Node:
         _abandon(f"It could not start{reaching}: {error}", folder)
 
 
-def _watch(node: Node) -> NoReturn:
+def _watch(node: Node, folder: Path) -> NoReturn:
     """Ray itself would carry on without a node, or wait for one, while the job holds its GPUs."""
     while True:
         for kind, process in node.dead_processes():
-            _abandon(f"Its {kind} exited with status {process.returncode}.", Path(node.temp_dir))
+            _abandon(f"Its {kind} exited with status {process.returncode}.", folder)
         for peer in ray.nodes() if ray.is_initialized() else ():
             if not peer["Alive"]:
-                _abandon(f"It lost the node {peer['NodeManagerHostname']}.", Path(node.temp_dir))
+                _abandon(f"It lost the node {peer['NodeManagerHostname']}.", folder)
         time.sleep(0.5)
 
 

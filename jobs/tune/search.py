@@ -120,7 +120,7 @@ def _take_over(work: Work) -> None:
     """Start the ledger with the trials of the largest sweep that this one extends."""
     folders = [folder for role, folder in sorted(work.inputs.items()) if role.startswith("earlier.")]
     earlier = {folder: read_ledger(folder / SEARCH_FILE) for folder in folders}
-    entries = []
+    entries: list[Entry] = []
     if earlier:
         folder, entries = max(earlier.items(), key=lambda item: len(item[1]))
         work.record.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pytest
 from sarto.jobs.tune.ledger import read_ledger
 from sarto.launcher.workspace import Workspace
 from tests.jobs.tune.inputs import write_rows
-from tests.jobs.tune.offline import wait_for
+from tests.sandbox_fixtures import wait_for
 from tests.tiny_models import tiny_model
 
 pytestmark = pytest.mark.slurm
@@ -21,9 +20,9 @@ GROUP = {"task": "moods", "encoders": ["tiny"], "epochs": 4, "batch_size": 8, "l
 
 
 class Project:
-    def __init__(self, cluster, folder):
-        self.cluster, self.folder = cluster, folder
-        self.workspace = Workspace(folder / "runs")
+    def __init__(self, user):
+        self.user, self.cluster, folder = user, user.cluster, user.folder
+        self.workspace = Workspace(user.workspace)
         write_rows(folder / "train.tsv", 160, seed=1)
         write_rows(folder / "dev.tsv", 64, seed=2)
         tiny_model(folder / "encoder")
@@ -34,9 +33,7 @@ class Project:
             "encoders": {"tiny": {"base": "encoder"}},
             "finetune": {"main": group},
         }
-        (self.folder / f"{name}.yaml").write_text(json.dumps(recipe))
-        command = [Path(sys.executable).with_name("sarto"), "run", f"{name}.yaml", *overrides]
-        self.cluster.run([*command, "--site", self.cluster.site, "--workspace", "runs"], cwd=self.folder)
+        self.user.sarto("run", self.user.write(recipe, name), *overrides)
 
     def stages(self, name, kind):
         return [stage for stage in self.workspace.find_run(name).stages if stage.kind == kind]
@@ -45,22 +42,18 @@ class Project:
         run = self.workspace.find_run(name)
         return [output for stage in self.stages(name, kind) if (output := run.output(stage))]
 
-    def queue(self):
-        lines = self.cluster.run(["squeue", "--noheader", "--format=%i %T"]).stdout.splitlines()
-        return dict(line.split() for line in lines)
-
     def until(self, condition):
         """Fails as soon as no job is left that could bring it about."""
 
         def met():
-            jobs, result = self.queue(), condition()
+            jobs, result = self.user.queue(), condition()
             assert result or jobs, "the jobs ended first"
             return result
 
         return wait_for(met, seconds=500)
 
     def finish(self):
-        self.until(lambda: not self.queue())
+        self.until(lambda: not self.user.queue())
 
     def ray_processes(self, node):
         """By their title or program, with the folder that they work in."""
@@ -81,7 +74,7 @@ class Project:
         for worker in workers:
             worker.suspend()
         try:
-            [job] = [job for job, state in self.queue().items() if state == "RUNNING"]
+            [job] = [job for job, state in self.user.queue().items() if state == "RUNNING"]
             yield job
         finally:
             for worker in workers:
@@ -90,13 +83,9 @@ class Project:
 
 
 @pytest.fixture
-def project(cluster, tmp_path):
-    project = Project(cluster, tmp_path)
-    try:
-        yield project
-        assert not project.all_ray_processes()
-    finally:
-        cluster.cancel_jobs()
+def project(user):
+    yield (project := Project(user))
+    assert not project.all_ray_processes()
 
 
 def starts(log):

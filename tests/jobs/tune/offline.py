@@ -2,13 +2,9 @@
 
 import os
 import subprocess
-import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[3]
 
 
 @contextmanager
@@ -24,11 +20,3 @@ def offline_network():
             (pytest.fail if os.environ.get("CI") else pytest.skip)("cannot make a network namespace")
         user = [] if as_root else ["--user", "--preserve-credentials"]
         yield ["nsenter", f"--target={owner.pid}", "--net", *user]
-
-
-def wait_for(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return result

@@ -19,8 +19,10 @@ from sarto.configs.errors import SartoError
 from sarto.jobs.tune.home import private_home
 from sarto.jobs.tune.shares import slots_per_node
 from sarto.slurm.allocation import Allocation
-from tests.jobs.tune.offline import ROOT, offline_network, wait_for
+from tests.jobs.tune.offline import offline_network
 from tests.jobs.tune.toy_job import events
+from tests.sandbox_fixtures import wait_for
+from tests.user import ROOT
 
 
 @dataclass
@@ -228,6 +230,16 @@ def test_a_killed_task_leaves_nothing_and_ends_the_job(tmp_path, victim):
         assert job.outcomes()[1 - victim].startswith("LostProcess")
         assert not job.events("ended")
         wait_for(lambda: not job.remains())
+
+
+def test_a_dead_daemon_ends_the_job_with_its_cause_and_fails_no_trial(tmp_path):
+    with started(tmp_path, ["work"]) as job:
+        wait_for(lambda: job.events("started"))
+        next(process for process in job.processes() if process.name() == "raylet").kill()
+        assert job.outcomes()[0].startswith("LostProcess")
+        assert "raylet" in job.outcomes()[0]
+        assert not job.events("ended")
+        assert not job.remains()
 
 
 def test_a_folder_whose_job_was_killed_whole_is_removed_by_the_next():
