@@ -30,7 +30,7 @@ def metrics_token_file() -> Path:
 
 
 def lasting_token(path: Path) -> str:
-    """Make it on first use. The file is the bare token, which is what Prometheus's `credentials_file` takes."""
+    """Made on first use. The file is the bare token, as Prometheus's `credentials_file` takes it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
         with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

@@ -1,6 +1,7 @@
 """The pages. Each is whole HTML from the server, which its script fetches again to stay live."""
 
 import time
+from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -121,7 +122,7 @@ def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -
     app.after_request(_with_headers)
     for kind in (HTTPException, SartoError, OSError):
         app.register_error_handler(kind, _explain)
-    for rule, view in {
+    routes: dict[str, Callable[..., str | Response]] = {
         "/": views.overview,
         "/queue": views.queue,
         "/runs/<name>": views.run,
@@ -129,7 +130,8 @@ def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -
         "/runs/<name>/logs/<path:stage>": views.log,
         "/metrics": views.metrics,
         "/report.css": views.report_style,
-    }.items():
+    }
+    for rule, view in routes.items():
         app.get(rule)(view)
     return app
 

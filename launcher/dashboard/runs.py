@@ -43,13 +43,12 @@ class Watched:
         return (self.run.folder / "report.html").is_file()
 
     @property
-    def lead(self) -> Status | None:
-        """The stage that says most about the run."""
-        stages = self.status["stages"]
-        silent = (stage for stage in stages if stage["silent_for"])
-        return next(silent, None) or next(
-            (stage for state in RUN_STATES[:-1] for stage in stages if stage["state"] == state), None
-        )
+    def leads(self) -> list[Status]:
+        """The stages that say most about the run: the first that failed, and one that is under way or due."""
+        stages = sorted(self.status["stages"], key=lambda stage: not stage["silent_for"])
+        first = {stage["state"]: stage for stage in reversed(stages)}
+        current = [first[state] for state in ("running", "waiting", "unknown", "stopped") if state in first]
+        return ([first["failed"]] if "failed" in first else []) + current[:1]
 
     @cached_property
     def sweeps(self) -> dict[str, dict[str, Any]]:
