@@ -53,7 +53,7 @@ def load_site(site: str | os.PathLike[str] | None = None, overrides: Sequence[st
     """Load the site asked for, else `SARTO_SITE`, else the user's default site, else `local`."""
     name = str(site or os.environ.get("SARTO_SITE") or "")
     named = {path.stem: path for path in sites_folder().glob("*.yaml")}
-    if not name and "default" not in named and shutil.which("sbatch") and "SLURM_JOB_ID" not in os.environ:
+    if not name and "default" not in named and shutil.which("sbatch") and "SLURMD_NODENAME" not in os.environ:
         raise InputError(
             "This is a cluster's login node, and no site is set. Draft one with `sarto init site`, or "
             "pass `--site local` if you do mean to compute on this machine."

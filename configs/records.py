@@ -6,7 +6,11 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from sarto.configs.errors import InputError
+from sarto.configs.errors import InputError, SartoError
+
+
+class DamagedRecord(SartoError, ValueError):
+    """A file that Sarto wrote is no longer as it was."""
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -29,15 +33,20 @@ def write_record(path: Path, record: dict[str, Any], version: int = 1) -> None:
 
 def read_record(path: Path, version: int = 1) -> dict[str, Any]:
     """Read what `write_record` stored, refusing a format that is newer than the caller knows."""
-    record: dict[str, Any] = json.loads(path.read_bytes())
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+    except ValueError:
+        raise DamagedRecord(
+            f"{path} is damaged. Restore it, or delete it and run its recipe again."
+        ) from None
     if record["format"] > version:
         raise InputError(f"{path} has format {record['format']}, from a newer Sarto. Upgrade to read it.")
     return record
 
 
 def find_record(path: Path, version: int = 1) -> dict[str, Any] | None:
-    """The same, or None where there is no such file."""
+    """The same, or None where there is no such file. Some purges empty a file and leave its name."""
     try:
-        return read_record(path, version)
+        return read_record(path, version) if path.stat().st_size else None
     except FileNotFoundError:
         return None

@@ -137,7 +137,8 @@ class Site(Placement):
     def resources_for(self, resource_class: str, stage: str) -> Resources:
         """The site's settings, overlaid with the class's, then the stage's group's, then its own."""
         merged = {name: getattr(self, name) for name in Placement.model_fields}
-        for name in (resource_class, *sorted({"/".join(stage.split("/")[:2]), stage})):
+        group = "/".join(stage.replace("search/", "finetune/", stage.startswith("search/")).split("/")[:2])
+        for name in (resource_class, group, stage):
             layer = self.resources.get(name, Resources())
             given = {name: getattr(layer, name) for name in layer.model_fields_set}
             if given.keys() & MEMORY_SETTINGS:

@@ -64,6 +64,8 @@ def expand_path(text: str) -> str:
 
 def locate(value: Any) -> Any:
     """Make a path that the user wrote absolute. Any other was resolved before, and stays as it is."""
+    if isinstance(value, int | float):
+        raise ValueError(f"this path reads as a number. Write ./{_as_text(value)}")
     if not isinstance(value, Text):
         return value
     if not value:

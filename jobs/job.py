@@ -1,6 +1,7 @@
 """A job's folder: what it is to do, and what came of each of its starts."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,14 +51,17 @@ class Attempt:
 
     def tasks(self) -> list[dict[str, Any]]:
         """Each started task's `task`, `host`, `pid`, `started`, and once known its `signal` and `outcome`."""
-        return sorted(map(read_record, self.folder.glob("task-*.json")), key=lambda task: task["task"])
+        return sorted(self._records("task"), key=lambda task: task["task"])
 
     def failures(self) -> list[dict[str, Any]]:
         """Each with its `entry`, `task`, `host`, `message` and `kind`: the first comes first."""
-        return sorted(map(read_record, self.folder.glob("failure-*.json")), key=lambda failure: failure["at"])
+        return sorted(self._records("failure"), key=lambda failure: failure["at"])
 
     def verdict(self) -> dict[str, Any] | None:
         return find_record(self.folder / "verdict.json")
+
+    def _records(self, kind: str) -> list[dict[str, Any]]:
+        return list(filter(None, map(find_record, self.folder.glob(f"{kind}-*.json"))))
 
     def write(self, name: str, record: dict[str, Any]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -130,5 +134,14 @@ def claim_file(store: Store, entry: str) -> Path:
 def jobs_of(store: Store, stage: Stage) -> list[Job]:
     """Every job that was given a stage, in order. Only the last, with an array before it, may write to it."""
     claim = find_record(claim_file(store, stage.entry)) or {"jobs": []}
-    folders = (store.path / "jobs" / name for name in claim["jobs"])
-    return [Job(folder) for folder in folders if (folder / "orders.json").exists()]
+    return _recorded(store.path / "jobs" / name for name in claim["jobs"])
+
+
+def all_jobs(store: Store) -> list[Job]:
+    return _recorded(store.path.glob("jobs/*"))
+
+
+def _recorded(folders: Iterable[Path]) -> list[Job]:
+    """Less those that a purge or `gc` has taken."""
+    orders = (folder / "orders.json" for folder in folders)
+    return [Job(path.parent) for path in orders if path.exists() and path.stat().st_size]

@@ -178,10 +178,11 @@ class Task:
         self.state |= facts
         self.attempt.write(f"task-{self.number}", self.state)
 
-    def _exit(self, outcome: str) -> NoReturn:
+    def _exit(self, outcome: str, for_all: bool = False) -> NoReturn:
         """At once, since libraries' exit handlers wait for peers that may be gone.
 
         An interrupted task exits with 0: any other status has srun kill the ranks that are still saving.
+        `for_all` is for when that is wanted.
         """
         signal = signals.received()
         self.meter.charge()
@@ -190,7 +191,7 @@ class Task:
             self._note(outcome=outcome, signal=signal.name if signal else None)
             print(f"Task {self.number}: {outcome}{f' after {signal.name}' if signal else ''}.", flush=True)
             sys.stderr.flush()
-        os._exit(1 if outcome == "failed" else 0)
+        os._exit(int(for_all or outcome == "failed"))
 
     def _watch(self) -> None:
         """End a task that is stuck or cancelled, or that is not done saving as its time runs out."""
@@ -202,7 +203,7 @@ class Task:
                 warned_at = warned_at or time.monotonic()
                 # Past the limit, Slurm would record a timeout and cancel all that waits on this job.
                 if time.monotonic() - warned_at > orders.warning * 0.75:
-                    self._exit("interrupted")
+                    self._exit("interrupted", for_all=True)
             elif signals.silence() > orders.stall_timeout:
                 faulthandler.dump_traceback()
                 silence = format_duration(orders.stall_timeout)

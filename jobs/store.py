@@ -35,7 +35,7 @@ class Store:
     def manifest(self, entry: str) -> Manifest | None:
         try:
             return find_record(self.path / entry / MANIFEST)
-        except ValueError:  # Some purges empty a file and leave its name.
+        except ValueError:
             return None
 
     def is_whole(self, entry: str) -> bool:

@@ -63,7 +63,7 @@ def decide(ending: Ending) -> Verdict:
         return Verdict("again", f"stuck: {failure_cause(stuck[0], ending.several)}")
     if "failed" in outcomes and ending.failures and not fatal:
         return Verdict("failed", failure_cause(ending.failures[0], ending.several))
-    if ending.status > 128 or (lost and (fatal or not ending.status)):
+    if lost or ending.status > 128:  # Not the status alone: srun gives 1 for a task that ran out of memory.
         which = f"rank {lost[0]['task']} on {lost[0]['host']}" if len(lost) == 1 else "a rank"
         return Verdict(
             "again", f"{which if ending.several else 'the task'} was killed, perhaps for lack of memory"

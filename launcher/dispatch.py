@@ -28,6 +28,9 @@ class Underway:
     jobs: dict[str, Job] = field(default_factory=dict)
     """By the entry that each makes."""
     activities: dict[Job, Activity] = field(default_factory=dict)
+    finished: set[str] = field(default_factory=set)
+    doomed: list[Job] = field(default_factory=list)
+    """Live jobs that cannot succeed."""
 
 
 def run_here(store: Store, stage: Stage) -> None:
@@ -44,27 +47,43 @@ def run_here(store: Store, stage: Stage) -> None:
     store.publish(stage, provenance(work.scratch) | origin)
 
 
-def find_underway(store: Store, stages: Sequence[Stage]) -> Underway:
-    """The live jobs that can be relied on. Any other that could still write to these stages is ended."""
+def find_underway(store: Store, stages: Sequence[Stage], forgotten: Collection[str]) -> Underway:
+    """Sort stages into the finished, those in a job that can be relied on, and the rest.
+
+    `forgotten` are entries that count as unfinished whatever the store holds.
+    """
+    kept = [stage for stage in stages if stage.entry not in forgotten]
     while True:
-        finished = store.finished(stages)
+        finished = store.finished(kept)
         claims = {stage.entry: jobs_of(store, stage) for stage in stages if stage.entry not in finished}
         activities = wait_until_settled([job for jobs in claims.values() for job in jobs])
         # A job can have published and ended between the two looks.
-        if store.finished(stages) != finished:
-            continue
-        reliable: dict[str, Job] = {}
-        doomed: set[Job] = set()
+        if store.finished(kept) == finished:
+            break
+    # A job needs only what it reads itself, so a purge further up is no reason to end it.
+    readable = finished | {stage.entry for stage in kept if stage.entry in claims and store.is_current(stage)}
+    doomed: set[Job] = set()
+    while True:
+        reliable, known = {}, len(doomed)
         for stage in stages:
             if live := [job for job in claims.get(stage.entry, ()) if activities[job].live]:
-                supplied = all(entry in finished or entry in reliable for entry in stage.reads.values())
-                if supplied and live[-1] == claims[stage.entry][-1] and _is_whole(live[-1]):
+                supplied = all(entry in readable or entry in reliable for entry in stage.reads.values())
+                whole = live[-1] == claims[stage.entry][-1] and _is_whole(live[-1])
+                if supplied and whole and doomed.isdisjoint(live):
                     reliable[stage.entry] = live[-1]
                 else:
                     doomed.update(live)
-        if not doomed:
-            return Underway(reliable, activities)
-        stop(list(doomed))
+        if len(doomed) == known:
+            return Underway(reliable, activities, finished, list(doomed))
+
+
+def clear_the_way(underway: Underway) -> None:
+    """End the jobs that could still write to a stage which is about to get another."""
+    for job in underway.doomed:
+        say(f"Replacing the job for {job.orders.name}: something that it needs has to be made again.")
+    if underway.doomed:
+        stop(underway.doomed)
+        wait_until_settled(underway.doomed)
 
 
 def _is_whole(job: Job) -> bool:
@@ -118,7 +137,7 @@ def _submit_to_slurm(run: Run, drafts: list[Draft], site: Site, underway: Underw
         except slurm.NoRoom as full:
             if not full.room:
                 raise
-            say(f"Slurm has room for {full.room} more of your jobs, so stages will share them.")
+            say(f"Slurm has room for {full.room} more of your jobs at most, so stages will share them.")
             drafts = draft(run.store, _stages_of(drafts), run.name, site, full.room)
 
 

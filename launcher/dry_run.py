@@ -10,7 +10,7 @@ from sarto.launcher.backends.draft import Draft
 from sarto.launcher.launch import Intent, check_files
 from sarto.launcher.planning.disk import estimate_disk, free_disk
 from sarto.launcher.planning.estimates import estimate_pretraining
-from sarto.launcher.planning.kinds import KINDS
+from sarto.launcher.planning.kinds import resource_class
 from sarto.launcher.terminal import out, plain, say
 from sarto.slurm.commands import SlurmDown, SlurmMissing
 from sarto.slurm.request import Shape
@@ -24,7 +24,7 @@ def show(intent: Intent) -> None:
     activities = observe(job for jobs in claims.values() for job in jobs)
     underway = {entry for entry, jobs in claims.items() if jobs and activities[jobs[0]].live}
     due = [stage for stage in unfinished if stage.entry not in underway]
-    queued = [stage for stage in due if KINDS[stage.kind].resource_class]
+    queued = [stage for stage in due if resource_class(stage)]
     drafts = (
         dispatch.draft(store, queued, intent.recipe.name, site) if len(queued) + len(underway) > 1 else []
     )

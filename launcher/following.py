@@ -10,6 +10,7 @@ from sarto.launcher.launch import Launched, interruptible
 from sarto.launcher.status.bars import showing_progress
 from sarto.launcher.status.snapshot import Status, take_status
 from sarto.launcher.status.view import explain_failures
+from sarto.launcher.terminal import say
 from sarto.launcher.workspace import RESULTS, Run
 
 _LONGEST_PAUSE = 30
@@ -30,7 +31,8 @@ def follow(launched: Launched) -> None:
                 # A long wait asks the controller less and less often.
                 time.sleep(min(_LONGEST_PAUSE, 1 + (time.monotonic() - started) / 60))
     except KeyboardInterrupt:
-        cancel_run(run)
+        for line in cancel_run(run).describe():
+            say(line)
         raise SartoError(f"{run.name} was stopped. The same command continues from what was saved.") from None
     require_done(take_status([run])[0])
 

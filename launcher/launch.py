@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from sarto.configs.errors import InputError
 from sarto.configs.recipe import Recipe
+from sarto.configs.records import find_record
 from sarto.configs.site import RESOURCE_CLASSES, Site
 from sarto.corpus.sources import check_sources, survey
-from sarto.jobs.job import jobs_of
+from sarto.jobs.job import all_jobs
 from sarto.jobs.stage import Stage
 from sarto.launcher import dispatch
 from sarto.launcher.activity import observe
@@ -19,7 +20,7 @@ from sarto.launcher.backends.machine import fit_to_this_machine
 from sarto.launcher.lock import locked
 from sarto.launcher.planning.disk import check_disk
 from sarto.launcher.planning.graph import Plan, plan_recipe
-from sarto.launcher.planning.kinds import KINDS
+from sarto.launcher.planning.kinds import resource_class
 from sarto.launcher.planning.sources import find_sources, placed
 from sarto.launcher.terminal import say
 from sarto.launcher.workspace import PLAN, RESULTS, Run, Workspace, select_stages
@@ -36,19 +37,18 @@ class Intent:
     plan: Plan
     redo: list[Stage]
 
+    def is_reported(self) -> bool:
+        """Whether the run's folder holds results, and they are this plan's."""
+        folder = self.workspace.path / self.recipe.name
+        if not (folder / RESULTS).exists() or not find_record(folder / PLAN):
+            return False
+        return Run(folder, self.workspace.store).stages[-1].key == self.plan.stages[-1].key
+
     def unfinished(self) -> list[Stage]:
         """Each stage that has to be made, or to be looked at again once its inputs are."""
-        stages, store = self.plan.stages, self.workspace.store
-        finished = store.finished(
-            stage for stage in stages if stage.entry not in {s.entry for s in self.redo}
-        )
-        folder = self.workspace.path / self.recipe.name
-        if not (
-            (folder / RESULTS).exists()
-            and (folder / PLAN).exists()
-            and Run(folder, store).stages[-1].key == stages[-1].key
-        ):
-            finished.discard(stages[-1].entry)
+        stages, redone = self.plan.stages, {stage.entry for stage in self.redo}
+        kept = [stage for stage in stages[: None if self.is_reported() else -1] if stage.entry not in redone]
+        finished = self.workspace.store.finished(kept)
         return [stage for stage in stages if stage.entry not in finished]
 
 
@@ -113,19 +113,29 @@ def launch(intent: Intent) -> Launched:
             [stage for stage in unfinished if not store.scratch(stage).exists()], intent.workspace.path
         )
     with interruptible(), locked(store):
-        _forget(intent)
+        _refuse_to_disturb(intent)
         for stage in stages:
-            if KINDS[stage.kind].resource_class is None and not store.is_current(stage):
+            if resource_class(stage) is None and (stage in intent.redo or not store.is_current(stage)):
                 say(f"Preparing {stage.name}")
                 with placed(stage.name):
                     dispatch.run_here(store, stage)
-        underway = dispatch.find_underway(store, stages)
-        finished = store.finished(stages)
-        due = [stage for stage in stages if stage.entry not in finished and stage.entry not in underway.jobs]
+        redone = [stage for stage in intent.redo if resource_class(stage)]
+        forgotten = {stage.entry for stage in redone} | (
+            set() if intent.is_reported() else {stages[-1].entry}
+        )
+        underway = dispatch.find_underway(store, stages, forgotten)
+        due = [stage for stage in stages if stage.entry not in underway.finished | underway.jobs.keys()]
         # A report alone is not worth a wait in the queue.
         report_only = due == stages[-1:] and not underway.jobs
-        drafts = [] if report_only else dispatch.draft(store, due, name, site) if due else []
+        drafts = dispatch.draft(store, due, name, site) if due and not report_only else []
         dispatch.check(drafts, site, underway)
+
+        # Nothing has been given up before this line, since Slurm might have refused the work.
+        dispatch.clear_the_way(underway)
+        for stage in redone:
+            store.remove(stage)
+        if stages[-1] in due:
+            store.discard(store.folder(stages[-1]))
         run = intent.workspace.save_run(intent.recipe, stages, intent.plan.links)
         if report_only:
             dispatch.run_here(store, stages[-1])
@@ -134,23 +144,21 @@ def launch(intent: Intent) -> Launched:
     return Launched(run, site, drafts, underway)
 
 
-def _forget(intent: Intent) -> None:
-    """Remove what is to be redone, and the note that the report is written if it no longer is."""
-    store, unfinished = intent.workspace.store, intent.unfinished()
-    if intent.redo:
-        affected = {stage.entry for stage in intent.redo}
-        for stage in intent.plan.stages:
-            if not affected.isdisjoint(stage.reads.values()):
-                affected.add(stage.entry)
-        jobs = [job for stage in unfinished if stage.entry in affected for job in jobs_of(store, stage)]
-        if busy := [job for job, activity in observe(jobs).items() if activity.live]:
+def _refuse_to_disturb(intent: Intent) -> None:
+    """`--redo` may not remove what a live job, of any run, is making or is going to read."""
+    if not intent.redo:
+        return
+    affected = {stage.entry for stage in intent.redo}
+    for stage in intent.plan.stages:
+        if not affected.isdisjoint(stage.reads.values()):
+            affected.add(stage.entry)
+    store = intent.workspace.store
+    for job, activity in observe(all_jobs(store)).items():
+        touched = {entry for stage in job.stages for entry in (stage.entry, *stage.reads.values())}
+        if activity.live and touched & affected and not all(map(store.is_current, job.stages)):
             raise InputError(
-                f"--redo would affect {busy[0].orders.name}, which is queued or running. Cancel it first."
+                f"--redo would affect {job.orders.name}, which is queued or running. Cancel it first."
             )
-    for stage in intent.redo:
-        store.remove(stage)
-    if intent.plan.stages[-1] in unfinished:
-        store.discard(store.folder(intent.plan.stages[-1]))
 
 
 @contextmanager

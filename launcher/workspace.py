@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sarto.configs.errors import InputError, suggest
-from sarto.configs.records import read_record, write_atomically, write_record
+from sarto.configs.records import find_record, read_record, write_atomically, write_record
 from sarto.jobs.stage import Stage
 from sarto.jobs.store import STORE, Store
 
@@ -107,7 +107,9 @@ class Workspace:
         self.store = Store(self.path / STORE)
 
     def runs(self) -> list[Run]:
-        return [Run(plan.parent, self.store) for plan in sorted(self.path.glob(f"*/{PLAN}"))]
+        """Less any whose plan a purge has emptied, which must not take the others down with it."""
+        plans = sorted(self.path.glob(f"*/{PLAN}"))
+        return [Run(plan.parent, self.store) for plan in plans if plan.stat().st_size]
 
     def runs_and_history(self) -> Iterator[Run]:
         for run in self.runs():
@@ -131,7 +133,10 @@ class Workspace:
 
         folder = self.path / recipe.name
         plan = {"recipe": recipe.model_dump(mode="json"), "stages": list(map(asdict, stages)), "links": links}
-        if (folder / PLAN).exists() and (earlier := Run(folder, self.store)).stages[-1].key != stages[-1].key:
+        if (
+            find_record(folder / PLAN)
+            and (earlier := Run(folder, self.store)).stages[-1].key != stages[-1].key
+        ):
             self._archive(earlier)
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / "recipe.yaml", dump_recipe(recipe))

@@ -59,6 +59,10 @@ class Script:
             "",
             *self._preamble({"SUBMITIT_EXECUTOR": "slurm"}),
             f'export {TRY_VARIABLE}="$SLURM_JOB_ID.${{SLURM_RESTART_COUNT:-0}}"',
+            # One of an array's workers has the id of the whole array.
+            'job="${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"'
+            if self.shape.workers
+            else 'job="$SLURM_JOB_ID"',
             *([] if self.site.requeue or self.shape.workers else _before_continuing(judge)),
             *(_PUBLISH_STATUS if self.site.publish_status else []),
             "trap 'ending=yes' TERM",
@@ -66,7 +70,7 @@ class Script:
             shlex.join(srun) + " \\",
             f"  {self.python()} -u -m submitit.core._submit {shlex.quote(str(self.folder))}",
             "",
-            f'{judge} after "$?" "$(squeue -h -j "$SLURM_JOB_ID" -O State:32,PreemptTime:32)"',
+            f'{judge} after "$?" "$(squeue -h -j "$job" -O State:32,PreemptTime:32)"',
             "verdict=$?",
             *self._ending(),
         ]
@@ -103,10 +107,11 @@ class Script:
     def _ending(self) -> list[str]:
         if self.site.requeue:
             return [
-                f'if [ $verdict = {AGAIN} ] && [ -z "$ending" ]; then',
-                "  trap - TERM",
-                '  scontrol requeue "$SLURM_JOB_ID" && sleep 300',
-                "fi",
+                "for pause in 5 10 20 0; do  # A busy controller may not answer at once.",
+                f'  [ $verdict = {AGAIN} ] && [ -z "$ending" ] || break',
+                '  scontrol requeue "$job" && trap - TERM && { [ -n "$ending" ] || sleep 300; break; }',
+                "  sleep $pause",
+                "done",
                 "exit $verdict",
             ]
         if self.shape.workers:
@@ -137,7 +142,7 @@ _LEAVE_CHAIN = (
 
 _PUBLISH_STATUS = (
     "(sleep 20; while :; do",
-    f'  [ -s {STATUS_LINE} ] && scontrol update JobId="$SLURM_JOB_ID" Comment="$(cat {STATUS_LINE})"',
+    f'  [ -s {STATUS_LINE} ] && scontrol update JobId="$job" Comment="$(cat {STATUS_LINE})"',
     "  sleep 180",
     "done) &",
 )

@@ -4,13 +4,16 @@ Slurm sends USR2 ahead of the time limit, and TERM on preemption, `scancel` and 
 takes note: saving needs every rank, so it happens later, at a point that they all reach.
 """
 
+import os
 import signal
 import time
+from contextlib import suppress
 from types import FrameType
 
 STOP_SIGNALS = (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)
 
 _received: list[signal.Signals] = []
+_wakeups: list[int] = []
 _last_beat = time.monotonic()
 
 
@@ -22,10 +25,21 @@ def listen() -> None:
     """Take the stop signals over from Submitit, which would checkpoint inside the handler, on one rank."""
     for number in STOP_SIGNALS:
         signal.signal(number, _note)
+    # A handler waits for the main thread, which may be stuck in a collective. This pipe is written at once.
+    reader, writer = os.pipe()
+    for end in (reader, writer):
+        os.set_blocking(end, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    _wakeups.append(reader)
 
 
 def received() -> signal.Signals | None:
-    """The first stop signal that this process got."""
+    """The first stop signal that this process got. Any thread may ask."""
+    for reader in _wakeups:
+        with suppress(BlockingIOError):
+            _received.extend(
+                signal.Signals(number) for number in os.read(reader, 64) if number in STOP_SIGNALS
+            )
     return _received[0] if _received else None
 
 

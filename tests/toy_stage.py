@@ -3,6 +3,7 @@
 `python -m tests.toy_stage WORKSPACE SETTINGS [site.KEY=VALUE ...]` submits one and prints its run's name.
 """
 
+import ctypes
 import json
 import os
 import signal
@@ -39,6 +40,10 @@ def run(work):
                 os.kill(os.getpid(), signal.SIGKILL)
             case "hangs":
                 time.sleep(3600)
+            case "blocks":  # In C, as in a collective, where no handler of Python's gets to run.
+                mutex = ctypes.create_string_buffer(64)
+                for _ in range(2):
+                    ctypes.CDLL(None).pthread_mutex_lock(mutex)
     while settings.get("fault") or not Path(settings.get("gate", "/")).exists():
         work.monitor.check()
         work.monitor.progress(1, 2, "gates")

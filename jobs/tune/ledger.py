@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sarto.configs.records import read_record, write_record
 
+LEDGER_FILE = "ledger.json"
 SEARCH_FILE = "search.json"
 
 

@@ -12,7 +12,7 @@ from sarto.configs.search import Search
 from sarto.jobs.monitor import Interrupted, Monitor
 from sarto.jobs.tune.asha import should_stop
 from sarto.jobs.tune.cluster import run_trials
-from sarto.jobs.tune.ledger import SEARCH_FILE, Entry, best, read_ledger, write_ledger
+from sarto.jobs.tune.ledger import LEDGER_FILE, SEARCH_FILE, Entry, best, read_ledger, write_ledger
 from sarto.jobs.tune.sampling import draw
 from sarto.jobs.tune.trial import OnEpoch, Trial
 from sarto.jobs.tune.winner import apply
@@ -113,7 +113,7 @@ class Sweep:
 
 
 def _ledger(work: Work) -> Path:
-    return work.scratch / "ledger.json"
+    return work.scratch / LEDGER_FILE
 
 
 def _take_over(work: Work) -> None:

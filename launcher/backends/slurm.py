@@ -79,7 +79,8 @@ def submit(drafts: Sequence[Draft], shared: Mapping[str, Job], activities: Mappi
         with suppress(SlurmError):
             submission.cancel(queued)
         if isinstance(error, submission.TooManyJobs):
-            raise NoRoom(taken) from None
+            # An array that does not fit says nothing of whether single jobs would.
+            raise NoRoom(taken + max(0, planned.shape.workers - 1)) from None
         raise
     for job in (*left, *(draft.job for draft in drafts)):
         job.note_submission(held=False)

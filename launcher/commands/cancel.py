@@ -10,9 +10,4 @@ def cancel(run: RunArgument, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> 
     from sarto.launcher.workspace import Workspace
 
     cancelled = cancel_run(Workspace(workspace).find_run(run))
-    for job in cancelled.stopped:
-        say(f"Cancelled {job.orders.name}")
-    for job, other in cancelled.spared.items():
-        say(f"Left {job.orders.name} alone: the run '{other}' waits on it.")
-    if not cancelled.stopped and not cancelled.spared:
-        say("Nothing of this run is queued or running.")
+    say("\n".join(cancelled.describe()) or "Nothing of this run is queued or running.")

@@ -31,6 +31,7 @@ def run(
     from sarto.launcher.following import follow, read_results
     from sarto.launcher.launch import intend, launch
     from sarto.launcher.report.printing import print_results
+    from sarto.launcher.status.snapshot import take_status
     from sarto.launcher.terminal import say
     from sarto.launcher.workspace import Workspace
 
@@ -45,6 +46,8 @@ def run(
     name = launched.run.name
     if shared := {job.orders.name for job in launched.underway.jobs.values()}:
         say(f"Already queued or running: {', '.join(sorted(shared))}.")
+    if launched.run.history() and (note := take_status([launched.run])[0]["note"]):
+        say(note, "yellow")
     if not launched.drafts and not shared:
         say(f"{name} is finished: nothing to submit.")
     elif launched.site.backend == "slurm":

@@ -38,12 +38,7 @@ class Queue:
 def lay_out(snapshot: dict[str, Any]) -> Queue:
     """The tables of `sarto queue`, less that of the partitions, which a page draws as bars."""
     folded = fold_arrays(snapshot["jobs"])
-    sections = [
-        *view._partitions(snapshot),
-        *view._started([job for job in folded if not job["wait"]], ROWS),
-        *view._waiting(folded, snapshot["at"], ROWS),
-        *view._accounting(snapshot["accounting"]),
-    ]
+    sections = view.lay_out(snapshot, folded, ROWS)
     listings = [_listing(section) for section in sections if section.rows and section.title != "Partitions"]
     jobs: Counter[str] = Counter()
     for job in folded:

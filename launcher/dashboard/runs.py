@@ -10,7 +10,7 @@ from typing import Any
 from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record
 from sarto.jobs.stage import Stage
-from sarto.jobs.tune.ledger import SEARCH_FILE
+from sarto.jobs.tune.ledger import LEDGER_FILE, SEARCH_FILE
 from sarto.launcher.dashboard.curves import draw_curves
 from sarto.launcher.report.charts import Chart
 from sarto.launcher.status.snapshot import Status, take_status
@@ -67,7 +67,7 @@ class Watched:
 
     def _ledger(self, stage: Stage) -> dict[str, Any] | None:
         output = self.run.output(stage)
-        return find_record(output / SEARCH_FILE if output else self.run.store.scratch(stage) / "ledger.json")
+        return find_record(output / SEARCH_FILE if output else self.run.store.scratch(stage) / LEDGER_FILE)
 
 
 @dataclass(frozen=True)

@@ -159,11 +159,7 @@ class _Planner:
         for encoder, inputs in starts.items():
             for seed in group.seeds:
                 stage_name = f"finetune/{name}/{encoder}-seed{seed}"
-                training = (
-                    self.with_precision(group.training(), "finetune", stage_name)
-                    if encoders
-                    else group.training()
-                )
+                training = self.training(group, stage_name)
                 stage = make_stage(
                     stage_name,
                     "trial" if encoders else "linear",
@@ -182,7 +178,7 @@ class _Planner:
 
     def search(self, name: str, group: Finetune, inputs: dict[str, Stage]) -> Stage:
         assert group.search
-        training = self.with_precision(group.training(), "finetune", f"search/{name}")
+        training = self.training(group, f"search/{name}")
         size, seed = group.search.size(len(group.encoders)), group.seeds[0]
         family = [training.identity(), _identity(group.search, "trials"), seed]
         settings = {
@@ -205,6 +201,11 @@ class _Planner:
         )
         return self.add(
             make_stage(f"ensemble/{name}", "ensemble", settings, identity, inputs, task=task, ensemble=name)
+        )
+
+    def training(self, group: Finetune, stage: str) -> Training:
+        return (
+            self.with_precision(group.training(), "finetune", stage) if group.encoders else group.training()
         )
 
     def with_precision(self, section: Trained, resource_class: str, stage: str) -> Trained:

@@ -9,7 +9,7 @@ from sarto.configs.errors import InputError
 from sarto.configs.site import Resources, Site
 from sarto.jobs.job import Orders
 from sarto.jobs.stage import Stage
-from sarto.launcher.planning.kinds import KINDS, step_for
+from sarto.launcher.planning.kinds import KINDS, resource_class, step_for
 from sarto.launcher.planning.sizing import size_array, size_job
 from sarto.slurm.request import Shape, warning_seconds
 
@@ -74,13 +74,12 @@ def _natural_groups(stages: Sequence[Stage], site: Site) -> list[_Group]:
         if stage.entry in seen:
             continue
         seen.add(stage.entry)
-        resource_class = str(KINDS[stage.kind].resource_class)
-        resources = site.resources_for(resource_class, stage.name)
+        resources = site.resources_for(str(resource_class(stage)), stage.name)
         # A group's models share a job if they wait for the same jobs.
         awaited = sorted(entry for entry in stage.reads.values() if KINDS[entry.split("/")[0]].resource_class)
         key = (stage.labels.get("group", stage.name), stage.kind, repr(resources), *awaited)
         earlier = groups[key].stages if key in groups else ()
-        groups[key] = _Group((*earlier, stage), resource_class, resources)
+        groups[key] = _Group((*earlier, stage), str(resource_class(stage)), resources)
     return list(groups.values())
 
 

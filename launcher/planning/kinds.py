@@ -55,6 +55,12 @@ def make_stage(
     return Stage(name, kind, key, settings, names, reads, {k: v for k, v in labels.items() if v is not None})
 
 
+def resource_class(stage: Stage) -> str | None:
+    """A sweep over the linear model is CPU work, as that model is."""
+    linear = stage.settings.get("training", {}).get("model") == "linear"
+    return "corpus" if linear else KINDS[stage.kind].resource_class
+
+
 def step_for(stage: Stage) -> Step:
     kind = KINDS[stage.kind]
     return Step(stage, kind.module, kind.layout.startswith("a task a"), together=stage.kind == "trial")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sarto.configs.site import Resources
 from sarto.jobs.stage import Stage
-from sarto.launcher.planning.kinds import KINDS
+from sarto.launcher.planning.kinds import KINDS, resource_class
 from sarto.slurm.request import Shape
 
 _CPUS_PER_GPU = 2
@@ -15,11 +15,11 @@ _BYTES_A_CORE = 8_000_000
 
 
 def size_job(stages: Sequence[Stage], resources: Resources) -> Shape:
-    match KINDS[stages[0].kind].resource_class:
-        case "pretrain":
-            return _pretraining(max(stage.settings["batch_size"] for stage in stages), resources)
-        case "finetune":
-            return _trials(stages, resources)
+    classes = {KINDS[stage.kind].resource_class for stage in stages}
+    if "pretrain" in classes:
+        return _pretraining(max(stage.settings["batch_size"] for stage in stages), resources)
+    if "finetune" in classes:
+        return _trials(stages, resources)
     cpus = min(resources.cpus_per_node or 1, max(map(_useful_cpus, stages)))
     # Corpus work uses no GPU. A site gives it one where an account can run no job without.
     return Shape(cpus_per_task=cpus, gpus_per_node=resources.gpus_per_node or 0)
@@ -55,7 +55,7 @@ def _pretraining(batch_size: int, resources: Resources) -> Shape:
 def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
     """One task a node, with room for as many trials as can run at once."""
     trials = max(sum(stage.kind == "trial" for stage in stages), *(stage.size for stage in stages))
-    linear = all(stage.settings.get("training", {}).get("model") == "linear" for stage in stages)
+    linear = resource_class(stages[0]) == "corpus"
     most_nodes, most_cpus, each = resources.nodes or 1, resources.cpus_per_node, resources.cpus_per_trial
     if not resources.gpus_per_node:
         cpus = most_cpus or each or 1

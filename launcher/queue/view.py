@@ -40,15 +40,19 @@ class Section(NamedTuple):
     """How many rows there would be, where only the first were worth making."""
 
 
-def render(snapshot: Record, width: int, limit: int) -> Group:
-    """No table has more than `limit` rows; it then says how many it leaves out."""
-    jobs = fold_arrays(snapshot["jobs"])
-    sections = [
+def lay_out(snapshot: Record, jobs: Sequence[Record], limit: int) -> list[Section]:
+    """The view's tables. `jobs` are the snapshot's, with arrays folded."""
+    return [
         *_partitions(snapshot),
         *_started([job for job in jobs if not job["wait"]], limit),
         *_waiting(jobs, snapshot["at"], limit),
         *_accounting(snapshot["accounting"]),
     ]
+
+
+def render(snapshot: Record, width: int, limit: int) -> Group:
+    """No table has more than `limit` rows; it then says how many it leaves out."""
+    sections = lay_out(snapshot, fold_arrays(snapshot["jobs"]), limit)
     parts: list[RenderableType] = [_headline(snapshot)]
     for title, headers, rows, total in sections:
         if rows:

@@ -13,7 +13,6 @@ _RESUME = "The same `sarto run` continues from what was saved."
 _MORE_MEMORY = "Raise `memory` in the site's resources, then run again."
 _MORE_TIME = "Raise the site's `warning` or `time`, or checkpoint more often, then run again."
 _BY_SLURM_STATE = {
-    "OUT_OF_MEMORY": ("it ran out of memory", _MORE_MEMORY),
     "TIMEOUT": ("it reached its time limit before it could save", _MORE_TIME),
     "NODE_FAIL": ("a node was lost", _RESUME),
     "BOOT_FAIL": ("a node failed to start", _RESUME),
@@ -33,6 +32,8 @@ def find_cause(stage: Stage, jobs: Sequence[Job], slurm_state: str | None) -> Ca
     """`jobs` are the stage's last, with any array before it. None where they never started."""
     if failure := own_failure(stage, jobs):
         return failure
+    if slurm_state == "OUT_OF_MEMORY":
+        return Cause("failed", "it ran out of memory", _MORE_MEMORY)
     job = next((job for job in reversed(jobs) if job.attempts()), jobs[-1])
     verdicts = [attempt.verdict() for attempt in job.attempts()]
     last = next((v for v in verdicts if v and v["action"] == "failed"), verdicts[-1] if verdicts else None)

@@ -26,6 +26,7 @@ def take_status(runs: Sequence[Run]) -> list[Status]:
     before = [Run(run.folder, run.store) for run in runs]
     unfinished = [(run, stage) for run in before for stage in run.stages if not run.output(stage)]
     jobs = {job for run, stage in unfinished for job in _last_jobs(jobs_of(run.store, stage))}
+    jobs.update(job for run in before for job in _superseded_jobs(run))
     try:
         activities, note = _with_history(observe(jobs)), None
     except SlurmError as error:
@@ -33,6 +34,15 @@ def take_status(runs: Sequence[Run]) -> list[Status]:
     # The store is read again after Slurm, or a job that ended in between would seem to have made nothing.
     after = [Run(run.folder, run.store) for run in runs] if unfinished else before
     return [_run_status(run, activities, note) for run in after]
+
+
+def _superseded_jobs(run: Run) -> list[Job]:
+    """Those of the run's earlier recipes that have nothing to do for this one."""
+    wanted = {stage.entry for stage in run.stages}
+    dropped = (stage for old in run.history() for stage in old.stages if stage.entry not in wanted)
+    unmade = (stage for stage in dropped if not run.store.folder(stage).exists())
+    jobs = dict.fromkeys(job for stage in unmade for job in _last_jobs(jobs_of(run.store, stage)))
+    return [job for job in jobs if wanted.isdisjoint(stage.entry for stage in job.stages)]
 
 
 def _with_history(activities: dict[Job, Activity]) -> dict[Job, Activity]:
@@ -67,6 +77,8 @@ def _run_status(run: Run, activities: Mapping[Job, Activity], note: str | None) 
     state = next((s for s in ("running", "waiting", "unknown", "failed", "stopped") if s in states), None)
     if run.cancelled.exists() and state in ("running", "waiting"):
         state = "stopped"  # What still runs was spared for another run, or is saving.
+    if ids := [i for job in _superseded_jobs(run) if job in activities for i in activities[job].ids]:
+        note = f"An earlier recipe of this run still has jobs. If no run needs them: scancel {' '.join(ids)}"
     return {
         "name": run.name,
         "folder": str(run.folder),
@@ -101,6 +113,8 @@ def _stage_status(
     if (job := next((job for job in jobs if activities[job].live), None)) and not own_failure(stage, jobs):
         return status | _live(job, activities[job], awaited, progress)
     status["slurm_state"] = activities[jobs[-1]].state if jobs else None
+    if status["slurm_state"] == "COMPLETED" and _may_be_hidden(run, stage, jobs[-1]):
+        return status | {"state": "running", "why": "its files are not yet visible here"}
     cause = find_cause(stage, jobs, status["slurm_state"]) if jobs else None
     if broken := [name for name in awaited if earlier[name]["state"] == "failed"]:
         return status | {"state": "blocked", "why": f"{broken[0]} failed"}
@@ -118,6 +132,12 @@ def _stage_status(
         "state": "stopped",
         "why": "cancelled" if status["slurm_state"] == "CANCELLED" else "not made yet",
     }
+
+
+def _may_be_hidden(run: Run, stage: Stage, job: Job) -> bool:
+    """NFS goes on denying a name that was asked for too early, for up to a minute."""
+    written = max((log.stat().st_mtime for log in job.folder.glob("*.out")), default=0)
+    return not run.store.folder(stage).exists() and time.time() - written < 120
 
 
 def _restarts(job: Job) -> Status:

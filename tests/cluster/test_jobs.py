@@ -91,6 +91,15 @@ def test_a_fault_ends_the_job_and_status_names_it(user, settings, site, cause):
     assert "\x1b" not in user.sarto("status", name).stdout + user.sarto("logs", name, "--rank", "0").stdout
 
 
+def test_a_rank_that_is_stuck_at_the_time_limit_does_not_keep_its_job_from_being_requeued(user):
+    job = job_of(user, user.toy("site.warning=4s", fault="blocks", saves=True))
+    [job_id] = job.submission()["ids"]
+    wait_for(job.attempt(f"{job_id}.0").saved.exists)
+    user.shell("scancel", "--signal=USR2", job_id)
+    assert wait_for(job.attempt(f"{job_id}.0").verdict)["cause"] == "reached its time limit"
+    wait_for(lambda: job_field(user.cluster, job_id, "RestartCnt") == "1")
+
+
 def test_where_requeueing_is_banned_a_continuation_job_finishes_the_work(user_without_accounting):
     user = user_without_accounting
     name = user.toy("site.requeue=false", saves=True, gate=str(user.folder / "gate"))

@@ -30,6 +30,9 @@ def test_the_scripts_of_a_dry_run_are_those_submitted_and_a_finished_run_submits
     assert "nothing to submit" in user.sarto("run", file).stderr
     assert not user.queue()
 
+    user.sarto("run", file, "--redo", "finetune", "site.partition=nope", status=2)
+    assert user.status()["state"] == "done"
+
     model = user.workspace / "recipe/ensembles/final"
     here = user.sarto("predict", model, REQUESTS["test"]).stdout
     assert user.sarto("predict", model, REQUESTS["test"], "--site", user.cluster.site).stdout == here
@@ -51,6 +54,21 @@ def test_two_runs_share_a_running_stage_which_cancel_and_gc_then_spare(user):
     (user.folder / "gate").touch()
     user.wait_for_an_empty_queue()
     assert (user.status("first")["state"], user.status("second")["state"]) == ("stopped", "done")
+
+
+def test_a_dead_run_waits_on_nothing_and_an_earlier_recipes_jobs_are_pointed_out(user):
+    file = user.write(QUICK)
+    user.sarto("run", file, "name=dead", gated(user))
+    user.cluster.cancel_jobs()
+    user.sarto("run", file, gated(user))
+    earlier = sorted(user.queue(), key=int)
+    assert "Cancel it first" in user.sarto("run", file, "--redo", "task", status=2).stderr
+    assert (
+        f"scancel {' '.join(earlier)}"
+        in user.sarto("run", file, "finetune.ngrams.linear_c=2", gated(user)).stderr
+    )
+    assert user.sarto("cancel", "recipe").stderr.count("Cancelled") == 6
+    user.wait_for_an_empty_queue()
 
 
 def test_ctrl_c_while_waiting_cancels_the_run(user):
@@ -113,6 +131,13 @@ def test_a_corpus_is_sharded_by_an_array_with_the_result_of_one_job(user):
     manifest = user.workspace / "recipe/corpora/big/manifest.json"
     # Also what an account that may only run jobs with a GPU needs.
     array = "site.resources.corpus={nodes: 2, cpus_per_node: 1, gpus_per_node: 1}"
+    user.cluster.limit_submissions(1)
+    try:
+        user.sarto("run", file, array, gated(user))
+        assert len(user.queue()) == 1
+    finally:
+        user.cluster.cancel_jobs()
+        user.cluster.limit_submissions(None)
     assert "shard/big+array" in user.sarto("run", file, array, "--wait").stderr
     by_array = json.loads(manifest.read_text())["digest"]
     assert len(list(user.workspace.glob("recipe/logs/shard-array-*/attempts/*/saved"))) == 2

@@ -111,6 +111,7 @@ def test_a_resolved_recipe_loads_to_the_same_from_anywhere(load, tmp_path):
         ),
         ("train.csv", "trian.csv", "trian.csv does not exist. Did you mean 'train.csv'?"),
         ("train.csv", "$NOT_SET/a.csv", "line 2: tasks.no.train: the variable NOT_SET"),
+        ("train.csv", "2024", "line 2: tasks.no.train: this path reads as a number. Write ./2024"),
         ("{train: train.csv}", "{}", "line 2: tasks.no.train: this setting is needed"),
         ("org/model", "adapted", "line 6: encoders.adapted.base: a cycle: adapted -> small -> adapted"),
         ("org/model", "./gone", "line 4: encoders.small.base: "),
@@ -206,11 +207,12 @@ def test_a_stage_overrides_its_class_which_overrides_the_site():
         None,
         4096,
     )
+    assert site.resources_for("finetune", "search/big") == big
     assert big.sbatch == {"exclusive": False, "nice": "5"}
 
 
 def test_on_a_login_node_local_has_to_be_asked_for(tmp_path, monkeypatch):
-    for name in ("SARTO_SITE", "SLURM_JOB_ID"):
+    for name in ("SARTO_SITE", "SLURMD_NODENAME"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))

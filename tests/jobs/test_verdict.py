@@ -45,6 +45,7 @@ WARNED = [task(0, "interrupted", "SIGUSR2"), task(1, "interrupted", "SIGUSR2")]
             "failed",
             "rank 1 on node1: error",
         ),
+        ({"tasks": [task(0)], "status": 1}, "again", "lack of memory"),
         ({"tasks": [], "status": 127}, "failed", "status 127"),
     ],
 )

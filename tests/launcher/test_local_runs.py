@@ -71,6 +71,8 @@ def test_a_purged_stage_is_redone_and_so_is_one_asked_for(user):
     stored = user.workspace / "recipe" / LINEAR / "scores.json"
     scores = stored.read_text()
     stored.unlink()
+    for claim in user.workspace.glob("_store/claims/*"):
+        claim.write_text("")
     assert "incomplete" in user.stage(LINEAR)["why"]
     assert made(user.sarto("run", "recipe.yaml")) == [LINEAR, "report"]
     assert stored.read_text() == scores

@@ -111,6 +111,14 @@ def test_a_job_asks_for_no_more_than_it_can_use(resources, override, job, shape)
     ] == shape
 
 
+def test_a_sweep_over_the_linear_model_takes_no_gpu():
+    sweep = "finetune.ngrams.search={trials: 4, space: {linear_c: {loguniform: [0.1, 10]}}}"
+    on = site("resources.finetune.gpus_per_node=4", "resources.corpus.cpus_per_node=8")
+    assert {job.name: job.shape for job in jobs(on, sweep)}["search/ngrams"] == Shape(
+        cpus_per_task=8, cpus_per_trial=2
+    )
+
+
 def test_a_large_corpus_gets_an_array_before_its_job():
     planned = jobs(site("resources.corpus={nodes: 8, cpus_per_node: 32}"), text_bytes=6_700_000_000)
     assert [(job.name, job.shape.workers) for job in planned[:2]] == [

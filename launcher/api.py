@@ -1,0 +1,87 @@
+"""Sarto from Python. What `__all__` names is public, and nothing else in the package is."""
+
+import os
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.errors import InputError, SartoError
+from sarto.configs.loading import load_recipe, load_site
+from sarto.configs.recipe import Recipe
+from sarto.configs.site import Site
+from sarto.launcher.cancelling import cancel_run
+from sarto.launcher.following import follow, read_results
+from sarto.launcher.launch import intend, launch
+from sarto.launcher.status.snapshot import take_status
+from sarto.launcher.workspace import Workspace
+
+__all__ = [
+    "InputError",
+    "SartoError",
+    "cancel",
+    "load_recipe",
+    "load_site",
+    "predict",
+    "results",
+    "run",
+    "status",
+]
+
+StrPath = str | os.PathLike[str]
+
+_TEXTS_AT_ONCE = 1024
+
+
+def run(
+    recipe: Recipe | StrPath,
+    site: Site | StrPath | None = None,
+    *,
+    workspace: StrPath | None = None,
+    wait: bool = True,
+    redo: Sequence[str] = (),
+) -> Path:
+    """Run or continue a recipe, and return the run's folder. On Slurm, `wait=False` only submits."""
+    loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+    place = site if isinstance(site, Site) else load_site(site)
+    launched = launch(intend(loaded, place, _workspace(workspace), redo))
+    if (wait or place.backend == "local") and (launched.drafts or launched.underway.jobs):
+        follow(launched)
+    return launched.run.folder
+
+
+def status(run: StrPath, *, workspace: StrPath | None = None) -> dict[str, Any]:
+    """What `sarto status RUN --json` prints. A run is given by its name or folder."""
+    return take_status([_workspace(workspace).find_run(run)])[0]
+
+
+def results(run: StrPath, *, workspace: StrPath | None = None) -> dict[str, Any]:
+    """The run's `results.json`."""
+    return read_results(_workspace(workspace).find_run(run))
+
+
+def cancel(run: StrPath, *, workspace: StrPath | None = None) -> None:
+    """Stop the run's jobs, except those that another run waits on."""
+    cancel_run(_workspace(workspace).find_run(run))
+
+
+def predict(
+    model: StrPath, texts: Iterable[str], *, probabilities: bool = False, gpu: bool | None = None
+) -> list[dict[str, Any]]:
+    """For each text, the line that `sarto predict` prints. `gpu=None` uses a GPU if there is one."""
+    from sarto.jobs.predict.answers import answer
+    from sarto.jobs.predict.loading import load_predictor
+
+    if isinstance(texts, str):
+        raise InputError("`texts` is one string. Pass a list, such as [text].")
+    predictor, remaining = load_predictor(Path(model), gpu), iter(texts)
+    answers: list[dict[str, Any]] = []
+    while batch := list(islice(remaining, _TEXTS_AT_ONCE)):
+        if odd := [n for n, text in enumerate(batch, len(answers)) if not isinstance(text, str)]:
+            raise InputError(f"texts[{odd[0]}] is not a string. Fill in or remove missing values.")
+        answers += answer(predictor, batch, probabilities)
+    return answers
+
+
+def _workspace(path: StrPath | None) -> Workspace:
+    return Workspace(Path(path or os.environ.get("SARTO_WORKSPACE") or "runs"))
