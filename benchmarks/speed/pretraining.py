@@ -32,7 +32,6 @@ class Setup:
     concatenated: bool = False
     """`Trainer` gets the same tokens cut into rows of exactly 512, and so needs no padding."""
     gpu: bool = False
-    stock_compiled: bool = False
 
 
 def sarto(setup: Setup, options: Options) -> Timing:
@@ -79,7 +78,6 @@ def stock(setup: Setup, options: Options) -> Timing:
         weight_decay=0.01,
         use_cpu=not setup.gpu,
         bf16=setup.gpu,
-        torch_compile=setup.stock_compiled,
         dataloader_num_workers=4 if setup.gpu else 0,
         remove_unused_columns=False,
         include_num_input_tokens_seen="non_padding",
@@ -139,12 +137,5 @@ ROWS = {
     ),
     "mlm-gpu": _row(
         "MLM, UmBERTo's shape, 512 x 512, bf16", 1.5, partial(inputs.umberto_shape, 512), _GPU, 8
-    ),
-    "mlm-gpu-compiled": _row(
-        "the same against a compiled Trainer",
-        1,
-        partial(inputs.umberto_shape, 512),
-        replace(_GPU, stock_compiled=True),
-        8,
     ),
 }

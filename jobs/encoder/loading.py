@@ -58,7 +58,7 @@ def load_tokenizer(folder: Path) -> Any:
     return tokenizer
 
 
-def load_model(folder: Path, auto_class: Any, **options: Any) -> PreTrainedModel:
+def load_model(folder: Path, auto_class: Any, **options: Any) -> Any:
     """`auto_class.from_pretrained` in fp32, whatever was stored. Seed torch first: absent heads are drawn."""
     import torch
 

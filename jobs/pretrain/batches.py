@@ -1,8 +1,6 @@
 """From a global batch to one rank's micro-batches."""
 
 import math
-from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,14 +62,3 @@ def held_out_sample(sequences: Sequences, tokens: int) -> np.ndarray:
     return Order(sequences.domains, seed=0).indices(
         0, 0, math.ceil(tokens * len(sequences) / sequences.tokens)
     )
-
-
-def prefetch(prepare: Callable[[int], Share], steps: range) -> Generator[Share, None, None]:
-    """Prepare each step's share while the one before trains: on a thread, which no signal can kill."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(prepare, steps.start)
-        for step in steps:
-            share = coming.result()
-            if step + 1 in steps:
-                coming = reader.submit(prepare, step + 1)
-            yield share

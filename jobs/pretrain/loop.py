@@ -3,8 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -41,12 +42,14 @@ class Loop:
     def __post_init__(self) -> None:
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
 
-    def run(self, shares: Iterable[Share]) -> None:
+    def run(self, share_of: Callable[[int], Share]) -> None:
+        share_of = lru_cache(maxsize=1)(share_of)
         try:
             self._evaluate_if_due()
             started = time.monotonic()
-            for share in shares:
-                figures = self._step(share)
+            while self.state.step < self.schedule.steps:
+                share = share_of(self.state.step)
+                figures = self._step(share, prefetch=share_of)
                 seconds = time.monotonic() - started
                 self.state.step += 1
                 self.state.tokens += share.batch_tokens
@@ -62,7 +65,7 @@ class Loop:
             self._save()
             raise
 
-    def _step(self, share: Share) -> dict[str, float]:
+    def _step(self, share: Share, prefetch: Callable[[int], Share]) -> dict[str, float]:
         state, settings = self.state, self.schedule.settings
         lr, fp16 = self.schedule.lr(state.step), self.engine.model.compute_dtype == torch.float16
         masked = int(self.team.sum(sum(batch.masked for batch in share.micro_batches))[0])
@@ -75,6 +78,8 @@ class Loop:
                 loss = self.engine.loss(batch)
                 self.engine.backward(loss, masked)
                 total += loss.detach()
+            # A GPU still has passes queued, which hides this. A thread would fight the launches for the GIL.
+            prefetch(state.step + 1)
             norm = self.engine.step(lr)
             mean = self.team.sum(total.item())[0] / max(1, masked)
             if math.isfinite(mean) and math.isfinite(norm):

@@ -1,7 +1,7 @@
 """One pretraining from start to end: load or resume, train, export."""
 
 import logging
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from sarto.jobs.encoder.loading import (
     save_masked_lm,
     save_tokenizer,
 )
-from sarto.jobs.pretrain.batches import Dealer, Share, held_out_sample, prefetch
+from sarto.jobs.pretrain.batches import Dealer, Share, held_out_sample
 from sarto.jobs.pretrain.checkpoints import Checkpoints, State
 from sarto.jobs.pretrain.engine import start_engine
 from sarto.jobs.pretrain.fitting import fit
@@ -87,7 +87,7 @@ def pretrain(settings: Pretrain, work: Work, team: Team) -> None:
             loop = Loop(
                 engine, schedule, state, checkpoints, team, work.monitor, progress, checked, len(sample)
             )
-            loop.run(stack.enter_context(closing(prefetch(share, range(resumed, schedule.steps)))))
+            loop.run(share)
             weights = engine.gather()
     except torch.OutOfMemoryError as error:
         raise SartoError(
