@@ -35,7 +35,12 @@ def cancel_run(run: Run) -> Cancelled:
         stages = [stage for version in (run, *run.history()) for stage in version.stages]
         jobs = dict.fromkeys(job for stage in stages for job in jobs_of(store, stage))
         # A run is waiting for as long as the job of its last stage lives.
-        others = [other for other in Workspace(store.path.parent).runs() if other.folder != run.folder]
+        making = {stage.entry for job in jobs for stage in job.stages if not store.is_current(stage)}
+        others = [
+            other
+            for other in Workspace(store.path.parent).runs()
+            if other.folder != run.folder and any(stage.entry in making for stage in other.stages)
+        ]
         last_jobs = {job: other for other in others for job in jobs_of(store, other.stages[-1])[-1:]}
         activities = observe([*jobs, *last_jobs])
         waiting = {

@@ -22,7 +22,7 @@ _REMEDIES = {
     "setup failed": "Mend that line of the site's `setup`.",
     "No module named": "Install Sarto in the environment that the site's `python` and `setup` lead to.",
     "No such file": "The node lacks that path. Set the site's `python`, or mend its `container`.",
-    "collective": "The ranks cannot reach each other. Set the site's `interface` to one that all nodes share.",
+    "collective": "The ranks cannot reach each other. Set the site's `interface` to one that they share.",
 }
 
 

@@ -24,7 +24,7 @@ def predict_as_job(
     place = load_site(site)
     check_prediction(model, file, output, reading, Notes())
     paths = {"model": model, "file": file, "output": output}
-    settings = {name: path and str(path.resolve()) for name, path in paths.items()}
+    settings: dict[str, Any] = {name: path and str(path.resolve()) for name, path in paths.items()}
     settings |= {"reading": reading.model_dump(mode="json"), **options}
     launched = start_errand("predict", settings, place, Workspace(workspace))
     run, stage = launched.run, launched.run.stages[0]

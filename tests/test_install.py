@@ -62,3 +62,9 @@ def test_the_demo_runs_from_the_wheel_beside_a_users_own_modules(wheel, tmp_path
     # The commonest class is under a third of dev.
     assert json.loads((run / "ensembles/final/scores.json").read_text())["splits"]["dev"]["accuracy"] > 0.8
     assert (run / "report.html").exists()
+
+    longer = user.shell(
+        sarto, "run", "demo", "--dry-run", two_ranks, "encoders.town-bert.pretrain.epochs=10"
+    ).stdout
+    assert f"pretrain/town-bert: {2 * learnt['steps']} steps" in longer
+    assert "at its last speed here" in longer

@@ -57,7 +57,7 @@ class FusionHead(nn.Module):
         numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
         spellings = [[self._rows.get(c, 0) for c in word[:_LONGEST_SPELLING]] or [0] for word in numbers]
         rows = pad_sequence([torch.tensor(spelling) for spelling in spellings])
-        packed = pack_padded_sequence(rows, list(map(len, spellings)), enforce_sorted=False).to(device=device)
+        packed = pack_padded_sequence(rows.to(device), list(map(len, spellings)), enforce_sorted=False)
         _, (final, _) = self.character_lstm(packed._replace(data=self.characters(packed.data)))
         places = send(np.array([numbers[word] for word in words]), device)
         return torch.cat([final[0], final[1]], dim=1).index_select(0, places)

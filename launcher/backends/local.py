@@ -31,7 +31,7 @@ def submit(drafts: Sequence[Draft]) -> None:
         draft.job.note_submission(backend="local", host=socket.gethostname(), processes=[this_process()])
 
 
-def walk(drafts: Sequence[Draft], shared: Mapping[str, Job], tick: Callable[[], None]) -> None:
+def walk(drafts: Sequence[Draft], shared: Mapping[str, Job], tick: Callable[[], object]) -> None:
     """Run each job whose inputs came about. `shared` has the jobs of other runs that make some of those."""
     try:
         with kept_fresh([draft.job.folder for draft in drafts]):
@@ -59,7 +59,7 @@ def _close(job: Job) -> None:
         job.note_submission(over=True)
 
 
-def _run(draft: Draft, tick: Callable[[], None]) -> None:
+def _run(draft: Draft, tick: Callable[[], object]) -> None:
     job = draft.job
     for restart in count():
         attempt = job.attempt(f"0.{restart}")
@@ -97,7 +97,7 @@ def _start(draft: Draft, attempt: Attempt) -> psutil.Process:
         return psutil.Process(int(executor.submit(runner.main).job_id))
 
 
-def _supervise(controller: psutil.Process, attempt: Attempt, tick: Callable[[], None]) -> int:
+def _supervise(controller: psutil.Process, attempt: Attempt, tick: Callable[[], object]) -> int:
     """Wait as `srun --kill-on-bad-exit` does, and return the status that it would."""
     while True:
         over = not controller.is_running() or controller.status() == psutil.STATUS_ZOMBIE

@@ -66,11 +66,10 @@ def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
     share = resources.gpus_per_trial or 1
     per_gpu = math.floor(1 / share + 1e-9)
     slots = resources.gpus_per_node * per_gpu
-    each = min(most_cpus or math.inf, each or (max(1, most_cpus // slots) if most_cpus else _CPUS_PER_GPU))
+    each = each or (max(1, most_cpus // slots) if most_cpus else _CPUS_PER_GPU)
+    each = min(each, most_cpus or each)
     slots = min(slots, most_cpus // each) if most_cpus else slots
     nodes = min(most_nodes, math.ceil(trials / slots))
     slots = min(slots, math.ceil(trials / nodes))
     gpus = math.ceil(slots / per_gpu)
-    return Shape(
-        nodes, 1, int(slots * each), gpus, gpus_per_trial=0 if linear else share, cpus_per_trial=int(each)
-    )
+    return Shape(nodes, 1, slots * each, gpus, gpus_per_trial=0 if linear else share, cpus_per_trial=each)

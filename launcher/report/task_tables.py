@@ -126,6 +126,8 @@ class SplitTables:
             rows.append([self.name_cell(model), difference, between((low, high), signed=True), Cell(verdict)])
         baseline = next((full_name(m) for m in self.scored if m["name"] == self.task["baseline"]), None)
         notes = ["A paired bootstrap. A difference is not clear while its interval holds zero."]
+        if any(len(model["runs"]) == 1 and model["model"] in ("transformer", "fusion") for model in models):
+            notes.append("With one seed, the interval says nothing of how far another seed would move it.")
         header = ["Model", "Difference", "95% CI", "Verdict"]
         title = f"{METRIC_NAMES[metric]} against {baseline}"
         return self._table("comparison", title, header, rows, notes + self.notes(models))

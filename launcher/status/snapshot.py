@@ -151,17 +151,18 @@ def _restarts(job: Job) -> Status:
 def _live(job: Job, now: Activity, awaited: Sequence[str], progress: Mapping[str, Any]) -> Status:
     status: Status = {"slurm_state": now.state if now.ids else None, "job_id": next(iter(now.ids), None)}
     if awaited:
-        more = f" and {len(awaited) - 1} more" if awaited[1:] else ""
-        return status | {"state": "waiting", "why": f"needs {awaited[0]}{more}"}
+        names = list(dict.fromkeys("/".join(name.split("/")[:2]) for name in awaited))
+        more = f" and {len(names) - 1} more" if names[1:] else ""
+        return status | {"state": "waiting", "why": f"needs {names[0]}{more}"}
     if now.state not in ("RUNNING", "COMPLETING", "CONFIGURING"):
-        why = explain_reason(now.reason) if now.ids else "its turn on this machine has not come"
+        why = explain_reason(now.reason) if now.ids else "not its turn yet"
         if job.submission().get("held"):
             why = "its submission was cut short; run again to release it"
         return status | {"state": "waiting", "why": why, "expected_start": now.start}
     starts = [task["started"] for attempt in job.attempts()[-1:] for task in attempt.tasks()]
     news = [progress.get("at", 0), now.start or 0, *starts]
     if len(job.stages) > 1 and (not progress or progress["at"] < max(starts, default=0)):
-        return status | {"state": "waiting", "why": "its turn in a running job has not come"}
+        return status | {"state": "waiting", "why": "not yet started by its job"}
     silence = time.time() - max(news) if any(news) else 0
     silent = silence > min(SILENT_AFTER, job.orders.stall_timeout / 2)
     return status | {"state": "running", "silent_for": round(silence) if silent else None}

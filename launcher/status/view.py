@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import groupby
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -13,6 +14,7 @@ from sarto.launcher.status.snapshot import Status
 from sarto.launcher.terminal import one_line, plain
 
 STYLES = {"done": "green", "running": "cyan", "waiting": "yellow", "failed": "bold red"}
+_SAID_OTHERWISE = (None, "PENDING", "RUNNING", "CANCELLED", "FAILED", "COMPLETED")
 
 
 def state_text(state: str) -> Text:
@@ -73,24 +75,33 @@ def explain_failures(status: Status) -> list[str]:
 
 
 def run_view(status: Status) -> RenderableType:
-    table = _table("Stage", "State", "Job", "")
-    for stage in status["stages"]:
-        unusual = stage["slurm_state"] not in (None, "PENDING", "RUNNING", "CANCELLED", "FAILED", "COMPLETED")
-        detail = "; ".join(
-            filter(None, (stage["slurm_state"] * unusual if unusual else "", describe_stage(stage)))
-        )
-        cell = Text(one_line(detail), "bold red" if stage["silent_for"] else "")
-        table.add_row(stage["name"], state_text(stage["state"]), stage["job_id"] or "", cell)
-        for trial in (stage["progress"] or {}).get("trials", ()):
-            score = "" if trial["score"] is None else f", score {trial['score']:.4f}"
-            table.add_row(
-                f"  {trial['name']}", Text(trial["state"], "dim"), "", f"epoch {trial['epoch']}{score}"
-            )
+    on_slurm = any(stage["job_id"] for stage in status["stages"])
+    table = _table("Stage", "State", "Job" * on_slurm, "")
+    # A group's models go under its name, or theirs would leave no room in 80 columns.
+    for group, stages in groupby(status["stages"], key=lambda stage: _group(stage["name"])):
+        if group:
+            table.add_row(group)
+        for stage in stages:
+            _add_stage(table, stage["name"].replace(f"{group}/", "  ", 1) if group else stage["name"], stage)
     notes = [status["note"]] if status["note"] else []
     if status["state"] == "stopped":
         notes.append("The same `sarto run` continues from what was saved.")
     heading = Text.assemble((status["name"], "bold"), ": ", state_text(status["state"]))
     return Group(heading, table, *(Text("\n" + plain(note)) for note in (*explain_failures(status), *notes)))
+
+
+def _group(name: str) -> str:
+    return name.rpartition("/")[0] if name.startswith("finetune/") else ""
+
+
+def _add_stage(table: Table, name: str, stage: Status) -> None:
+    unusual = [] if stage["slurm_state"] in _SAID_OTHERWISE else [stage["slurm_state"]]
+    detail = one_line("; ".join(filter(None, (*unusual, describe_stage(stage)))))
+    style = "bold red" if stage["silent_for"] else ""
+    table.add_row(name, state_text(stage["state"]), stage["job_id"] or "", Text(detail, style))
+    for trial in (stage["progress"] or {}).get("trials", ()):
+        score = "" if trial["score"] is None else f", score {trial['score']:.4f}"
+        table.add_row(f"  {trial['name']}", Text(trial["state"], "dim"), "", f"epoch {trial['epoch']}{score}")
 
 
 def runs_view(statuses: Sequence[Status]) -> RenderableType:
@@ -115,6 +126,7 @@ def runs_view(statuses: Sequence[Status]) -> RenderableType:
 
 def _table(*headings: str) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
-    for position, heading in enumerate(headings):
-        table.add_column(heading, overflow="fold", no_wrap=0 < position < len(headings) - 1)
+    for heading in headings[:-1]:
+        table.add_column(heading, no_wrap=True)
+    table.add_column(headings[-1], overflow="fold")
     return table
