@@ -93,8 +93,10 @@ def _engine_bytes(model: MaskedLoss, settings: Pretrain, team: Team) -> int:
 def _compile(model: MaskedLoss, settings: Pretrain, batch: MicroBatch, longest: int) -> str | None:
     """Build the graphs and check them against the plain path, or say what stands in the way."""
     config = model.masked_lm.config
-    if settings.zero_stage == 3:
-        return "ZeRO 3 gathers weights in hooks that cannot be compiled"
+    if settings.zero_stage:
+        # Stages 1 and 2 move weights into one flat buffer, where compiled kernels fault on misaligned
+        # addresses. Stage 3 gathers them in hooks that cannot be compiled.
+        return "it is used with `zero_stage: 0` only"
     if not has_fused_attention(
         model.device, model.compute_dtype, config.hidden_size // config.num_attention_heads
     ):

@@ -96,6 +96,12 @@ def test_compiled_training_follows_stock_and_neither_waits_nor_recompiles(plain,
     assert_follows(tmp_path / "out", stock)
 
 
+@pytest.mark.parametrize("zero_stage", [1, 2, 3])
+def test_zero_is_never_compiled(gpu, plain, tmp_path, zero_stage):
+    out = gpu.train(tmp_path, plain, SETTINGS | {"compile": True, "zero_stage": zero_stage})
+    assert not read_record(out / "record/speed.json")["compiled"]
+
+
 def _lose_the_compiler(cache):
     os.environ.update(CC="/no/such/cc", TRITON_CACHE_DIR=str(cache), TORCHINDUCTOR_CACHE_DIR=str(cache))
 
