@@ -56,7 +56,7 @@ class Pretrain(Section):
     held_out_steps: Annotated[PositiveInt | None, EXECUTION] = None
     """Measure it every so many steps. By default up to 20 times, for about a twentieth of the run's time."""
     zero_stage: Annotated[int, EXECUTION] = Field(0, ge=0, le=3)
-    """DeepSpeed's ZeRO stage. Above 0, the model's state is spread over the ranks, and nothing is compiled."""
+    """DeepSpeed's ZeRO stage. Above 0, training state is spread over the ranks, and nothing is compiled."""
     micro_batch_tokens: Annotated[PositiveInt | None, EXECUTION] = None
     """Tokens in one forward pass of a rank. By default it is sized to the device."""
     compile: Annotated[bool | None, EXECUTION] = None
