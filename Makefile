@@ -8,8 +8,9 @@ PACKAGES := configs corpus jobs launcher slurm
 demo: $(VENV)/installed
 	$(BIN)/sarto run demo --site local site.resources.pretrain.ranks_per_node=2 site.resources.pretrain.gpus_per_node=0
 
+# Many tests wait for Slurm, so three files at a time keep two cores busy.
 test: lint
-	$(BIN)/pytest $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile $(PYTEST_ARGS)
 
 lint: $(VENV)/installed-dev sarto
 	$(BIN)/ruff check .

@@ -42,7 +42,7 @@ COMMAND = [
 ]
 KINDS = ("TERM", "KILL", "full disk")
 # How many faults each kind of stage is dealt.
-DEALT = {"pretrain": 9, "trial": 6} | dict.fromkeys(("shard", "terms", "tokenize", "linear", "ensemble"), 3)
+DEALT = {"pretrain": 12, "trial": 6} | dict.fromkeys(("shard", "terms", "tokenize", "linear", "ensemble"), 3)
 DEALT |= dict.fromkeys(("vocab", "fill_mask", "report"), 2)
 LONG = ("pretrain", "trial")
 
@@ -69,7 +69,7 @@ class Blow:
 def deal(seed: int) -> dict[str, list[Fault]]:
     draw, faults = random.Random(seed), {}
     for stage, count in DEALT.items():
-        kinds = (draw.sample(KINDS, 3) * 3)[:count]
+        kinds = (draw.sample(KINDS, 3) * 4)[:count]
         shares = sorted(draw.uniform(0.05, 0.8) for _ in kinds)
         # A short stage writes only as it ends, so that is its last fault. A long one saves all along.
         saves = [n % 2 == 1 if stage in LONG else n == count - 1 for n in range(count)]
@@ -96,7 +96,7 @@ def is_due(fault: Fault, job: Job, started: float, usual: float) -> bool:
         ]
         if max(note.get("at", 0) for note in notes) < started or statistics.mean(done) < fault.share:
             return False
-        patterns = ("checkpoints/partial/*", "checkpoint/partial")
+        patterns = ("checkpoints/partial", "checkpoint/partial")
         return not fault.in_save or any(any(s.glob(pattern)) for s in scratches for pattern in patterns)
     if not fault.in_save:
         return time.time() - started > fault.share * usual
@@ -117,6 +117,12 @@ def lives(process: psutil.Process) -> bool:
     return False
 
 
+def fill(filler: Path) -> None:
+    with suppress(OSError), filler.open("ab") as file:
+        while (disk := os.statvfs(filler)).f_bavail:
+            os.posix_fallocate(file.fileno(), filler.stat().st_size, disk.f_bavail * disk.f_frsize)
+
+
 def strike(
     fault: Fault, job: Job, attempt: Attempt, tasks: list[psutil.Process], launcher: int
 ) -> Blow | None:
@@ -131,12 +137,12 @@ def strike(
         send([whole, *whole.children(recursive=True)] if fault.everything else tasks[-1:], signal.SIGKILL)
     else:
         send(family, signal.SIGSTOP)
-        with filler.open("wb") as file, suppress(OSError):
-            while (free := os.statvfs(filler).f_bavail * os.statvfs(filler).f_frsize) > 0:
-                os.posix_fallocate(file.fileno(), filler.stat().st_size, free)
+        fill(filler)
         send(family, signal.SIGCONT)
     while any(map(lives, tasks)):
-        time.sleep(0.02)
+        if fault.kind == "full disk":  # Pruning a checkpoint makes room.
+            fill(filler)
+        time.sleep(0.005)
     filler.unlink(missing_ok=True)
     if all(map(store.is_current, job.stages)):
         return None

@@ -157,6 +157,9 @@ class _Planner:
         weights = max((stage.labels["bytes"] for stage in encoders.values()), default=None)
         models = []
         for encoder, inputs in starts.items():
+            # The trials that can start at the same moment: all on base encoders, or the seeds of another.
+            on_bases = [start for start in starts.values() if "encoder" in start and start["encoder"].kind == "base"]
+            peers = len(group.seeds) * (len(on_bases) if inputs in on_bases else 1)
             for seed in group.seeds:
                 stage_name = f"finetune/{name}/{encoder}-seed{seed}"
                 training = self.training(group, stage_name)
@@ -172,6 +175,7 @@ class _Planner:
                     encoders=list(encoders) if group.search else None,
                     seed=seed,
                     bytes=weights,
+                    peers=peers if encoders else None,
                 )
                 models.append(self.add(stage))
         return models

@@ -59,10 +59,12 @@ def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
     most_nodes, most_cpus, each = resources.nodes or 1, resources.cpus_per_node, resources.cpus_per_trial
     if not resources.gpus_per_node:
         cpus = most_cpus or each or 1
-        # Left to itself, a trial is better off with more cores on another node than with a share of this one.
-        nodes = min(most_nodes, math.ceil(trials / max(1, cpus // each)) if each else trials)
-        each = min(cpus, each or max(1, cpus // math.ceil(trials / nodes)))
-        return Shape(nodes, 1, each * min(cpus // each, math.ceil(trials / nodes)), cpus_per_trial=each)
+        # Cores change rounding. So a trial's are those that it has among all its peers, also when it is the
+        # last one left, and it is better off with more on another node than with a share of this one.
+        peers = max(stage.labels.get("peers", stage.size) for stage in stages)
+        spread = min(most_nodes, trials) if not each else min(most_nodes, math.ceil(trials / max(1, cpus // each)))
+        each = min(cpus, each or max(1, cpus // math.ceil(peers / most_nodes)))
+        return Shape(spread, 1, each * min(cpus // each, math.ceil(trials / spread)), cpus_per_trial=each)
     share = resources.gpus_per_trial or 1
     per_gpu = math.floor(1 / share + 1e-9)
     slots = resources.gpus_per_node * per_gpu

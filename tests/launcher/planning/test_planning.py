@@ -111,6 +111,13 @@ def test_a_job_asks_for_no_more_than_it_can_use(resources, override, job, shape)
     ] == shape
 
 
+def test_the_last_trial_of_a_group_keeps_its_cores_and_so_its_rounding():
+    on = site("resources.finetune.cpus_per_node=6")
+    trials = [stage for stage in stages(on=on) if stage.kind == "trial"]
+    assert plan_jobs(trials, on)[0].shape == Shape(cpus_per_task=6, cpus_per_trial=2)
+    assert plan_jobs(trials[-1:], on)[0].shape == Shape(cpus_per_task=2, cpus_per_trial=2)
+
+
 def test_a_sweep_over_the_linear_model_takes_no_gpu():
     sweep = "finetune.ngrams.search={trials: 4, space: {linear_c: {loguniform: [0.1, 10]}}}"
     on = site("resources.finetune.gpus_per_node=4", "resources.corpus.cpus_per_node=8")
