@@ -54,8 +54,11 @@ def load_site(site: str | os.PathLike[str] | None = None, overrides: Sequence[st
     name = str(site or os.environ.get("SARTO_SITE") or "")
     named = {path.stem: path for path in sites_folder().glob("*.yaml")}
     if not name and "default" not in named and shutil.which("sbatch") and "SLURMD_NODENAME" not in os.environ:
+        advice = (
+            "Pass `--site site.yaml`" if Path("site.yaml").is_file() else "Draft one with `sarto init site`"
+        )
         raise InputError(
-            "This is a cluster's login node, and no site is set. Draft one with `sarto init site`, or "
+            f"This is a cluster's login node, and no site is set. {advice}, or "
             "pass `--site local` if you do mean to compute on this machine."
         )
     if name == "local" or (not name and "default" not in named):

@@ -66,6 +66,12 @@ def read_model_info(folder: Path) -> ModelInfo:
         record["members"] = tuple(Member(m["path"], m["weight"]) for m in record["members"])
         return ModelInfo(**{f.name: record[f.name] for f in fields(ModelInfo) if f.name in record})
     except (FileNotFoundError, NotADirectoryError):
+        places = ("*", "ensembles/*", "finetune/*/*")  # A group's folder, or a run's.
+        inside = [path.parent for place in places for path in sorted(folder.glob(f"{place}/{MODEL_FILE}"))]
+        if inside:
+            raise InputError(
+                f"{folder} is not a model, but holds some. Name one, such as {inside[0]}."
+            ) from None
         problem = f"has no {MODEL_FILE}" if folder.exists() else "does not exist"
         raise InputError(
             f"{folder} is not a model: it {problem}. Give a run's finetune/GROUP/ENCODER-seedN or "

@@ -13,7 +13,10 @@ def dashboard(
     ] = 0,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
-    """Serve the runs and the queue as a live, read-only web page, with /metrics for Prometheus."""
+    """Serve the runs and the queue as a live web page.
+
+    It is read-only, and has /metrics for Prometheus.
+    """
     from sarto.launcher.dashboard.server import serve
     from sarto.launcher.workspace import Workspace
 

@@ -12,7 +12,7 @@ def export(
     model: ModelArgument,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
 ) -> None:
-    """Copy a model into a folder that needs nothing else, with a model card."""
+    """Copy a model into a standalone folder, with a model card."""
     from sarto.jobs.predict.card import CARD_FILE
     from sarto.jobs.predict.export import export_model
     from sarto.launcher.terminal import say

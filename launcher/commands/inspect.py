@@ -25,7 +25,7 @@ def inspect(
         _KINDS | None, typer.Option(help="What to read it as. By default it is detected.")
     ] = None,
 ) -> None:
-    """Show how a file is read: what was detected, the counts, and the first rows."""
+    """Show how a file is read, with its counts and first rows."""
     from sarto.corpus import inspection
     from sarto.corpus.readers import Notes
     from sarto.launcher.terminal import say

@@ -28,7 +28,10 @@ def queue(
     as_json: JsonOption = False,
     watch: WatchOption = False,
 ) -> None:
-    """Show the cluster's queue: who runs what, why jobs wait, what is free, and what was used."""
+    """Show the cluster's queue.
+
+    It says who runs what, why jobs wait, what is free, and what was used.
+    """
     from sarto.configs.values import parse_duration
     from sarto.launcher.queue.filters import parse_filter
     from sarto.launcher.queue.snapshot import take_snapshot

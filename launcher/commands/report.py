@@ -6,7 +6,10 @@ from sarto.launcher.commands.options import DEFAULT_WORKSPACE, JsonOption, RunAr
 def report(
     run: RunArgument, as_json: JsonOption = False, workspace: WorkspaceOption = DEFAULT_WORKSPACE
 ) -> None:
-    """Print a run's result tables, and write its report from the stages that have finished."""
+    """Print a run's result tables, and write its report.
+
+    An unfinished run's report has the stages that have finished.
+    """
     import json
 
     from sarto.configs.errors import SartoError

@@ -30,7 +30,7 @@ def log_files(run: Run, stage: Stage, rank: int | None = None, trial: str | None
     own = record / (f"{trial}.log" if trial else "trial.log")
     if trial or (rank is None and own.exists()):
         return {f"{stage.name} {trial or ''}".strip(): own} if own.exists() else {}
-    files = {}
+    files, has_rank = {}, not rank
     for job in jobs_of(run.store, stage):
         for path in sorted(
             job.folder.glob("*.out"), key=lambda path: (path.stat().st_mtime, "batch" in path.name)
@@ -40,7 +40,8 @@ def log_files(run: Run, stage: Stage, rank: int | None = None, trial: str | None
             task = numbers[1] if len(numbers) > 1 else None
             if task is None or task == (rank or 0):
                 files[f"{job.folder.name}/{path.name}"] = path
-    return files
+                has_rank |= task == rank
+    return files if has_rank else {}
 
 
 def print_logs(run: Run, stages: Sequence[Stage], rank: int | None, trial: str | None, follow: bool) -> None:

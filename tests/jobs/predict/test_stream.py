@@ -200,3 +200,12 @@ def test_the_command_exits_with_2_on_a_folder_that_is_no_model(tmp_path):
     done = sarto("predict", tmp_path, tmp_path / "texts.csv")
     assert (done.returncode, done.stdout) == (2, "")
     assert "is not a model" in done.stderr
+
+
+def test_a_runs_folder_is_answered_with_a_model_in_it(tmp_path):
+    model = tmp_path / "ensembles/final"
+    model.mkdir(parents=True)
+    (model / "sarto_model.json").touch()
+    done = sarto("predict", tmp_path, tmp_path / "texts.csv")
+    assert done.returncode == 2
+    assert f"such as {model}" in done.stderr
