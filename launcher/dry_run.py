@@ -29,6 +29,9 @@ def show(intent: Intent) -> None:
         dispatch.draft(store, queued, intent.recipe.name, site) if len(queued) + len(underway) > 1 else []
     )
     job_of = {stage.entry: draft for draft in drafts for stage in draft.planned.stages}
+    # The scripts come first, so that the table is what stays on the screen.
+    for draft in drafts if site.backend == "slurm" else ():
+        print(plain(f"# ---- {draft.planned.name}{_after(draft, drafts)}\n{draft.sbatch}"))
 
     table = Table("Stage", "State", "Job", box=None, pad_edge=False, header_style="dim")
     for column in table.columns:
@@ -48,8 +51,6 @@ def show(intent: Intent) -> None:
         room = format_bytes(estimate_disk(due)), format_bytes(free_disk(intent.workspace.path))
         out.print(f"\n{len(drafts)} jobs. Disk: about {room[0]}, of {room[1]} free.")
     if site.backend == "slurm":
-        for draft in drafts:
-            print(plain(f"\n# ---- {draft.planned.name}{_after(draft, drafts)}\n{draft.sbatch}"), end="")
         try:
             dispatch.check(drafts, site, dispatch.Underway())
         except (SlurmMissing, SlurmDown) as error:

@@ -39,8 +39,9 @@ def validate(drafts: Sequence[Draft]) -> None:
             asked = " ".join(
                 f"--{k}" + ("" if v is True else f"={v}") for k, v in draft.options.items() if k not in ours
             )
+            reason = "; ".join(error.detail.splitlines())
             raise InputError(
-                f"Slurm would not take the job for {draft.planned.name}: {' '.join(error.detail.split())}\n"
+                f"Slurm would not take the job for {draft.planned.name}: {reason}\n"
                 f"It asks for: {asked}\nChange the site, or see what the cluster has with `sarto init site`."
             ) from None
 

@@ -49,8 +49,8 @@ def _site() -> str:
         return draft_site([])
 
 
-def schema(of: Annotated[Literal["recipe", "site"], typer.Argument(help="Which of the two.")]) -> None:
+def schema(kind: Annotated[Literal["recipe", "site"], typer.Argument(help="Which of the two.")]) -> None:
     """Print the JSON Schema of recipes or sites, for an editor."""
     from sarto.configs.schema import json_schema
 
-    print(json.dumps(json_schema(of), indent=1))
+    print(json.dumps(json_schema(kind), indent=1))

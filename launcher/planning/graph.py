@@ -158,7 +158,9 @@ class _Planner:
         models = []
         for encoder, inputs in starts.items():
             # The trials that can start at the same moment: all on base encoders, or the seeds of another.
-            on_bases = [start for start in starts.values() if "encoder" in start and start["encoder"].kind == "base"]
+            on_bases = [
+                start for start in starts.values() if "encoder" in start and start["encoder"].kind == "base"
+            ]
             peers = len(group.seeds) * (len(on_bases) if inputs in on_bases else 1)
             for seed in group.seeds:
                 stage_name = f"finetune/{name}/{encoder}-seed{seed}"

@@ -62,7 +62,9 @@ def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
         # Cores change rounding. So a trial's are those that it has among all its peers, also when it is the
         # last one left, and it is better off with more on another node than with a share of this one.
         peers = max(stage.labels.get("peers", stage.size) for stage in stages)
-        spread = min(most_nodes, trials) if not each else min(most_nodes, math.ceil(trials / max(1, cpus // each)))
+        spread = (
+            min(most_nodes, trials) if not each else min(most_nodes, math.ceil(trials / max(1, cpus // each)))
+        )
         each = min(cpus, each or max(1, cpus // math.ceil(peers / most_nodes)))
         return Shape(spread, 1, each * min(cpus // each, math.ceil(trials / spread)), cpus_per_trial=each)
     share = resources.gpus_per_trial or 1

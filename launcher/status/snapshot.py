@@ -150,6 +150,8 @@ def _restarts(job: Job) -> Status:
 
 def _live(job: Job, now: Activity, awaited: Sequence[str], progress: Mapping[str, Any]) -> Status:
     status: Status = {"slurm_state": now.state if now.ids else None, "job_id": next(iter(now.ids), None)}
+    if job.cancelled.exists():
+        return status | {"state": "running", "why": "cancelled, and saving"}
     if awaited:
         names = list(dict.fromkeys("/".join(name.split("/")[:2]) for name in awaited))
         more = f" and {len(names) - 1} more" if names[1:] else ""

@@ -34,7 +34,7 @@ def describe_stage(stage: Status) -> str:
     if stage["expected_start"] and stage["expected_start"] > time.time():
         parts.append(f"expected in {format_roughly(stage['expected_start'] - time.time())}")
     if stage["state"] == "running":
-        parts.append(describe_progress(progress) or "starting")
+        parts.append(describe_progress(progress) or ("" if stage["why"] else "starting"))
         if progress.get("gpu_memory_bytes"):
             parts.append(f"{format_bytes(progress['gpu_memory_bytes'])} on the GPU")
     elif "total" in progress:
@@ -50,7 +50,7 @@ def describe_stage(stage: Status) -> str:
             else "to restart"
         )
         parts.append(f"{count} ({stage['last_restart']})")
-    return "; ".join(parts)
+    return "; ".join(filter(None, parts))
 
 
 def explain_failures(status: Status) -> list[str]:
