@@ -38,8 +38,8 @@ def show(intent: Intent) -> None:
         column.overflow = "fold"
     for stage in intent.plan.stages:
         state = "to do" if stage in due else "under way" if stage.entry in underway else "done"
-        draft = job_of.get(stage.entry)
-        table.add_row(stage.name, state, _describe(draft.planned.shape) if draft else "here" * (stage in due))
+        job = job_of.get(stage.entry)
+        table.add_row(stage.name, state, _describe(job.planned.shape) if job else "here" * (stage in due))
     out.print(table)
     stages = {stage.name: stage for stage in intent.plan.stages}
     for stage in (stage for stage in due if stage.kind == "pretrain"):
