@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sarto.configs.errors import InputError
-from sarto.configs.records import find_record
 from sarto.jobs.job import all_jobs, claim_file, jobs_of
 from sarto.launcher.activity import observe
 from sarto.launcher.planning.kinds import KINDS
-from sarto.launcher.workspace import PLAN, Workspace
+from sarto.launcher.workspace import Workspace
 
 
 def find_garbage(workspace: Workspace) -> Iterator[Path]:
     """Call with the workspace's lock held, so that no run is being added."""
     store = workspace.store
-    if damaged := [plan for plan in workspace.path.glob(f"*/{PLAN}") if not find_record(plan)]:
-        raise InputError(f"{damaged[0]} is empty, so what its run needs is not known. Run that recipe again.")
+    if unreadable := workspace.read_runs()[1]:
+        raise InputError(
+            "\n".join([*unreadable.values(), "Until that is mended, nothing is known to be unused."])
+        )
     live = [job for job, activity in observe(all_jobs(store)).items() if activity.live]
     stages = [stage for run in workspace.runs_and_history() for stage in run.stages]
     stages += [stage for job in live for stage in job.stages]

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sarto.configs.errors import InputError, suggest
+from sarto.configs.errors import InputError, SartoError, suggest
 from sarto.configs.records import find_record, read_record, write_atomically, write_record
 from sarto.jobs.stage import Stage
 from sarto.jobs.store import STORE, Store
@@ -106,10 +106,20 @@ class Workspace:
         self.path = path.expanduser().resolve()
         self.store = Store(self.path / STORE)
 
+    def read_runs(self) -> tuple[list[Run], dict[str, str]]:
+        """The runs, and by name why any other cannot be read: one damaged plan must not hide the rest."""
+        runs, unreadable = [], {}
+        for plan in sorted(self.path.glob(f"*/{PLAN}")):
+            run = Run(plan.parent, self.store)
+            try:
+                if run.name and run.stages:
+                    runs.append(run)
+            except (SartoError, OSError, KeyError, TypeError) as error:
+                unreadable[run.folder.name] = f"The plan of {run.folder.name} cannot be read: {error}"
+        return runs, unreadable
+
     def runs(self) -> list[Run]:
-        """Less any whose plan a purge has emptied, which must not take the others down with it."""
-        plans = sorted(self.path.glob(f"*/{PLAN}"))
-        return [Run(plan.parent, self.store) for plan in plans if plan.stat().st_size]
+        return self.read_runs()[0]
 
     def runs_and_history(self) -> Iterator[Run]:
         for run in self.runs():

@@ -31,12 +31,10 @@ def test_the_settings_page_is_what_make_docs_writes():
     assert (ROOT / "docs/settings.md").read_text() == reference()
 
 
-@pytest.mark.parametrize("example", examples("yaml"))
-def test_each_yaml_example_is_a_recipe_or_a_site(example, tmp_path):
+@pytest.mark.parametrize("example", [e for e in examples("yaml") if "scrape_configs" not in e.values[0]])
+def test_each_yaml_example_but_that_for_prometheus_is_a_recipe_or_a_site(example, tmp_path):
     (tmp_path / "example.yaml").write_text(example)
     document = read_document(tmp_path / "example.yaml", tmp_path, "the example")
-    if "scrape_configs" in document.values:
-        pytest.skip("this one is for Prometheus")
     schema = Recipe if document.values.keys() & Recipe.model_fields.keys() else Site
     assert validate(document, schema).model_fields_set
 

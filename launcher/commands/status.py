@@ -27,7 +27,8 @@ def status(
     place = Workspace(workspace)
     with suppress(KeyboardInterrupt):
         while True:
-            statuses = take_status([place.find_run(run)] if run else place.runs())
+            runs, unreadable = ([place.find_run(run)], {}) if run else place.read_runs()
+            statuses = take_status(runs)
             if as_json:
                 print(
                     json.dumps(statuses[0] if run else {"runs": statuses}, indent=None if watch else 1),
@@ -39,6 +40,8 @@ def status(
                 if watch:
                     out.clear()
                 out.print(run_view(statuses[0]) if run else runs_view(statuses))
+            for problem in unreadable.values():
+                say(f"warning: {problem}", "yellow")
             if not watch:
                 return
             time.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record
 from sarto.jobs.stage import Stage
 from sarto.jobs.tune.ledger import LEDGER_FILE, SEARCH_FILE
@@ -84,14 +83,7 @@ class Runs:
 
 
 def read_runs(workspace: Workspace) -> Runs:
-    """One run with a damaged plan does not hide the others."""
-    at, runs, unreadable = time.time(), [], {}
-    for run in workspace.runs():
-        try:
-            if run.name and run.stages:
-                runs.append(run)
-        except (SartoError, OSError, ValueError, KeyError, TypeError) as error:
-            unreadable[run.folder.name] = f"The plan of {run.folder.name} cannot be read: {error}"
+    at, (runs, unreadable) = time.time(), workspace.read_runs()
     watched = [Watched(run, status) for run, status in zip(runs, take_status(runs), strict=True)]
     watched.sort(key=lambda one: RUN_STATES.index(one.status["state"]))
     return Runs(at, {one.name: one for one in watched}, unreadable)

@@ -67,6 +67,14 @@ def test_other_settings_redo_what_depends_on_them_and_the_earlier_results_are_ke
     assert user.status()["state"] == "done"
 
 
+def test_a_damaged_run_is_reported_and_keeps_gc_from_guessing(user):
+    shutil.copytree(user.workspace / "recipe", user.workspace / "torn", symlinks=True)
+    (user.workspace / "torn/plan.json").write_text("")
+    listed = user.sarto("status")
+    assert ("recipe" in listed.stdout, "The plan of torn cannot be read" in listed.stderr) == (True, True)
+    assert "torn" in user.sarto("gc", "--yes", status=2).stderr
+
+
 def test_a_purged_stage_is_redone_and_so_is_one_asked_for(user):
     stored = user.workspace / "recipe" / LINEAR / "scores.json"
     scores = stored.read_text()
