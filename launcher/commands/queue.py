@@ -52,6 +52,7 @@ def queue(
     if watch:
         _watch(lambda: take_snapshot(wanted, seconds), limit, as_json)
     _show(snapshot, limit, as_json)
+    gc.freeze()  # Python would search them all once more as it exits.
     raise typer.Exit(1 if failure else 0)
 
 
@@ -60,7 +61,7 @@ def _show(snapshot: dict[str, Any], limit: int, as_json: bool) -> None:
     from sarto.launcher.terminal import out, say
 
     if as_json:
-        print(json.dumps(snapshot), flush=True)
+        print(json.dumps(snapshot, check_circular=False), flush=True)
     else:
         out.print(render(snapshot, out.width, limit))
     for message in messages(snapshot):
