@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,3 +33,7 @@ class Stage:
     def entry(self) -> str:
         """Its path within the store."""
         return f"{self.kind}/{self.key}"
+
+
+def entries_read(stages: Iterable[Stage]) -> set[str]:
+    return {entry for stage in stages for entry in stage.reads.values()}

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sarto.jobs.job import Attempt, Job
+from sarto.jobs.stage import entries_read
 from sarto.slurm.script import AGAIN, TRY_VARIABLE
 
 _OUT_OF_TIME = "reached its time limit"
@@ -132,7 +133,7 @@ def may_continue(job: Job, slurm_states: str) -> Verdict:
 
 
 def _is_finished(job: Job) -> bool:
-    entries = (entry for stage in job.stages for entry in stage.reads.values())
+    entries = entries_read(job.stages)
     return all(map(job.store.is_current, job.stages)) and all(map(job.store.is_whole, entries))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sarto.configs.errors import InputError
 from sarto.jobs.job import Job, jobs_of
+from sarto.jobs.stage import entries_read
 from sarto.launcher.activity import observe, stop
 from sarto.launcher.lock import locked
 from sarto.launcher.workspace import Run, Workspace
@@ -54,7 +55,9 @@ def cancel_run(run: Run) -> Cancelled:
         spared = {job: waiting[stage.entry] for job in live for stage in job.stages if stage.entry in waiting}
         # A spared job may hold several stages, and still needs the inputs of them all.
         for job in reversed(live):
-            readers = (other for other in list(spared) if {s.entry for s in job.stages} & _reads(other))
+            readers = (
+                other for other in list(spared) if {s.entry for s in job.stages} & entries_read(other.stages)
+            )
             if reader := next(readers, None):
                 spared.setdefault(job, spared[reader])
         stopped = [job for job in live if job not in spared]
@@ -62,7 +65,3 @@ def cancel_run(run: Run) -> Cancelled:
         with suppress(OSError):
             run.cancelled.touch()
     return Cancelled(stopped, spared)
-
-
-def _reads(job: Job) -> set[str]:
-    return {entry for stage in job.stages for entry in stage.reads.values()}

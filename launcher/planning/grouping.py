@@ -8,7 +8,7 @@ from itertools import combinations
 from sarto.configs.errors import InputError
 from sarto.configs.site import Resources, Site
 from sarto.jobs.job import Orders
-from sarto.jobs.stage import Stage
+from sarto.jobs.stage import Stage, entries_read
 from sarto.launcher.planning.kinds import KINDS, resource_class, step_for
 from sarto.launcher.planning.sizing import size_array, size_job
 from sarto.slurm.request import Shape, warning_seconds
@@ -28,7 +28,7 @@ class PlannedJob:
     @property
     def needs(self) -> set[str]:
         """The entries that it reads and does not make."""
-        return _reads(self.stages) - _entries(self.stages)
+        return entries_read(self.stages) - _entries(self.stages)
 
     def orders(self, site: Site) -> Orders:
         return Orders(
@@ -142,14 +142,10 @@ def _merge_two(groups: Sequence[_Group], order: Sequence[Stage]) -> list[_Group]
 def _parents(groups: Sequence[_Group]) -> dict[int, set[int]]:
     maker = {entry: index for index, group in enumerate(groups) for entry in _entries(group.stages)}
     return {
-        index: {maker[entry] for entry in _reads(group.stages) if entry in maker} - {index}
+        index: {maker[entry] for entry in entries_read(group.stages) if entry in maker} - {index}
         for index, group in enumerate(groups)
     }
 
 
 def _entries(stages: Sequence[Stage]) -> set[str]:
     return {stage.entry for stage in stages}
-
-
-def _reads(stages: Sequence[Stage]) -> set[str]:
-    return {entry for stage in stages for entry in stage.reads.values()}
