@@ -23,7 +23,7 @@ class Enough(Exception):
 def sarto(gpu: bool, options: Options) -> Timing:
     from sarto.jobs.finetune.trial import train
 
-    watch = Stopwatch(options.warmup)
+    watch = Stopwatch(options)
     tokens = list(accumulate(json.loads((options.inputs / "sarto_tokens.json").read_text())))
 
     class Ticking(Monitor):
@@ -54,7 +54,7 @@ def stock(gpu: bool, options: Options) -> Timing:
     import transformers
 
     torch.set_num_threads(options.threads)
-    watch = Stopwatch(options.warmup)
+    watch = Stopwatch(options)
     data = json.loads((options.inputs / "stock.json").read_text())
 
     class Ticking(transformers.TrainerCallback):
@@ -105,14 +105,15 @@ def stock_predicting(options: Options) -> Timing:
 
 
 def _time_predictions(predict: Callable[[list[str]], object], options: Options) -> Timing:
-    """A step is all of dev, tokenising included. The warm-up is one batch."""
+    """A step is all of dev, tokenising included. A step of warm-up is one batch."""
     import torch
 
     torch.set_num_threads(options.threads)
     dev = json.loads((options.inputs / "dev.json").read_text())
-    watch = Stopwatch(1)
-    predict(dev["texts"][:BATCH])
-    watch.tick(0)
+    watch = Stopwatch(options)
+    for _ in range(options.warmup):
+        predict(dev["texts"][:BATCH])
+        watch.tick(0)
     for step in range(1, options.steps + 1):
         predict(dev["texts"])
         watch.tick(step * dev["tokens"])
@@ -121,7 +122,7 @@ def _time_predictions(predict: Callable[[list[str]], object], options: Options) 
 
 def _row(about: str, target: float, model: str, grouped: bool = False) -> Row:
     prepare = partial(inputs.kannada, model, grouped)
-    return Row(about, target, prepare, partial(sarto, False), partial(stock, False), 8)
+    return Row(about, target, prepare, partial(sarto, False), partial(stock, False), 4, 1)
 
 
 ROWS = {
@@ -144,6 +145,7 @@ ROWS = {
         partial(inputs.kannada_classifier, MBERT),
         sarto_predicting,
         stock_predicting,
+        1,
         1,
     ),
 }

@@ -73,7 +73,14 @@ def run_row(name: str, arguments: argparse.Namespace) -> None:
         steps, warmup = arguments.steps or row.steps, arguments.warmup or row.warmup
         settings = {key: json.loads(value) for key, value in (pair.split("=", 1) for pair in arguments.set)}
         options = Options(
-            Path(inputs), Path(inputs), steps, warmup, arguments.threads, arguments.model, settings
+            Path(inputs),
+            Path(inputs),
+            steps,
+            warmup,
+            arguments.threads,
+            arguments.model,
+            settings,
+            arguments.profile,
         )
         in_fresh_process(row.prepare, options)
         for _ in range(arguments.repeats):
@@ -106,6 +113,7 @@ def main() -> None:
     parser.add_argument("--model", help="another model's folder or hub name")
     parser.add_argument("--only", choices=("stock", "sarto"), action="append", help="run one side alone")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=JSON", help="a setting of Sarto's")
+    parser.add_argument("--profile", action="store_true", help="also print where the time goes")
     arguments = parser.parse_args()
     try:
         for name in arguments.rows:

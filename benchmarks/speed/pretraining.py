@@ -35,7 +35,7 @@ class Setup:
 
 
 def sarto(setup: Setup, options: Options) -> Timing:
-    watch = Stopwatch(options.warmup)
+    watch = Stopwatch(options)
     tokens = np.cumsum([sum(map(len, batch)) for batch in _batches(setup, options)])
 
     class Ticking(Monitor):
@@ -57,7 +57,7 @@ def stock(setup: Setup, options: Options) -> Timing:
 
     torch.set_num_threads(options.threads)
     multiprocessing.set_start_method("fork", force=True)  # As in a script; this process was spawned.
-    watch = Stopwatch(options.warmup)
+    watch = Stopwatch(options)
     rows = [ids for batch in _batches(setup, options) for ids in batch]
     if setup.concatenated:
         rows = list(np.resize(np.concatenate(rows), (len(rows), 512)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from benchmarks.speed.profile import Profile
 from sarto.configs.errors import InputError
 
 
@@ -26,6 +27,7 @@ class Options:
     """A folder or hub name that stands in for the row's model, for a quick trial."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Settings for Sarto's side."""
+    profile: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,25 +50,31 @@ class Row:
     prepare: Callable[[Options], None]
     sarto: Callable[[Options], Timing]
     stock: Callable[[Options], Timing]
-    steps: int = 10
+    steps: int = 6
     warmup: int = 2
 
 
 class Stopwatch:
     """Call `tick` after each step. At least one step must be warm-up."""
 
-    def __init__(self, warmup: int) -> None:
-        self._warmup = warmup
+    def __init__(self, options: Options) -> None:
+        self._options, self._warmup = options, options.warmup
         self._ticks: list[tuple[int, float]] = []
+        self._profile: Profile | None = None
 
     def tick(self, tokens_so_far: int) -> None:
         import torch
 
+        step = len(self._ticks) + 1
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
-            if len(self._ticks) + 1 == self._warmup:
+            if step == self._warmup:
                 torch.cuda.reset_peak_memory_stats()
+        if step == self._warmup and self._options.profile:
+            self._profile = Profile()
         self._ticks.append((tokens_so_far, time.perf_counter()))
+        if self._profile and step == self._warmup + self._options.steps:
+            self._profile.report(self.timing().seconds)
 
     def timing(self) -> Timing:
         (tokens_before, started), (tokens, ended) = self._ticks[self._warmup - 1], self._ticks[-1]
