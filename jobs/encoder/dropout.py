@@ -1,4 +1,4 @@
-"""Dropout that is cheap on the CPU, where torch draws one number at a time on one core."""
+"""Dropout that draws fewer random bits than torch's, which on the CPU draws them on one core."""
 
 from typing import Any
 
@@ -17,12 +17,29 @@ def dropout(values: torch.Tensor, probability: float) -> torch.Tensor:
     if probability == 0:
         return values
     threshold = round(probability * _LEVELS)
+    if torch.compiler.is_compiling() and threshold < _LEVELS:
+        rows, columns = (salts((count,), values.device) for count in values.shape)
+        return torch.where(rows[:, None] * columns >= least_kept(probability), values / (1 - probability), 0)
     if values.device.type != "cpu" or threshold == _LEVELS:
         return functional.dropout(values, probability)
     count = values.numel()
     seed = int(torch.randint(1 << 62, ()))
     kept = np.random.SFC64(seed).random_raw(-(-count // 4)).view(np.uint16)[:count] >= threshold
     return _Scale.apply(values, torch.from_numpy(kept.view(np.uint8)), _LEVELS / (_LEVELS - threshold))
+
+
+def salts(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
+    """Random odd 32-bit numbers, to give one to each row and each column of a matrix.
+
+    A value is kept where the product of its two, wrapped to 32 bits, reaches `least_kept`. Multiplying by an
+    odd number only permutes the odd numbers, so the values of any row or column are dropped independently.
+    A compiled kernel works that out with one multiplication, and needs no mask in memory.
+    """
+    return torch.randint(-(1 << 31), 1 << 31, shape, device=device).int() | 1
+
+
+def least_kept(probability: float) -> int:
+    return round(probability * (1 << 32)) - (1 << 31)
 
 
 class _Scale(torch.autograd.Function):

@@ -40,8 +40,12 @@ def run_layer(
     query = layer.query(rows).unflatten(1, (layer.heads, -1))
     key = layer.key(hidden).unflatten(1, (layer.heads, -1))
     value = layer.value(hidden).unflatten(1, (layer.heads, -1))
-    context = attend(query, key, value, layer.attention_dropout).flatten(1)
-    rows = layer.mix_norm(rows + dropout(layer.mix(context), layer.mix_dropout))
+    return finish_layer(layer, rows, attend(query, key, value, layer.attention_dropout))
+
+
+def finish_layer(layer: Layer, rows: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
+    """All that follows the attention, whose result is `context`."""
+    rows = layer.mix_norm(rows + dropout(layer.mix(context.flatten(1)), layer.mix_dropout))
     update = layer.narrow(layer.activation(layer.widen(rows)))
     return layer.narrow_norm(rows + dropout(update, layer.narrow_dropout))
 

@@ -12,10 +12,11 @@ from torch.nn import functional
 from sarto.configs.errors import SartoError
 from sarto.configs.training import Training
 from sarto.jobs.encoder.device import autocast, choose_dtype, send
+from sarto.jobs.encoder.gradients import clip_next_step, gradient_norm
 from sarto.jobs.finetune.examples import Example, micro_batches
 from sarto.jobs.finetune.heads import Network
 
-_MICRO_BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
+_MICRO_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 _FUSION_HEAD_LR = 1e-3
 
 
@@ -106,9 +107,12 @@ class Learner:
     def _update(self) -> None:
         for group in self._optimizer.param_groups:
             group["lr"] = group["peak_lr"] * self.rate(self.step)
-        if self._training.max_grad_norm:
+        limit = self._training.max_grad_norm
+        if limit and self._scaler.is_enabled():  # The scaler takes the fused step's divisor for itself.
             self._scaler.unscale_(self._optimizer)
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._training.max_grad_norm)
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)
+        elif limit:
+            clip_next_step(self._optimizer, gradient_norm(self.network.parameters()), limit)
         self._scaler.step(self._optimizer)
         self._scaler.update()
 

@@ -13,6 +13,7 @@ from sarto.configs.training import Training
 from sarto.corpus.task import TaskData, open_task
 from sarto.jobs.encoder.device import choose_device
 from sarto.jobs.encoder.loading import save_tokenizer
+from sarto.jobs.encoder.memory import keep_freed_memory
 from sarto.jobs.finetune.checkpoints import load_checkpoint, save_checkpoint
 from sarto.jobs.finetune.examples import Example, tagger_examples
 from sarto.jobs.finetune.fusion import new_fusion
@@ -171,6 +172,8 @@ class Trial:
                 take_pooler(network, self.encoder)
         ids = chain.from_iterable(example.ids for example in chain(examples, scored))
         network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
+        if self.device.type == "cpu":
+            keep_freed_memory()
         return Learner(network.to(self.device), examples, len(self.columns), self.training, self.seed)
 
     def _labelled(self, split: str) -> list[Example]:

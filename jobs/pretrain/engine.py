@@ -12,6 +12,7 @@ from deepspeed import utils as zero
 from torch.nn import functional
 
 from sarto.configs.pretrain import Pretrain
+from sarto.jobs.encoder.gradients import clip_next_step, gradient_norm
 from sarto.jobs.pretrain.masking import MicroBatch
 from sarto.jobs.pretrain.model import MaskedLoss
 from sarto.jobs.pretrain.ranks import Team
@@ -137,13 +138,11 @@ class Engine:
             self._adam.state[weight][moment].copy_(whole)
 
     def _clip(self, adam: Any, *_: Any) -> None:
-        """Without ZeRO, DeepSpeed's clipping waits for the GPU. The fused step takes a divisor and a veto."""
-        self._norm = torch.nn.utils.get_total_norm(
-            [w.grad for w in self._weights.values() if w.grad is not None]
-        )
+        """Without ZeRO, DeepSpeed's clipping waits for the GPU. The fused step also takes a veto."""
+        self._norm = gradient_norm(self._weights.values())
         adam.found_inf = (~self._norm.isfinite()).float()
         if self._settings.max_grad_norm:
-            adam.grad_scale = ((self._norm + 1e-6) / self._settings.max_grad_norm).clamp(min=1)
+            clip_next_step(adam, self._norm, self._settings.max_grad_norm)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from sarto.configs.errors import SartoError
 from sarto.configs.pretrain import Pretrain
 from sarto.jobs.encoder.attention import has_fused_attention
 from sarto.jobs.pretrain.masking import Masker, MicroBatch
-from sarto.jobs.pretrain.model import Compiled, MaskedLoss
+from sarto.jobs.pretrain.model import MaskedLoss
 from sarto.jobs.pretrain.ranks import Team
 
 log = logging.getLogger(__name__)
@@ -111,8 +111,8 @@ def _compile(model: MaskedLoss, settings: Pretrain, batch: MicroBatch, longest: 
         )
 
     plain = outcome()
-    model.compiled = Compiled(longest)
     try:
+        model.use_compiled(longest)
         compiled = outcome()
     except Exception as error:  # A missing C compiler, Triton or header each fails in a way of its own.
         return f"{type(error).__name__}: {str(error).strip().splitlines()[0]}"

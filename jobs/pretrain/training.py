@@ -22,6 +22,7 @@ from sarto.jobs.encoder.loading import (
     save_masked_lm,
     save_tokenizer,
 )
+from sarto.jobs.encoder.memory import keep_freed_memory
 from sarto.jobs.pretrain.batches import Dealer, Share, held_out_sample
 from sarto.jobs.pretrain.checkpoints import Checkpoints, State
 from sarto.jobs.pretrain.engine import start_engine
@@ -87,6 +88,8 @@ def pretrain(settings: Pretrain, work: Work, team: Team) -> None:
             loop = Loop(
                 engine, schedule, state, checkpoints, team, work.monitor, progress, checked, len(sample)
             )
+            if team.device.type == "cpu":
+                keep_freed_memory()
             loop.run(share)
             weights = engine.gather()
     except torch.OutOfMemoryError as error:

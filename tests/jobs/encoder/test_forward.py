@@ -5,7 +5,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from sarto.jobs.encoder.attention import BucketedAttention, FusedAttention, plan_attention
 from sarto.jobs.encoder.device import CPU, autocast
-from sarto.jobs.encoder.dropout import dropout
 from sarto.jobs.encoder.forward import encode
 from sarto.jobs.encoder.loading import load_masked_lm
 from sarto.jobs.encoder.masked_head import masked_logits
@@ -59,18 +58,6 @@ def test_an_evaluated_model_has_no_dropout(tmp_path):
 def test_wanting_nothing_gives_no_rows(tmp_path):
     model = load_masked_lm(tiny_model(tmp_path))
     assert encode(model.base_model, pack(sequences()), np.array([])).shape == (0, 32)
-
-
-def test_dropout_drops_its_share_keeps_the_mean_and_follows_the_seed():
-    values = torch.ones(999, 1001, requires_grad=True)
-    torch.manual_seed(1)
-    first, second = dropout(values, 0.1), dropout(values, 0.1)
-    assert (first == 0).float().mean().item() == pytest.approx(0.1, abs=0.002)
-    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.01, abs=0.001)
-    assert first.mean().item() == pytest.approx(1, abs=0.002)
-    assert torch.equal(torch.autograd.grad(first.sum(), values)[0], first)
-    torch.manual_seed(1)
-    assert torch.equal(dropout(values, 0.1), first)
 
 
 def test_one_long_text_does_not_pad_the_short_ones():

@@ -5,9 +5,10 @@ import torch
 from sarto.configs.errors import SartoError
 from sarto.jobs.encoder.device import CPU
 from sarto.jobs.encoder.loading import load_masked_lm, load_tokenizer
+from sarto.jobs.pretrain.cpu_loss import CpuLoss
 from sarto.jobs.pretrain.fitting import largest_that_fits
 from sarto.jobs.pretrain.masking import Masker
-from sarto.jobs.pretrain.model import MaskedLoss, _aligned_loss, _InPlaceLoss
+from sarto.jobs.pretrain.model import MaskedLoss, _aligned_loss
 from tests.jobs.pretrain.reference import stock_loss
 from tests.tiny_models import FAMILIES, sentences, tiny_model
 
@@ -25,7 +26,7 @@ def test_loss_and_gradients_equal_stock(tmp_path, family, tied):
     torch.testing.assert_close(*({n: w.grad for n, w in model.named_parameters()} for model in (ours, stock)))
 
 
-@pytest.mark.parametrize("loss", [_aligned_loss, _InPlaceLoss.apply])
+@pytest.mark.parametrize("loss", [_aligned_loss, CpuLoss(torch.nn.Embedding(1, 1), torch.zeros(1))])
 def test_both_output_layers_equal_plain_cross_entropy(loss):
     torch.manual_seed(0)
     inputs = [torch.randn(size, requires_grad=True) for size in ((4, 8), (101, 8), (101,))]
@@ -33,6 +34,17 @@ def test_both_output_layers_equal_plain_cross_entropy(loss):
     plain = torch.nn.functional.cross_entropy(torch.nn.functional.linear(*inputs), targets, reduction="sum")
     outcomes = ([value, *torch.autograd.grad(3 * value, inputs)] for value in (loss(*inputs, targets), plain))
     torch.testing.assert_close(*outcomes)
+
+
+def test_a_tied_table_keeps_the_output_layers_gradient_and_is_not_copied():
+    words = torch.nn.Embedding(101, 8)
+    loss = CpuLoss(words, words.weight)(
+        words(torch.tensor([3, 3, 9])), words.weight, torch.zeros(101), torch.tensor([0, 3, 7])
+    )
+    made = []
+    loss.grad_fn.register_hook(lambda gradients, _: made.append(gradients[1].data_ptr()))
+    loss.backward()
+    assert made == [words.weight.grad.data_ptr()]
 
 
 def test_a_micro_batch_is_halved_until_it_fits_or_the_setting_is_named(caplog):
