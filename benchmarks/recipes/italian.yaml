@@ -1,4 +1,4 @@
-# BureauBERTo's method, cut to about an hour on two cores. What is not marked is as in the preset `bureauberto`.
+# BureauBERTo's method, cut to under an hour on two cores. What is not marked is as in the preset `bureauberto`.
 corpora:
   bureau:
     domains: {pa: $SARTO_DATA/italian/pa, banking: $SARTO_DATA/italian/banking, insurance: $SARTO_DATA/italian/insurance}
@@ -9,10 +9,10 @@ encoders:
     base: distilbert/distilbert-base-multilingual-cased
   adapted:
     base: distilbert
-    vocab: {corpus: bureau, new_terms: 2000}      # Rarer terms would hardly be seen in an hour.
+    vocab: {corpus: bureau, new_terms: 2000}      # Rarer terms would hardly be seen in so short a run.
     pretrain:
       corpus: bureau
-      max_steps: 210          # The hour,
+      max_steps: 210          # A fifth of an epoch,
       batch_size: 32          # in small steps,
       max_length: 128
       lr: 2e-4                # at a rate that moves the model in so few.
