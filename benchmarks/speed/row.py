@@ -58,26 +58,26 @@ class Stopwatch:
     """Call `tick` after each step. At least one step must be warm-up."""
 
     def __init__(self, options: Options) -> None:
-        self._options, self._warmup = options, options.warmup
+        self._options = options
         self._ticks: list[tuple[int, float]] = []
         self._profile: Profile | None = None
 
     def tick(self, tokens_so_far: int) -> None:
         import torch
 
-        step = len(self._ticks) + 1
+        step, warmup = len(self._ticks) + 1, self._options.warmup
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
-            if step == self._warmup:
+            if step == warmup:
                 torch.cuda.reset_peak_memory_stats()
-        if step == self._warmup and self._options.profile:
+        if step == warmup and self._options.profile:
             self._profile = Profile()
         self._ticks.append((tokens_so_far, time.perf_counter()))
-        if self._profile and step == self._warmup + self._options.steps:
+        if self._profile and step == warmup + self._options.steps:
             self._profile.report(self.timing().seconds)
 
     def timing(self) -> Timing:
-        (tokens_before, started), (tokens, ended) = self._ticks[self._warmup - 1], self._ticks[-1]
+        (tokens_before, started), (tokens, ended) = self._ticks[self._options.warmup - 1], self._ticks[-1]
         return Timing(tokens - tokens_before, ended - started)
 
 

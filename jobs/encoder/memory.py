@@ -19,6 +19,5 @@ def keep_freed_memory() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_TRIM_THRESHOLD, -1)
-    mallopt(
-        _M_TOP_PAD, _THREAD_HEAP
-    )  # Ray trains in a thread, whose heaps go back unless padding needs them.
+    # Ray trains in a thread, whose heaps go back unless padding needs them.
+    mallopt(_M_TOP_PAD, _THREAD_HEAP)
