@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-import shutil
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +14,12 @@ from sarto.configs.errors import InputError
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
+log = logging.getLogger(__name__)
+
 FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert")
 """The values of `model_type` that the packed forward pass is tested on."""
+
+_BODY = ("embeddings.", "encoder.", "transformer.")
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -58,37 +64,55 @@ def load_tokenizer(folder: Path) -> Any:
     return tokenizer
 
 
-def load_model(folder: Path, auto_class: Any, **options: Any) -> Any:
-    """`auto_class.from_pretrained` in fp32, whatever was stored. Seed torch first: absent heads are drawn."""
+def load_noting_heads(folder: Path, auto_class: Any, **options: Any) -> tuple[Any, list[str]]:
+    """`auto_class.from_pretrained` in fp32, whatever was stored, and the names of the weights that it drew.
+
+    Transformers draws whatever it does not find, so seed torch first. That is right for a head or a pooler,
+    and for nothing else.
+    """
     import torch
 
     read_config(folder)
     _quieten()
-    return auto_class.from_pretrained(folder, local_files_only=True, dtype=torch.float32, **options)
+    with _without_load_report():
+        model, report = auto_class.from_pretrained(
+            folder,
+            local_files_only=True,
+            dtype=torch.float32,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **options,
+        )
+    drawn = sorted({*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])})
+    if lacking := [n for n in drawn if n.removeprefix(f"{model.base_model_prefix}.").startswith(_BODY)]:
+        raise InputError(
+            f"{folder}: {len(lacking)} of the encoder's weights are missing or do not fit its config.json, "
+            f"such as {lacking[0]}. Copy or download the model again."
+        )
+    return model, drawn
+
+
+def load_model(folder: Path, auto_class: Any, **options: Any) -> Any:
+    return load_noting_heads(folder, auto_class, **options)[0]
 
 
 def load_masked_lm(folder: Path, **options: Any) -> PreTrainedModel:
     from transformers import AutoModelForMaskedLM
 
-    return load_model(folder, AutoModelForMaskedLM, **options)
+    model, drawn = load_noting_heads(folder, AutoModelForMaskedLM, **options)
+    if drawn:
+        log.warning("%s has no trained language-model head, so that starts from random weights.", folder)
+    return model
 
 
 def save_masked_lm(masked_lm: Any, source: Path, folder: Path) -> None:
     """`save_pretrained`, with any pooler of `source`: masked models drop it, but classifiers read it."""
     from transformers import AutoModel
-    from transformers.utils import logging
 
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # It would list the head that this load leaves out.
-    try:
-        encoder, report = load_model(source, AutoModel, output_loading_info=True)
-    finally:
-        logging.set_verbosity(verbosity)
-    if hasattr(encoder, "pooler") and not any(key.startswith("pooler.") for key in report["missing_keys"]):
+    encoder, drawn = load_noting_heads(source, AutoModel)
+    if hasattr(encoder, "pooler") and not drawn:
         masked_lm.base_model.pooler = encoder.pooler
     masked_lm.save_pretrained(folder)
-    for file in folder.glob("*.safetensors"):  # They are written for their owner alone, whatever the umask.
-        shutil.copymode(folder / "config.json", file)
 
 
 def save_tokenizer(tokenizer: Any, folder: Path) -> None:
@@ -105,6 +129,19 @@ def save_tokenizer(tokenizer: Any, folder: Path) -> None:
 
 
 def _quieten() -> None:
-    from transformers.utils import logging
+    from transformers.utils.logging import disable_progress_bar
 
-    logging.disable_progress_bar()
+    disable_progress_bar()
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """It would warn of every new head and every unused one."""
+    from transformers.utils.logging import get_verbosity, set_verbosity
+
+    verbosity = get_verbosity()
+    set_verbosity(logging.ERROR)
+    try:
+        yield
+    finally:
+        set_verbosity(verbosity)

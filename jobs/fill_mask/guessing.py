@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from transformers import AutoModelForMaskedLM
 
 from sarto.configs.errors import InputError
 from sarto.jobs.encoder.device import CPU
 from sarto.jobs.encoder.forward import encode
-from sarto.jobs.encoder.loading import length_limit, load_masked_lm, load_tokenizer
+from sarto.jobs.encoder.loading import length_limit, load_noting_heads, load_tokenizer
 from sarto.jobs.encoder.masked_head import masked_logits
 from sarto.jobs.encoder.packing import pack
 from sarto.jobs.fill_mask.questions import MASK, Question
@@ -45,9 +45,8 @@ class Guesser:
         self._mask, self._mask_id = tokenizer.mask_token, tokenizer.mask_token_id
         self._limit = length_limit(folder)
         self._device = device
-        loaded: Any = load_masked_lm(folder, output_loading_info=True)
-        model, info = loaded
-        if info["missing_keys"] or self._mask is None:
+        model, drawn = load_noting_heads(folder, AutoModelForMaskedLM)
+        if drawn or self._mask is None:
             raise InputError(
                 f"{folder} has no trained language-model head, so its guesses would be random. Give a "
                 "pretrained encoder, not a fine-tuned or sentence-embedding model."

@@ -13,8 +13,9 @@ from transformers import AutoModel
 
 from sarto.configs.training import Training
 from sarto.jobs.encoder.device import send
+from sarto.jobs.encoder.loading import load_model
 from sarto.jobs.finetune.examples import Example
-from sarto.jobs.finetune.heads import Network, load_stock
+from sarto.jobs.finetune.heads import Network
 
 FUSION_FILE = "fusion.safetensors"
 
@@ -95,11 +96,11 @@ class Fusion(Network):
 def new_fusion(encoder: Path, examples: Iterable[Example], classes: int, training: Training) -> Fusion:
     """With a random head that knows the characters of these examples."""
     alphabet = sorted({ord(c) for e in examples for word, _ in e.words for c in word[:_LONGEST_SPELLING]})
-    return Fusion(load_stock(encoder, AutoModel), alphabet, classes, training)
+    return Fusion(load_model(encoder, AutoModel), alphabet, classes, training)
 
 
 def load_fusion(folder: Path, classes: int, training: Training) -> Fusion:
     weights = load_file(folder / FUSION_FILE)
-    fusion = Fusion(load_stock(folder, AutoModel), weights["alphabet"].tolist(), classes, training)
+    fusion = Fusion(load_model(folder, AutoModel), weights["alphabet"].tolist(), classes, training)
     fusion.head.load_state_dict(weights)
     return fusion

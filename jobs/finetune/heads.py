@@ -1,7 +1,6 @@
 """Transformers' own classifiers and taggers, run on packed sequences."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +8,10 @@ import numpy as np
 import torch
 from torch import nn
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoModelForTokenClassification
-from transformers.utils import logging
 
-from sarto.configs.errors import InputError
 from sarto.configs.training import Training
 from sarto.jobs.encoder.forward import encode
-from sarto.jobs.encoder.loading import load_model
+from sarto.jobs.encoder.loading import load_model, read_config
 from sarto.jobs.encoder.packing import pack
 from sarto.jobs.finetune.examples import Example
 
@@ -61,7 +58,7 @@ class Tagger(Network):
 def open_head(folder: Path, task_kind: str, columns: Sequence[str], training: Training) -> Network:
     """A classifier or tagger on the folder's weights. An encoder's folder gives a new, random head."""
     tagging = task_kind == "ner"
-    stock = load_stock(
+    stock = load_model(
         folder,
         AutoModelForTokenClassification if tagging else AutoModelForSequenceClassification,
         id2label=dict(enumerate(columns)),
@@ -74,35 +71,18 @@ def open_head(folder: Path, task_kind: str, columns: Sequence[str], training: Tr
     return Tagger(stock) if tagging else Classifier(stock, pooler=training.head == "pooler")
 
 
+def forget_other_labels(network: Network, encoder: Path) -> None:
+    """A base that is itself fine-tuned brings its output layer wherever the number of labels agrees."""
+    config, stock = read_config(encoder), network.stock
+    fine_tuned = any(name.endswith("Classification") for name in config.get("architectures") or ())
+    if fine_tuned and config.get("id2label") != {str(n): name for n, name in stock.config.id2label.items()}:
+        output = getattr(stock.classifier, "out_proj", stock.classifier)
+        nn.init.normal_(output.weight, std=stock.config.initializer_range)
+        nn.init.zeros_(output.bias)
+
+
 def take_pooler(network: Network, encoder: Path) -> None:
     """Start a RoBERTa-family head from the encoder's pooler, which transformers' own classifier discards."""
     if hasattr(network.stock.classifier, "dense"):
-        pooler = load_stock(encoder, AutoModel).pooler
+        pooler = load_model(encoder, AutoModel).pooler
         network.stock.classifier.dense.load_state_dict(pooler.dense.state_dict())
-
-
-def load_stock(folder: Path, auto_class: Any, **options: Any) -> Any:
-    """Transformers draws whatever weights it does not find. That is right for a head, and for no other."""
-    with _without_load_report():
-        loaded: Any = load_model(
-            folder, auto_class, output_loading_info=True, ignore_mismatched_sizes=True, **options
-        )
-    stock, report = loaded
-    drawn = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    if lacking := sorted(name for name in drawn if "classifier." not in name and "pooler." not in name):
-        raise InputError(
-            f"{folder}: {len(lacking)} of the encoder's weights are missing or do not fit its config.json, "
-            f"such as {lacking[0]}. Copy or download the model again."
-        )
-    return stock
-
-
-@contextmanager
-def _without_load_report() -> Iterator[None]:
-    """It would warn of the new head and the unused masked-language one, at every trial."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)

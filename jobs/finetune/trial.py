@@ -17,7 +17,7 @@ from sarto.jobs.encoder.memory import keep_freed_memory
 from sarto.jobs.finetune.checkpoints import load_checkpoint, save_checkpoint
 from sarto.jobs.finetune.examples import Example, tagger_examples
 from sarto.jobs.finetune.fusion import new_fusion
-from sarto.jobs.finetune.heads import Network, open_head, take_pooler
+from sarto.jobs.finetune.heads import Network, forget_other_labels, open_head, take_pooler
 from sarto.jobs.finetune.learner import Learner
 from sarto.jobs.finetune.loop import Loop
 from sarto.jobs.finetune.predictor import Preparation, infer, load_network_predictor, open_preparation
@@ -168,6 +168,7 @@ class Trial:
             network = new_fusion(self.encoder, examples, len(self.columns), self.training)
         else:
             network = open_head(self.encoder, self.data.kind, self.columns, self.training)
+            forget_other_labels(network, self.encoder)
             if self.training.head == "pooler":
                 take_pooler(network, self.encoder)
         ids = chain.from_iterable(example.ids for example in chain(examples, scored))
@@ -199,9 +200,6 @@ class Trial:
         tokenizer.model_max_length = self.preparation.limit
         save_tokenizer(tokenizer, aside)
         out.mkdir(parents=True, exist_ok=True)
-        for file in aside.iterdir():
-            # safetensors makes its files private, whatever the umask, and workspaces are shared.
-            shutil.copymode(aside / "config.json", file)
         for file in aside.iterdir():
             shutil.move(file, out / file.name)
         info = ModelInfo(

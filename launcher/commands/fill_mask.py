@@ -57,11 +57,8 @@ def _find(model: str) -> Path:
 
 
 def _guess(folder: Path, text: str, masks: int, top: int) -> "list[list[Candidate]]":
-    from transformers.utils import logging
-
     from sarto.jobs.fill_mask.guessing import Guesser
 
-    logging.set_verbosity_error()  # It would list the weights that fill-mask has no use for.
     guesser = Guesser(folder)
     blanks = guesser.blanks(text)
     if len(blanks) != masks:

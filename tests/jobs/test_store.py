@@ -1,6 +1,8 @@
 import json
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.jobs.store import Store
@@ -45,6 +47,14 @@ def test_a_redone_stage_leaves_later_ones_stale_only_if_its_content_differs(stor
     publish(store, TEXT, content="RESULT")
     assert store.finished(CHAIN) == {TEXT.entry}
     assert store.scratch(TERMS) != checkpoints
+
+
+def test_published_weights_are_as_readable_as_other_files(store):
+    (out := store.scratch(VOCAB) / "out").mkdir(parents=True)
+    save_file({"weight": np.ones(2)}, out / "model.safetensors")
+    (out / "config.json").write_text("{}")
+    store.publish(VOCAB, {})
+    assert len({file.stat().st_mode for file in store.folder(VOCAB).iterdir()}) == 1
 
 
 def test_a_newer_format_is_refused_and_not_taken_for_unfinished(store):

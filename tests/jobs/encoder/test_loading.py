@@ -2,6 +2,7 @@ import json
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.jobs.encoder.device import CPU, choose_device, choose_dtype
@@ -34,6 +35,36 @@ def test_a_folder_without_a_vocabulary_is_refused(tmp_path, family):
         file.unlink()
     with pytest.raises(InputError, match="has no vocabulary"):
         load_tokenizer(tmp_path)
+
+
+def keep_weights(folder, wanted):
+    weights = load_file(folder / "model.safetensors")
+    save_file({name: w for name, w in weights.items() if wanted(name)}, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("part", ["layer.1.", "position_embeddings"])
+def test_a_masked_model_that_lacks_encoder_weights_is_refused(tmp_path, family, part):
+    keep_weights(tiny_model(tmp_path, family), lambda name: part not in name)
+    with pytest.raises(InputError, match=f"weights are missing.*such as .*{part}"):
+        load_masked_lm(tmp_path)
+
+
+def test_weights_that_do_not_fit_the_config_are_refused(tmp_path):
+    file = tiny_model(tmp_path) / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"vocab_size": 9999}))
+    with pytest.raises(InputError, match=r"do not fit its config.json, such as .*word_embeddings"):
+        load_masked_lm(tmp_path)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_only_a_missing_head_is_warned_of(tmp_path, family, caplog):
+    whole = load_masked_lm(tiny_model(tmp_path, family))
+    assert not caplog.records
+    keep_weights(tmp_path, lambda name: name.startswith(f"{whole.base_model_prefix}."))
+    headless = load_masked_lm(tmp_path)
+    assert "no trained language-model head" in caplog.text
+    torch.testing.assert_close(headless.base_model.state_dict(), whole.base_model.state_dict())
 
 
 def test_weights_stored_in_half_precision_load_in_full(tmp_path):

@@ -81,7 +81,6 @@ def test_a_trial_learns_and_leaves_a_model_with_predictions_scores_and_curves(ta
     assert losses[-1] < losses[0] / 2
     for name, content in published(out).items():
         assert str(encoder.parent).encode() not in content, name
-    assert {(out / name).stat().st_mode for name in published(out)} == {(out / "config.json").stat().st_mode}
 
 
 def test_the_best_epoch_by_the_chosen_metric_is_kept_and_not_the_last(task, encoder, tmp_path):
@@ -197,6 +196,21 @@ def test_a_loss_that_is_not_a_number_fails_with_its_step_and_a_remedy(task, enco
     with pytest.raises(SartoError, match=r"loss became nan at step \d of 36.*Lower `lr`"):
         fit(task, encoder, tmp_path, lr=1e30)
     assert not (tmp_path / "out/sarto_model.json").exists()
+
+
+@pytest.mark.parametrize("family", ["bert", "xlm-roberta"])
+def test_a_fine_tuned_base_keeps_its_output_layer_only_for_the_same_labels(task, tmp_path, family):
+    def output_layer(name, encoder, **settings):
+        fit(task, encoder, tmp_path / name, epochs=1, **settings)
+        weights = load_file(tmp_path / name / "out/model.safetensors")
+        return weights["classifier.weight" if family == "bert" else "classifier.out_proj.weight"]
+
+    first, base = output_layer("first", tiny_model(tmp_path / "base", family)), tmp_path / "first/out"
+    assert torch.allclose(output_layer("same", base, lr=1e-9), first, atol=1e-6)
+    config = json.loads((base / "config.json").read_text())
+    other = {"id2label": {"0": "x", "1": "y", "2": "z"}, "label2id": {"x": 0, "y": 1, "z": 2}}
+    (base / "config.json").write_text(json.dumps(config | other))
+    assert not torch.allclose(output_layer("other", base, lr=1e-9), first, atol=1e-2)
 
 
 def test_an_encoder_that_lacks_weights_is_refused_and_not_filled_with_noise(task, encoder, tmp_path):

@@ -79,7 +79,6 @@ def test_an_export_loads_in_plain_transformers_as_what_stock_training_gives(rank
         for f in (out, inputs["encoder"])
     )
     torch.testing.assert_close(exported(**ours).logits, expected(**theirs).logits, atol=1e-4, rtol=0)
-    assert len({file.stat().st_mode for file in out.glob("*.*")}) == 1
     assert not any(str(tmp_path).encode() in content for content in published(out).values())
 
 
