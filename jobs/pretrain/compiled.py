@@ -15,7 +15,8 @@ from sarto.jobs.pretrain.tiled_attention import tiled_attention
 class Compiled:
     """All layers share one graph, and the counts of tokens and sequences are symbols in it.
 
-    So three graphs are built at the start and none later: a layer, the last layer and the loss.
+    So three graphs are built at the start: a layer, the last layer and the loss. Inductor may build a layer
+    once more for a much smaller batch, as it picks the norms' backward kernel by size.
     """
 
     def __init__(self, longest: int, loss: Callable[..., torch.Tensor], tiled: bool) -> None:

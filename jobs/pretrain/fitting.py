@@ -27,9 +27,12 @@ SLACK = 0.05
 
 
 def fit(
-    model: MaskedLoss, masker: Masker, settings: Pretrain, team: Team, longest: int, tokens_left: float
+    model: MaskedLoss, masker: Masker, settings: Pretrain, team: Team, longest: int, run_tokens: float
 ) -> int:
-    """Compile the model where that pays, and return the tokens of a micro-batch, the same on all ranks."""
+    """Compile the model where that pays, and return the tokens of a micro-batch, the same on all ranks.
+
+    `run_tokens` counts from the run's start: compiled dropout draws otherwise, so a resume must choose alike.
+    """
     tokens = max(settings.micro_batch_tokens or _MICRO_BATCH_TOKENS[team.device.type], longest)
     if team.device.type == "cpu":
         if settings.compile:
@@ -51,7 +54,7 @@ def fit(
     model.zero_grad()
     # Compiled, a pass needs less memory, so the size holds with or without.
     if settings.compile or (
-        settings.compile is None and tokens_left / team.size > _TOKENS_THAT_REPAY_COMPILING
+        settings.compile is None and run_tokens / team.size > _TOKENS_THAT_REPAY_COMPILING
     ):
         obstacle = _compile(model, settings, sample(tokens), longest)
         # All or none: ZeRO 2 adds up the ranks' gradients in the order in which they arrive.
@@ -115,7 +118,7 @@ def _compile(model: MaskedLoss, settings: Pretrain, batch: MicroBatch, longest: 
         model.use_compiled(longest)
         compiled = outcome()
     except Exception as error:  # A missing C compiler, Triton or header each fails in a way of its own.
-        return f"{type(error).__name__}: {str(error).strip().splitlines()[0]}"
+        return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
     if not torch.allclose(compiled, plain, rtol=0.25):
         return f"its loss and gradient norm were {compiled.tolist()}, and the plain ones {plain.tolist()}"
     return None

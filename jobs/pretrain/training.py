@@ -57,9 +57,9 @@ def pretrain(settings: Pretrain, work: Work, team: Team) -> None:
         _assign(masked_lm, checkpoints.tensors(resumed, "weights"))
     model = MaskedLoss(masked_lm, team.device, dtype).train()
     masker = Masker.of(load_tokenizer(encoder), masked_lm.config.vocab_size, settings.mask_probability)
-    sequences_left = schedule.sequences_before(schedule.steps) - schedule.sequences_before(resumed)
+    run_tokens = schedule.sequences_before(schedule.steps) * train.tokens / len(train)
     work.monitor.beat()
-    tokens = fit(model, masker, settings, team, train.max_length, sequences_left * train.tokens / len(train))
+    tokens = fit(model, masker, settings, team, train.max_length, run_tokens)
     dealer = Dealer(masker, team.rank, team.size, tokens)
     sample = held_out_sample(held_out, settings.held_out_tokens)
     execution = {

@@ -85,15 +85,18 @@ def _forbid_waiting_in_passes_and_recompiling():
     Engine.loss, Engine.backward = strict(Engine.loss), strict(Engine.backward)
 
 
-def test_compiled_training_follows_stock_and_neither_waits_nor_recompiles(plain, stock, tmp_path):
+def test_compiled_training_follows_stock_and_neither_waits_nor_recompiles(tmp_path, capfd):
+    # With three layers, one whole layer hands its output on to another.
+    deep = make_inputs(tmp_path / "inputs", train=44, dropout=0.0, layers=3)
     fresh = Ranks(gpu=True)
     outcomes = fresh.attempt(
-        tmp_path, plain, SETTINGS | {"compile": True}, before=_forbid_waiting_in_passes_and_recompiling
+        tmp_path, deep, SETTINGS | {"compile": True}, before=_forbid_waiting_in_passes_and_recompiling
     )
     fresh.close()
     assert outcomes == ["done"]
     assert read_record(tmp_path / "out/record/speed.json")["compiled"]
-    assert_follows(tmp_path / "out", stock)
+    assert "torch's kernel" not in capfd.readouterr().err
+    assert_follows(tmp_path / "out", stock_training(deep, SETTINGS))
 
 
 @pytest.mark.parametrize("zero_stage", [1, 2, 3])
