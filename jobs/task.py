@@ -46,12 +46,16 @@ def check_task(task: Task) -> Checked:
     if len(known) < (1 if task.kind == "ner" else 2):
         found = f"every row has the label {next(iter(known))!r}" if known else "no token is part of an entity"
         raise InputError(f"{task.train}: {found}, so there is nothing to learn. Check `columns.label`.")
-    placeholder = {label for example in splits.get("test", []) for label in labels_of(example)}
-    if task.kind != "ner" and len(placeholder) == 1 and placeholder.isdisjoint(known):
-        warnings.append(f"{task.test}: every label is {shown(*placeholder)}, so it counts as unlabelled.")
-        splits["test"] = [Row(_text(row), None, row.id, row.line) for row in splits["test"]]
+    if "test" in splits:
+        splits["test"], doubts = _without_placeholders(splits["test"], paths["test"], set(known))
+        warnings += doubts
     if task.dev is None:
         splits["train"], splits["dev"] = _set_aside(splits["train"], task)
+    if not any(map(labels_of, splits["dev"])):
+        raise InputError(
+            f"{task.dev or task.train}: no dev sentence has an entity, so every score would be 0. "
+            + ("Check `columns.label`." if task.dev else "Raise `dev_share`, or name a `dev` file.")
+        )
     splits = {split: splits[split] for split in ("train", "dev", "test") if split in splits}
     warnings += label_warnings(splits, {"dev": task.train} | paths)
     for split, seen in _seen(splits).items():
@@ -60,7 +64,7 @@ def check_task(task: Task) -> Checked:
                 f"{sum(seen):,} of the {len(seen):,} {split} rows ({sum(seen) / len(seen):.1%}) have a text "
                 "that is also in train. Scores on the other rows are reported too."
             )
-    return Checked(splits, warnings)
+    return Checked(splits, warnings + _shared_with_dev(splits))
 
 
 def build_task(task: Task, out: Path) -> Checked:
@@ -136,6 +140,36 @@ def _text(example: Example) -> str:
     return example.text if isinstance(example, Row) else " ".join(example.tokens)
 
 
+def _without_placeholders(test: list[Example], path: str, known: set[str]) -> tuple[list[Example], list[str]]:
+    """Withheld test labels are often filled with one value, which must not be scored as if it were true."""
+    labels = {label for example in test for label in labels_of(example)}
+    if isinstance(test[0], Tagged):
+        if labels or test[0].tags is None:
+            return test, []
+        untagged: list[Example] = [s._replace(tags=None) for s in test if isinstance(s, Tagged)]
+        return untagged, [f"{path}: every tag is O, so it counts as unlabelled."]
+    if len(labels) != 1:
+        return test, []
+    found = f"{path}: every label is {shown(*labels)}"
+    if labels <= known:
+        return test, [f"{found}. If that is a placeholder, its scores mean nothing: remove the column."]
+    unlabelled: list[Example] = [Row(_text(row), None, row.id, row.line) for row in test]
+    return unlabelled, [f"{found}, so it counts as unlabelled."]
+
+
+def _shared_with_dev(splits: dict[str, list[Example]]) -> list[str]:
+    test = splits.get("test", [])
+    train, dev = ({_text(example).strip() for example in splits[split]} for split in ("train", "dev"))
+    dev -= train
+    shared = sum(_text(example).strip() in dev for example in test)
+    if not shared or not any(map(labels_of, test)):
+        return []
+    return [
+        f"{shared:,} of the {len(test):,} test rows have a text that is in dev and not in train. They count "
+        "as unseen, but a model with `refit: true` has learnt them."
+    ]
+
+
 def _seen(splits: dict[str, list[Example]]) -> dict[str, list[bool]]:
     train = {_text(example).strip() for example in splits["train"]}
     return {
@@ -165,6 +199,12 @@ def _set_aside(examples: list[Example], task: Task) -> tuple[list[Example], list
         return hashlib.blake2b(f"{task.split_seed} {index}".encode(), digest_size=8).digest()
 
     dev = {index for label, members in strata.items() for index in sorted(members, key=draw)[: taken[label]]}
+    # A type can lose its only sentences to dev when they count under another type.
+    kept = {label for i, example in enumerate(examples) if i not in dev for label in labels_of(example)}
+    for index in sorted(dev):
+        if not kept.issuperset(labels := labels_of(examples[index])):
+            dev.remove(index)
+            kept.update(labels)
     if not dev:
         raise InputError(
             f"{task.train}: no label has a row to spare for dev. Add rows, or name a `dev` file."

@@ -66,6 +66,21 @@ def test_an_entity_task_has_tokens_and_bio_tags(tmp_path):
     ]
 
 
+def test_a_test_file_whose_tags_are_all_o_is_not_scored(tmp_path):
+    task = task_in(tmp_path, "Ada\tB-PER\nran\tO\n\n" * 10, test="Eva\tO\nran\tO\n", kind="ner")
+    checked = build_task(task, tmp_path / "out")
+    assert "every tag is O" in checked.warnings[0]
+    assert not open_task(tmp_path / "out").labelled("test")
+
+
+def test_dev_never_takes_the_only_sentence_of_an_entity_type(tmp_path):
+    train = "Act\tB-LAW\n" * 4 + "Fiat\tB-ORG\n\n" * 3 + "Ada\tB-PER\n\n" * 42
+    for seed in range(12):
+        splits = check_task(task_in(tmp_path, train, kind="ner", dev_share=0.2, split_seed=seed)).splits
+        assert {tag for sentence in splits["train"] for tag in sentence.tags} == {"B-LAW", "B-ORG", "B-PER"}
+        assert len(splits["train"]) + len(splits["dev"]) == 45
+
+
 def test_the_output_does_not_depend_on_where_the_files_are(tmp_path):
     def build(name):
         build_task(task_in(tmp_path / name, dev="text,label\nx,a\n,z\n"), tmp_path / name / "out")
@@ -84,6 +99,11 @@ def test_the_output_does_not_depend_on_where_the_files_are(tmp_path):
         ({"dev": "text,label\nx,a\ny,z\n"}, "dev.csv line 3: train lacks 'z'"),
         ({"test": "id,text\n1,x\n1,y\n"}, "test.csv line 2 and 1 more: another row has the same id"),
         ({"test": "text,label\nx,-1\ny,-1\n"}, "every label is '-1', so it counts as unlabelled"),
+        ({"test": "text,label\nx,a\ny,a\n"}, "every label is 'a'. If that is a placeholder"),
+        (
+            {"dev": "text,label\nx,a\ntext 1,a\n", "test": "text,label\nx,a\ntext 1,a\ny,b\n"},
+            "1 of the 3 test rows have a text that is in dev and not in train",
+        ),
     ],
 )
 def test_doubtful_labels_are_reported(tmp_path, files, warning):
@@ -98,6 +118,10 @@ def test_doubtful_labels_are_reported(tmp_path, files, warning):
         ({"train": "text,label\nx,a\ny,b\n"}, "no label has a row to spare"),
         ({"train": "Ada\tB-PER\nran\tO\n"}, "Set `kind: ner`"),
         ({"train": "he\tO\nran\tO\n", "kind": "ner"}, "no token is part of an entity"),
+        (
+            {"train": "Ada\tB-PER\nran\tO\n", "dev": "Eva\tO\nran\tO\n", "kind": "ner"},
+            "dev.csv: no dev sentence has an entity",
+        ),
         ({"dev": "text\nx\n"}, "dev.csv: found no label column"),
         ({"dev": "text,label\nx,0\ny,1\n"}, "dev.csv line 2: none of its labels"),
         ({"columns": {"id": "key"}}, "has no column 'key'"),
