@@ -36,7 +36,9 @@ TAGGED_NAMES: Names = {
 class MissingColumn(InputError):
     """A setting names a column that this file lacks."""
 
-    role = ""
+    def __init__(self, message: str, role: str = "") -> None:
+        super().__init__(message)
+        self.role = role
 
 
 @dataclass(frozen=True)
@@ -128,9 +130,7 @@ def _find(table: Table, role: str, given: int | str) -> int:
             return matches[0]
         hint = suggest(given, names[:50]) if names else "It has no header: give the column's number."
         problem = f"has no column {shown(given)}, which `columns.{role}` names. {hint}"
-    error = MissingColumn(f"{table.path} {problem}")
-    error.role = role
-    raise error
+    raise MissingColumn(f"{table.path} {problem}", role)
 
 
 def _by_names(

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 from sarto.configs.errors import InputError
 from sarto.configs.reading import Reading
 from sarto.corpus.readers import limits
-from sarto.corpus.readers.columns import TAGGED_NAMES, choose_columns, names_for, plain_name
+from sarto.corpus.readers.columns import TAGGED_NAMES, MissingColumn, choose_columns, names_for, plain_name
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.header import filled
 from sarto.corpus.readers.source import Source, read_lines
@@ -80,8 +80,11 @@ def _delimiter(lines: list[str], reading: Reading) -> str:
     return " "
 
 
-def looks_like_conll(source: Source, reading: Reading) -> bool:
-    """Whether most lines are a token and its tags, or else single tokens in groups."""
+def looks_like_conll(source: Source, reading: Reading, expected: bool = False) -> bool:
+    """Whether most lines are a token and its tags, or else single tokens in groups.
+
+    Where tokens are `expected`, the groups may be few or short.
+    """
     sample = _sample(source, reading)
     delimiter = _delimiter([line for _, line in sample], reading)
     rows = [cells for _, line in sample if (cells := _split(line, delimiter))]
@@ -91,7 +94,8 @@ def looks_like_conll(source: Source, reading: Reading) -> bool:
     regular = [row for row in rows if len(row) == width and not any(" " in cell for cell in row)]
     if width == 1:
         breaks = sum(after - before > 1 for (before, _), (after, _) in pairwise(sample))
-        return len(regular) >= 0.95 * len(rows) and 1 < breaks < len(rows) / 3
+        grouped = 0 < breaks < len(rows) - 1 if expected else 1 < breaks < len(rows) / 3
+        return len(regular) >= 0.95 * len(rows) and grouped
     tagged = sum(any(TAG.fullmatch(cell) for cell in row[1:]) for row in regular)
     bare = sum(bool(_BARE_TAG.fullmatch(row[-1])) for row in regular)
     return 2 * tagged > len(rows) or (3 * tagged > len(rows) and bare + 1 >= len(rows))
@@ -124,8 +128,9 @@ def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Note
     width = sorted(map(len, rows))[len(rows) // 2]
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     given = reading.columns
-    if isinstance(given.text, str) or isinstance(given.label, str):
-        raise InputError(f"{source.path} has no header, so give `columns` as numbers.")
+    for role in ("text", "label"):
+        if isinstance(getattr(given, role), str):
+            raise MissingColumn(f"{source.path} has no header, so give `columns` as numbers.", role)
     if (given.text or 0) > width or (labelled and (given.label or 0) > width):
         raise InputError(f"{source.path} has only {width} columns. Correct `columns`.")
     numbers = (i for i, column in enumerate(columns[:-1]) if not all(map(str.isdigit, column)))

@@ -27,14 +27,14 @@ class Tagged(NamedTuple):
     line: int
 
 
-def looks_tagged(path: Path | str, reading: Reading) -> bool:
+def looks_tagged(path: Path | str, reading: Reading, expected: bool = False) -> bool:
     """Whether a file holds sentences of tokens, for `read_tagged`, and not texts, for `read_rows`."""
     source = open_source(path, reading, Notes())
     if source.format == "conll":
         return True
     if source.format in ("text", "csv"):
         return reading.format != "text" and (
-            extension(source.path.name) in _CONLL or looks_like_conll(source, reading)
+            extension(source.path.name) in _CONLL or looks_like_conll(source, reading, expected)
         )
     if source.format not in ("json", "parquet", "arrow"):
         return False

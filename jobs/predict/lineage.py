@@ -54,6 +54,12 @@ def named_columns(model: Path) -> dict[str, str]:
     return read_model_info(model).details.get("columns", {})
 
 
+def numbered_columns(model: Path) -> dict[str, int]:
+    """The columns that the model's task gave by number."""
+    given = task.manifest["settings"].get("columns", {}) if (task := task_of(model)) else {}
+    return {role: number for role, number in given.items() if isinstance(number, int)}
+
+
 def is_refitted(model: Path) -> bool:
     """Whether it, or one of its members, has learnt from dev's labels."""
     members = (folder for folder, _ in member_folders(model))

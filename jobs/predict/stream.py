@@ -11,12 +11,13 @@ from typing import Any, BinaryIO, Literal
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.reading import Reading
 from sarto.corpus.readers import Notes, Row, looks_tagged, read_rows, read_tagged
+from sarto.corpus.readers.findings import shown
 from sarto.corpus.spreadsheet import csv_line
 from sarto.jobs.model_folder import ModelInfo, read_model_info
 from sarto.jobs.monitor import Monitor
 from sarto.jobs.predict.answers import answer
 from sarto.jobs.predict.inputs import Item, Reader, open_batches
-from sarto.jobs.predict.lineage import is_refitted, named_columns
+from sarto.jobs.predict.lineage import is_refitted, named_columns, numbered_columns
 from sarto.jobs.predict.loading import load_predictor
 from sarto.jobs.scoring.decoding import decode
 from sarto.jobs.scoring.metrics import score
@@ -73,9 +74,12 @@ def check_prediction(
     tags = read_model_info(model).task_kind == "ner"
 
     def reader(tried: Reading) -> Reader:
-        return read_tagged if tags and looks_tagged(file, tried) else read_rows
+        return read_tagged if tags and looks_tagged(file, tried, expected=True) else read_rows
 
     batches = open_batches(reader, file, reading, named_columns(model), False, notes)
+    _note_numbered_columns(model, file, reading, notes)
+    if notes.detected.get("format") == "text":
+        batches = _noting_gaps(batches, file, reading.skip_lines + bool(reading.header), notes)
     if output and output.exists() and output.samefile(file):
         raise InputError(f"{output} is the input file. Write the predictions to another.")
     if output and (output.is_dir() or not output.parent.is_dir()):
@@ -89,7 +93,9 @@ def evaluate_file(
     """Scores on a labelled file, as in `scores.json`, and warnings. Only the labels are kept in memory."""
     info, notes = read_model_info(model), Notes()
     reader: Reader = read_tagged if info.task_kind == "ner" else read_rows
-    batches = open_batches(lambda _: reader, file, reading or Reading(), named_columns(model), True, notes)
+    reading = reading or Reading()
+    batches = open_batches(lambda _: reader, file, reading, named_columns(model), True, notes)
+    _note_numbered_columns(model, file, reading, notes)
     predictor = load_predictor(model, gpu)
     gold: list[Any] = []
     answers: list[Any] = []
@@ -108,6 +114,29 @@ def evaluate_file(
     if is_refitted(model):
         notes.warn(model, "it was refitted on train and dev together, so its score on either means nothing.")
     return scores, notes.warnings
+
+
+def _note_numbered_columns(model: Path, file: Path, reading: Reading, notes: Notes) -> None:
+    """A header can be looked for in another file. A number may mean something else there."""
+    found = notes.detected.get("columns", {})
+    for role, number in numbered_columns(model).items():
+        guessed = getattr(reading.columns, role) is None and found.get(role, number) != number
+        if guessed and notes.detected.get("format") != "text":
+            notes.warn(
+                file,
+                f"the {role} is read from column {shown(found[role])}, and the model's task read it from "
+                f"column {number}. If these differ, set `columns.{role}`.",
+            )
+
+
+def _noting_gaps(batches: Iterator[list[Item]], file: Path, line: int, notes: Notes) -> Iterator[list[Item]]:
+    """Lines of plain text have no ids, so their answers are matched to them by position."""
+    for batch in batches:
+        for item in batch:
+            for empty in range(line + 1, item.line):
+                notes.warn(file, "an empty line gets no answer, so later answers move up.", f"line {empty}")
+            line = item.line
+        yield batch
 
 
 def _inputs(batch: list[Item]) -> list[Any]:

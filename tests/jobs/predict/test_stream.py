@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -13,8 +14,10 @@ from sklearn.metrics import f1_score
 from sarto.configs.errors import InputError
 from sarto.configs.reading import Reading
 from sarto.corpus.readers import read_tagged
+from sarto.jobs.model_folder import read_model_info, write_model_info
 from sarto.jobs.predict import inputs
 from sarto.jobs.predict.answers import answer
+from sarto.jobs.predict.lineage import named_columns
 from sarto.jobs.predict.loading import load_predictor
 from sarto.jobs.predict.stream import evaluate_file, predict_file
 from sarto.jobs.scoring.predictions import read_probabilities, read_scores
@@ -126,6 +129,44 @@ def test_a_list_of_words_and_its_raw_text_give_the_same_entities(trained):
     assert [entity | {"probability": 0} for entity in raw["entities"]] == [
         entity | {"probability": 0} for entity in words["entities"]
     ]
+
+
+def test_a_few_untagged_sentences_are_read_as_tokens(trained, tmp_path):
+    (tmp_path / "in.txt").write_text("la\nbanca\nnuovo\n.\n\n" * 2)
+    rows = predicted(trained.models["tagger"], tmp_path / "in.txt", tmp_path)
+    assert [[entity["text"] for entity in row["entities"]] for row in rows] == [["banca nuovo"]] * 2
+
+
+def test_a_tagger_that_remembers_headers_reads_conll_without_any(trained, tmp_path):
+    model = shutil.copytree(trained.models["tagger"], tmp_path / "copy")
+    (model / "manifest.json").unlink()
+    columns = {"text": "words", "label": "fine"}
+    write_model_info(model, replace(read_model_info(model), details={"columns": columns}))
+    assert named_columns(model) == columns
+    file = trained.dev_file("tagger")
+    assert evaluate_file(model, file) == evaluate_file(trained.models["tagger"], file)
+
+
+def test_empty_lines_that_shift_the_answers_are_named(trained, tmp_path):
+    def warnings(content):
+        (tmp_path / "in.txt").write_text(content)
+        return predict_file(trained.models["linear"], tmp_path / "in.txt", tmp_path / "out").warnings
+
+    assert not warnings("la good e\nla bad e\n\n")
+    (warning,) = warnings("la good e\n\n \nla bad e\n")
+    assert "line 2 and 1 more: an empty line gets no answer" in warning
+
+
+def test_a_column_that_the_task_gave_by_number_is_not_exchanged_in_silence(trained, tmp_path):
+    store = shutil.copytree(trained.root / "_store", tmp_path / "_store")
+    manifest = json.loads((store / "task/classes/manifest.json").read_text())
+    manifest["settings"]["columns"] = {"text": 2}
+    (store / "task/classes/manifest.json").write_text(json.dumps(manifest))
+    (file := tmp_path / "in.csv").write_text("text,translation,label\nbuono,la good e,positive\n")
+    (warning,) = evaluate_file(store / "linear/linear", file)[1]
+    assert "read from column 'text', and the model's task read it from column 2" in warning
+    scores, warnings = evaluate_file(store / "linear/linear", file, reading=Reading(columns={"text": 2}))
+    assert (scores["accuracy"], warnings) == (1, [])
 
 
 def test_csv_output_holds_no_formula(trained, tmp_path):
