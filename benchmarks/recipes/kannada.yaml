@@ -1,5 +1,6 @@
 # SJ_AJ's mBERT rows on Kannada, one seed each, and their mean with the linear model.
-# The settings are those of the preset `dravidian`.
+# The settings are those of the preset `dravidian`, in the precision that it has on GPUs.
+# On a CPU without bf16 instructions, change `precision` to fp32 in both places.
 tasks:
   kannada:
     train: $SARTO_DATA/dravidian/kannada_offensive_train.csv
@@ -9,7 +10,14 @@ encoders:
   mbert: {base: google-bert/bert-base-multilingual-cased}
   mbert-kannada:
     base: mbert
-    pretrain: {task: kannada, splits: [train, dev], max_chars: 300, epochs: 3, batch_size: 8, lr: 5e-5}
+    pretrain:
+      task: kannada
+      splits: [train, dev]
+      max_chars: 300
+      epochs: 3
+      batch_size: 8
+      lr: 5e-5
+      precision: bf16
 finetune:
   base: &base
     task: kannada
@@ -23,6 +31,7 @@ finetune:
     metric: accuracy
     head: pooler
     head_dropout: 0.25
+    precision: bf16
   adapted: {<<: *base, encoders: [mbert-kannada]}
   linear: {task: kannada, model: linear}
 ensembles:
