@@ -128,9 +128,9 @@ def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Note
     width = sorted(map(len, rows))[len(rows) // 2]
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     given = reading.columns
-    for role in ("text", "label"):
-        if isinstance(getattr(given, role), str):
-            raise MissingColumn(f"{source.path} has no header, so give `columns` as numbers.", role)
+    if isinstance(given.text, str) or isinstance(given.label, str):
+        role = "text" if isinstance(given.text, str) else "label"
+        raise MissingColumn(f"{source.path} has no header, so give `columns` as numbers.", role)
     if (given.text or 0) > width or (labelled and (given.label or 0) > width):
         raise InputError(f"{source.path} has only {width} columns. Correct `columns`.")
     numbers = (i for i, column in enumerate(columns[:-1]) if not all(map(str.isdigit, column)))
