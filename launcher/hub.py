@@ -51,11 +51,20 @@ def find_on_hub(model: str, revision: str | None, cache: str | None) -> Found:
 def fetch(model: str, revision: str | None = None, cache: str | None = None) -> Path:
     """The folder of a model on the hub, with one set of weights: safetensors where it has them."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class TerminalBar(tqdm):
+        """The hub's count of files would also be drawn into a log."""
+
+        def __init__(self, *args: Any, disable: bool | None = None, **kwargs: Any) -> None:
+            super().__init__(*args, disable=disable, **kwargs)
 
     for weights in _WEIGHTS:
         with _explained(model):
             wanted: dict[str, Any] = {"allow_patterns": [*_SMALL_FILES, weights], "ignore_patterns": ["*/*"]}
-            folder = Path(snapshot_download(model, revision=revision, cache_dir=cache, **wanted))
+            folder = Path(
+                snapshot_download(model, revision=revision, cache_dir=cache, tqdm_class=TerminalBar, **wanted)
+            )
         if any(folder.glob(weights)):
             break
     return folder

@@ -21,6 +21,13 @@ def test_a_model_is_pinned_to_a_commit_and_needs_the_hub_only_once(tmp_path, sma
     assert (user.workspace / "offline/encoders/small").resolve() == stored.resolve()
 
 
+def test_a_download_draws_no_bar_into_a_log(tmp_path):
+    user = User(tmp_path)
+    log = user.sarto("run", user.write(RECIPE), "site.model_cache=cache").stderr
+    assert list(tmp_path.glob("cache/*/snapshots/*/model.safetensors"))
+    assert "%|" not in log
+
+
 @pytest.mark.parametrize(
     ("status", "code", "advice"),
     [
