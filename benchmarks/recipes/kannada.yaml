@@ -1,6 +1,5 @@
 # SJ_AJ's mBERT rows on Kannada, one seed each, and their mean with the linear model.
-# The settings are those of the preset `dravidian`, in the precision that it has on GPUs.
-# On a CPU without bf16 instructions, change `precision` to fp32 in both places.
+# The settings are those of the preset `dravidian`.
 tasks:
   kannada:
     train: $SARTO_DATA/dravidian/kannada_offensive_train.csv
@@ -17,7 +16,6 @@ encoders:
       epochs: 3
       batch_size: 8
       lr: 5e-5
-      precision: bf16
 finetune:
   base: &base
     task: kannada
@@ -31,7 +29,6 @@ finetune:
     metric: accuracy
     head: pooler
     head_dropout: 0.25
-    precision: bf16
   adapted: {<<: *base, encoders: [mbert-kannada]}
   linear: {task: kannada, model: linear}
 ensembles:
