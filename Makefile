@@ -19,7 +19,7 @@ lint: $(VENV)/installed-dev sarto
 	PYTHONPATH=. $(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/installed
-	$(BIN)/python -m sarto.configs.schema > docs/settings.md
+	$(BIN)/python -m sarto.configs.schema.reference > docs/settings.md
 
 install: $(VENV)/installed
 

@@ -20,11 +20,11 @@ from typing import Any
 import psutil
 
 from benchmarks.grown_corpus import grow_corpus, italian_folder
-from sarto.configs.corpus import Corpus
 from sarto.configs.records import read_record
-from sarto.corpus.sources import survey
-from sarto.jobs.work import Work
-from sarto.slurm.allocation import Allocation
+from sarto.configs.schema.corpus import Corpus
+from sarto.corpus.shards.sources import survey
+from sarto.jobs.runtime.context import Context
+from sarto.slurm.in_job.allocation import Allocation
 
 
 def fetch_encoder(name: str) -> Path:
@@ -35,16 +35,16 @@ def fetch_encoder(name: str) -> Path:
     return Path(snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"]))
 
 
-def _run(module: str, work: Work) -> None:
-    work.out.mkdir(parents=True)
-    importlib.import_module(module).run(work)
+def _run(module: str, context: Context) -> None:
+    context.out.mkdir(parents=True)
+    importlib.import_module(module).run(context)
 
 
-def measure(module: str, work: Work, published: Path) -> float:
+def measure(module: str, context: Context, published: Path) -> float:
     """Run a stage, print its row, and return its seconds."""
     started = time.monotonic()
     cpu_before = sum(os.times()[2:4])
-    process = multiprocessing.get_context("spawn").Process(target=_run, args=(module, work))
+    process = multiprocessing.get_context("spawn").Process(target=_run, args=(module, context))
     process.start()
     peak = 0
     while process.is_alive():
@@ -55,13 +55,13 @@ def measure(module: str, work: Work, published: Path) -> float:
                 peak = max(peak, memory.rss - memory.shared)
         process.join(0.1)
     if process.exitcode:
-        raise SystemExit(f"The {work.name} stage failed.")
-    work.out.rename(published)
-    shutil.rmtree(work.scratch)
+        raise SystemExit(f"The {context.name} stage failed.")
+    context.out.rename(published)
+    shutil.rmtree(context.scratch)
     seconds, cpu = time.monotonic() - started, sum(os.times()[2:4]) - cpu_before
     sizes = [path.stat().st_size for path in published.rglob("*") if path.is_file()]
     output = f"{sum(sizes) / 1e6:>11.0f}{len(sizes):>7}"
-    print(f"{work.name:<10}{seconds:>9.1f}{cpu:>9.1f}{peak / 1e6:>12.0f}{output}", flush=True)
+    print(f"{context.name:<10}{seconds:>9.1f}{cpu:>9.1f}{peak / 1e6:>12.0f}{output}", flush=True)
     return seconds
 
 
@@ -78,8 +78,8 @@ def benchmark(options: argparse.Namespace, folder: Path) -> None:
     )
 
     def stage(name: str, module: str, settings: dict[str, Any], **inputs: Path) -> float:
-        work = Work(name, settings, inputs, folder / "scratch", Allocation(cpus=options.cpus))
-        return measure(f"sarto.jobs.{module}", work, folder / name)
+        context = Context(name, settings, inputs, folder / "scratch", Allocation(cpus=options.cpus))
+        return measure(f"sarto.jobs.{module}", context, folder / name)
 
     seconds = stage("shard", "shard", {**corpus.model_dump(mode="json"), "fingerprint": sources.fingerprint})
     text, terms = folder / "shard", folder / "terms"

@@ -26,10 +26,10 @@ from pathlib import Path
 import psutil
 
 from sarto.configs.records import find_record
-from sarto.jobs.job import Attempt, Job
-from sarto.jobs.monitor import PROGRESS
-from sarto.jobs.stage import Stage
-from sarto.launcher.workspace import Run, Workspace
+from sarto.jobs.runtime.job import Attempt, Job
+from sarto.jobs.runtime.monitor import PROGRESS
+from sarto.jobs.store.stage import Stage
+from sarto.launcher.workspace.runs import Run, Workspace
 
 COMMAND = [
     *(sys.executable, "-c", "from sarto.launcher.cli import main; main()", "run", "demo", "--site", "local"),

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sarto.corpus.cleaning import normalize
-from sarto.corpus.order import scramble
-from sarto.corpus.splitting import split_sentences
+from sarto.corpus.text.cleaning import normalize
+from sarto.corpus.text.splitting import split_sentences
+from sarto.corpus.tokens.order import scramble
 
 SHARES = {"pa": 4300 / 6774, "banking": 1800 / 6774, "insurance": 674 / 6774}
 """Of the bytes, as in BureauBERTo's corpus."""

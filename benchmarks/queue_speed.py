@@ -19,8 +19,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from sarto.slurm import fields, sacct, squeue
 from sarto.slurm.commands import run_slurm
+from sarto.slurm.query import fields, sacct, squeue
 from sarto.slurm.sandbox.cluster import Sandbox
 
 SBATCH = ["sbatch", "--output=/dev/null"]

@@ -20,11 +20,11 @@ import psutil
 from benchmarks.speed.harness import in_fresh_process, spread
 from benchmarks.speed.pretraining_inputs import umberto_shape
 from benchmarks.speed.row import Options
-from sarto.jobs.monitor import Monitor
-from sarto.jobs.pretrain import stage
-from sarto.jobs.work import Work
-from sarto.slurm.allocation import Allocation
-from sarto.slurm.task import node_address
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.pretrain import stage
+from sarto.slurm.in_job.allocation import Allocation
+from sarto.slurm.in_job.placement import node_address
 
 
 def as_rank(scratch: Path) -> None:
@@ -41,7 +41,7 @@ def as_rank(scratch: Path) -> None:
     allocation = Allocation(rank, nodes, nodes=nodes, address=address, interface=interface, exchange=scratch)
     inputs = {role: scratch.parent / role for role in ("encoder", "tokens")}
     settings = json.loads((scratch.parent / "settings.json").read_text())
-    stage.run(Work("pretrain", settings, inputs, scratch, allocation, Ticking()))
+    stage.run(Context("pretrain", settings, inputs, scratch, allocation, Ticking()))
     if rank == 0:
         (scratch / "ticks.json").write_text(json.dumps(ticks))
 

@@ -20,17 +20,17 @@ import xxhash
 
 from benchmarks.corpus_scale import fetch_encoder
 from benchmarks.grown_corpus import grow_corpus, italian_folder
-from sarto.configs.corpus import Corpus
 from sarto.configs.records import read_record
+from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.pool import Pool
-from sarto.corpus.sharding import shard_corpus
-from sarto.corpus.shards import SCHEMA, TextCorpus, open_corpus, read_batches
-from sarto.corpus.sources import survey
-from sarto.jobs import tokenize
-from sarto.jobs.encoder.loading import load_tokenizer
-from sarto.jobs.monitor import Monitor
-from sarto.jobs.work import Work
-from sarto.slurm.allocation import Allocation
+from sarto.corpus.shards.folder import SCHEMA, TextCorpus, open_corpus, read_batches
+from sarto.corpus.shards.sharding import shard_corpus
+from sarto.corpus.shards.sources import survey
+from sarto.jobs.encoders.loading import load_tokenizer
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.tokenize import stage as tokenize
+from sarto.slurm.in_job.allocation import Allocation
 
 
 def prepare(folder: Path, size: int, cpus: int) -> TextCorpus:
@@ -46,12 +46,16 @@ def prepare(folder: Path, size: int, cpus: int) -> TextCorpus:
 
 
 def with_sarto(corpus: TextCorpus, encoder: Path, scratch: Path, cpus: int) -> tuple[float, str]:
-    work = Work("tokenize", {}, {"encoder": encoder, "corpus": corpus.folder}, scratch, Allocation(cpus=cpus))
+    context = Context(
+        "tokenize", {}, {"encoder": encoder, "corpus": corpus.folder}, scratch, Allocation(cpus=cpus)
+    )
     started = time.monotonic()
-    tokenize.run(work)
+    tokenize.run(context)
     seconds = time.monotonic() - started
-    shards = read_record(work.out / "tokens.json")["shards"]
-    return seconds, digest(batch["input_ids"] for s in shards for batch in read_batches(work.out / s["file"]))
+    shards = read_record(context.out / "tokens.json")["shards"]
+    return seconds, digest(
+        batch["input_ids"] for s in shards for batch in read_batches(context.out / s["file"])
+    )
 
 
 def with_datasets(text: Path, encoder: Path, scratch: Path, cpus: int) -> tuple[float, str]:

@@ -19,15 +19,16 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from transformers.utils import logging
 
 from benchmarks.old_camembert import write_old_camembert
-from sarto.configs.corpus import Corpus
 from sarto.configs.records import read_record
-from sarto.corpus.shards import TextCorpus, open_corpus
-from sarto.corpus.sources import survey
-from sarto.jobs import shard, terms
-from sarto.jobs.encoder.loading import load_tokenizer
-from sarto.jobs.vocab import stage as vocab
-from sarto.jobs.work import Work
-from sarto.launcher.hub import fetch
+from sarto.configs.schema.corpus import Corpus
+from sarto.corpus.shards.folder import TextCorpus, open_corpus
+from sarto.corpus.shards.sources import survey
+from sarto.jobs.encoders.loading import load_tokenizer
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages import terms
+from sarto.jobs.stages.base.hub import fetch
+from sarto.jobs.stages.shard import stage as shard
+from sarto.jobs.stages.vocab import stage as vocab
 
 HUB = {
     "mbert": "google-bert/bert-base-multilingual-cased",
@@ -39,10 +40,10 @@ DOMAINS = ("pa", "banking", "insurance")
 
 
 def run_stage(module: Any, settings: dict[str, Any], inputs: dict[str, Path], scratch: Path) -> Path:
-    work = Work(scratch.name, settings, inputs, scratch)
-    work.out.mkdir(parents=True)
-    module.run(work)
-    return work.out
+    context = Context(scratch.name, settings, inputs, scratch)
+    context.out.mkdir(parents=True)
+    module.run(context)
+    return context.out
 
 
 def make_base(name: str, data: Path, corpus: TextCorpus, folder: Path) -> Path:

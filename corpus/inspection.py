@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sarto.configs.reading import Reading
-from sarto.corpus.labels import labels_of, look_alikes, singletons
+from sarto.configs.schema.reading import Reading
+from sarto.corpus.labelled.labels import labels_of, look_alikes, singletons
 from sarto.corpus.readers import (
     File,
     Notes,

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from sarto.configs.errors import InputError, SartoError
-from sarto.configs.loading import load_recipe, load_site
-from sarto.configs.recipe import Recipe
-from sarto.configs.site import Site
-from sarto.launcher.cancelling import cancel_run
-from sarto.launcher.following import follow, read_results
-from sarto.launcher.launch import intend, launch
-from sarto.launcher.status.snapshot import take_status
-from sarto.launcher.workspace import Workspace
+from sarto.configs.loading.load import load_recipe, load_site
+from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.site import Site
+from sarto.launcher.monitor.status.snapshot import take_status
+from sarto.launcher.submit.cancelling import cancel_run
+from sarto.launcher.submit.following import follow, read_results
+from sarto.launcher.submit.launch import intend, launch
+from sarto.launcher.workspace.runs import Workspace
 
 __all__ = [
     "InputError",
@@ -69,8 +69,8 @@ def predict(
     model: StrPath, texts: Iterable[str], *, probabilities: bool = False, gpu: bool | None = None
 ) -> list[dict[str, Any]]:
     """For each text, the line that `sarto predict` prints. `gpu=None` uses a GPU if there is one."""
-    from sarto.jobs.predict.answers import answer
-    from sarto.jobs.predict.loading import load_predictor
+    from sarto.jobs.models.loading import load_predictor
+    from sarto.jobs.tasks.answers import answer
 
     if isinstance(texts, str):
         raise InputError("`texts` is one string. Pass a list, such as [text].")

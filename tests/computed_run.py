@@ -7,18 +7,18 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from sarto.configs.site import Site
-from sarto.corpus.sources import survey
-from sarto.jobs.monitor import Monitor
-from sarto.jobs.provenance import provenance
-from sarto.jobs.tune.search import Sweep
-from sarto.jobs.tune.winner import resolve
-from sarto.jobs.work import Work
-from sarto.launcher.hub import find_folder
-from sarto.launcher.planning.graph import Found, Sources, plan_recipe
-from sarto.launcher.planning.kinds import KINDS
-from sarto.launcher.workspace import Workspace
-from sarto.slurm.allocation import Allocation
+from sarto.configs.schema.site import Site
+from sarto.corpus.shards.sources import survey
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.runtime.provenance import provenance
+from sarto.jobs.stages.base.hub import find_folder
+from sarto.jobs.stages.graph import Found, Sources, plan_recipe
+from sarto.jobs.stages.kinds import KINDS
+from sarto.jobs.stages.search.stage import Sweep
+from sarto.jobs.sweep.winner import resolve
+from sarto.launcher.workspace.runs import Workspace
+from sarto.slurm.in_job.allocation import Allocation
 
 
 def computed_run(workspace, recipe, leave_out=()):
@@ -36,24 +36,30 @@ def computed_run(workspace, recipe, leave_out=()):
             skipped.add(stage.name)
         elif not store.is_current(stage):
             scratch, started = store.scratch(stage), time.monotonic()
-            work = Work(
+            context = Context(
                 stage.name, stage.settings, store.inputs(stage), scratch, Allocation(exchange=scratch)
             )
-            work.out.mkdir(parents=True, exist_ok=True)
-            _compute(stage.kind, work)
+            context.out.mkdir(parents=True, exist_ok=True)
+            _compute(stage.kind, context)
             store.publish(stage, {**provenance(scratch), "seconds": time.monotonic() - started, "cpus": 1})
     return workspace.save_run(recipe, plan.stages, plan.links)
 
 
-def _compute(kind, work):
+def _compute(kind, context):
     if kind == "trial":
-        from sarto.jobs.finetune.trial import train
+        from sarto.jobs.stages.trial.training import train
 
-        training, encoder = resolve(work)
-        options = {"out": work.out, "scratch": work.scratch, "gpu": False, "threads": 1, "monitor": Monitor()}
-        train(work.inputs["task"], encoder, training, work.settings["seed"], **options)
+        training, encoder = resolve(context)
+        options = {
+            "out": context.out,
+            "scratch": context.scratch,
+            "gpu": False,
+            "threads": 1,
+            "monitor": Monitor(),
+        }
+        train(context.inputs["task"], encoder, training, context.settings["seed"], **options)
     elif kind == "search":
-        sweep = Sweep(work)
+        sweep = Sweep(context)
         while trial := sweep.next():
             trial.run(Monitor(), partial(sweep.epoch, trial.name))
             if not any(e.name == trial.name and e.state == "stopped" for e in sweep._entries.values()):
@@ -61,6 +67,6 @@ def _compute(kind, work):
         sweep.conclude()
     elif kind == "pretrain":  # DeepSpeed leaves its marks on a process.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            process.submit(importlib.import_module(KINDS[kind].module).run, work).result()
+            process.submit(importlib.import_module(KINDS[kind].module).run, context).result()
     else:
-        importlib.import_module(KINDS[kind].module).run(work)
+        importlib.import_module(KINDS[kind].module).run(context)

@@ -3,10 +3,10 @@
 import random
 
 from sarto.corpus.pool import Pool
-from sarto.corpus.shards import write_corpus
+from sarto.corpus.shards.folder import write_corpus
 from sarto.corpus.terms.scored import open_terms
 from sarto.corpus.terms.scoring import score_terms
-from sarto.jobs.monitor import Monitor
+from sarto.jobs.runtime.monitor import Monitor
 
 SHARED = ["delibera", "deliberazione", "Delibera", "attività", "regolamento", "contratto", "vigilanza"]
 OWN = {

@@ -3,9 +3,9 @@
 import json
 import random
 
-from sarto.configs.task import Task
-from sarto.corpus.task import open_task
-from sarto.jobs.task import build_task
+from sarto.configs.schema.task import Task
+from sarto.corpus.labelled.folder import open_task
+from sarto.jobs.stages.task.stage import build_task
 from tests.tiny_models import WORDS
 
 NAMES = {"PER": ["cliente", "film"], "ORG-PA": ["comune", "ufficio", "pubblico"]}

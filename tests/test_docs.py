@@ -7,11 +7,11 @@ import sys
 import pytest
 import typer.main
 
-from sarto.configs.document import read_document
-from sarto.configs.recipe import Recipe
-from sarto.configs.schema import reference
-from sarto.configs.site import Site
-from sarto.configs.validation import validate
+from sarto.configs.loading.document import read_document
+from sarto.configs.loading.validation import validate
+from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.reference import reference
+from sarto.configs.schema.site import Site
 from sarto.launcher.cli import app
 from tests.user import ROOT, User
 

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from pathlib import Path
 
-from sarto.jobs.encoder.loading import FAMILIES, save_tokenizer
+from sarto.jobs.encoders.loading import FAMILIES, save_tokenizer
 
 __all__ = ["FAMILIES", "WORDS", "sentences", "tiny_model", "tiny_tokenizer"]
 

@@ -3,11 +3,11 @@
 import csv
 import random
 
-from sarto.configs.task import Task
-from sarto.configs.training import Training
-from sarto.jobs.finetune.trial import train
-from sarto.jobs.monitor import Monitor
-from sarto.jobs.task import build_task
+from sarto.configs.schema.task import Task
+from sarto.configs.schema.training import Training
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.task.stage import build_task
+from sarto.jobs.stages.trial.training import train
 
 FILLER = ("il", "la", "un", "una", "di", "per", "con", "che")
 CUES = {"good": "positive", "bad": "negative", "song": "=music"}

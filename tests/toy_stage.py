@@ -12,27 +12,27 @@ import sys
 import time
 from pathlib import Path
 
-import sarto.jobs.runner
-from sarto.jobs.pretrain.stage import environment
+import sarto.jobs.runtime.runner
+from sarto.jobs.stages.pretrain.stage import environment
 
 
-def run(work):
-    settings, rank = work.settings, work.allocation.rank
+def run(context):
+    settings, rank = context.settings, context.allocation.rank
     seen = {
         "host": socket.gethostname(),
-        "local_rank": int(environment(work.allocation)["LOCAL_RANK"]),
-        "interface": work.allocation.interface,
-        "code": sarto.jobs.runner.__file__,
+        "local_rank": int(environment(context.allocation)["LOCAL_RANK"]),
+        "interface": context.allocation.interface,
+        "code": sarto.jobs.runtime.runner.__file__,
         "environment": dict(os.environ),
     }
-    (work.out / f"{rank}.json").write_text(json.dumps(seen))
-    (work.allocation.exchange / f"here-{rank}").touch()
-    while len(list(work.allocation.exchange.glob("here-*"))) < work.allocation.ranks:
-        work.monitor.check()
+    (context.out / f"{rank}.json").write_text(json.dumps(seen))
+    (context.allocation.exchange / f"here-{rank}").touch()
+    while len(list(context.allocation.exchange.glob("here-*"))) < context.allocation.ranks:
+        context.monitor.check()
         time.sleep(0.05)
     if settings.get("saves"):
-        work.monitor.saved()
-    if rank == work.allocation.ranks - 1:
+        context.monitor.saved()
+    if rank == context.allocation.ranks - 1:
         match settings.get("fault"):
             case "raises":
                 raise ValueError("the last rank \x1b[31mfell over")
@@ -45,17 +45,17 @@ def run(work):
                 for _ in range(2):
                     ctypes.CDLL(None).pthread_mutex_lock(mutex)
     while settings.get("fault") or not Path(settings.get("gate", "/")).exists():
-        work.monitor.check()
-        work.monitor.progress(1, 2, "gates")
+        context.monitor.check()
+        context.monitor.progress(1, 2, "gates")
         time.sleep(0.05)
 
 
 def main(workspace, settings, *overrides):
-    from sarto.configs.loading import load_site
+    from sarto.configs.loading.load import load_site
+    from sarto.jobs.stages.kinds import KINDS, Kind
     from sarto.launcher.backends.local import walk
-    from sarto.launcher.errands import start_errand
-    from sarto.launcher.planning.kinds import KINDS, Kind
-    from sarto.launcher.workspace import Workspace
+    from sarto.launcher.submit.errands import start_errand
+    from sarto.launcher.workspace.runs import Workspace
 
     KINDS["toy"] = Kind("tests.toy_stage", "pretrain", "a task a rank")
     site = load_site(None, overrides)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from sarto.configs.values import PRESETS
-from sarto.launcher.workspace import Workspace
+from sarto.configs.schema.values import PRESETS
+from sarto.launcher.workspace.runs import Workspace
 from tests.sandbox_fixtures import SARTO, wait_for
 
 ROOT = Path(__file__).parent.parent

@@ -10,8 +10,8 @@ from typing import Any
 from benchmarks.speed import finetuning_inputs as inputs
 from benchmarks.speed.finetuning_inputs import BATCH, SEED
 from benchmarks.speed.row import Options, Row, Stopwatch, Timing
-from sarto.configs.training import Training
-from sarto.jobs.monitor import Monitor
+from sarto.configs.schema.training import Training
+from sarto.jobs.runtime.monitor import Monitor
 
 MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
 
@@ -21,7 +21,7 @@ class Enough(Exception):
 
 
 def sarto(gpu: bool, options: Options) -> Timing:
-    from sarto.jobs.finetune.trial import train
+    from sarto.jobs.stages.trial.training import train
 
     watch = Stopwatch(options)
     tokens = list(accumulate(json.loads((options.inputs / "sarto_tokens.json").read_text())))
@@ -90,8 +90,8 @@ def stock(gpu: bool, options: Options) -> Timing:
 
 
 def sarto_predicting(options: Options) -> Timing:
-    from sarto.jobs.predict.answers import answer
-    from sarto.jobs.predict.loading import load_predictor
+    from sarto.jobs.models.loading import load_predictor
+    from sarto.jobs.tasks.answers import answer
 
     return _time_predictions(partial(answer, load_predictor(options.inputs / "model", gpu=False)), options)
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from benchmarks.speed.row import Options, model_folder, real_data
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
-from sarto.configs.task import Task
-from sarto.configs.training import Training
+from sarto.configs.schema.reading import Reading
+from sarto.configs.schema.task import Task
+from sarto.configs.schema.training import Training
 from sarto.corpus.readers import read_rows
-from sarto.corpus.trim import trim
-from sarto.jobs.encoder.loading import load_tokenizer
-from sarto.jobs.monitor import Monitor
-from sarto.jobs.task import build_task
+from sarto.corpus.text.trim import trim
+from sarto.jobs.encoders.loading import load_tokenizer
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.task.stage import build_task
 
 BATCH = 32
 SEED = 1
@@ -47,7 +47,7 @@ def mbert_shape(options: Options) -> None:
 
 def kannada_classifier(model: str, options: Options) -> None:
     """A model from one step of training, which costs as much to run as a good one."""
-    from sarto.jobs.finetune.trial import train
+    from sarto.jobs.stages.trial.training import train
 
     encoder, folder = model_folder(options.model or model), options.inputs
     task = _write_task(list({label: (text, label) for text, label in _kannada("train")}.values()), folder)
@@ -74,7 +74,7 @@ def _kannada(split: str) -> Rows:
 
 def _arrange(rows: Rows, grouped: bool, options: Options) -> None:
     """Pick `Trainer`'s batches, and order Sarto's file so that its shuffle begins with the same texts."""
-    from sarto.jobs.finetune.learner import epoch_order
+    from sarto.jobs.stages.trial.learner import epoch_order
 
     ids = load_tokenizer(options.inputs / "encoder")([text for text, _ in rows], truncation=True).input_ids
     lengths, draw = np.array([len(sequence) for sequence in ids]), np.random.default_rng(0)

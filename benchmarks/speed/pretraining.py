@@ -11,14 +11,14 @@ import numpy as np
 
 from benchmarks.speed import pretraining_inputs as inputs
 from benchmarks.speed.row import Options, Row, Stopwatch, Timing
-from sarto.configs.pretrain import Pretrain
-from sarto.corpus.order import Order
-from sarto.corpus.sequences import open_sequences
-from sarto.jobs.monitor import Monitor
-from sarto.jobs.pretrain import stage
-from sarto.jobs.pretrain.schedule import Schedule
-from sarto.jobs.work import Work
-from sarto.slurm.allocation import Allocation
+from sarto.configs.schema.pretrain import Pretrain
+from sarto.corpus.tokens.order import Order
+from sarto.corpus.tokens.sequences import open_sequences
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.pretrain import stage
+from sarto.jobs.stages.pretrain.schedule import Schedule
+from sarto.slurm.in_job.allocation import Allocation
 
 MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
 MASKED_SHARE = 0.15
@@ -47,7 +47,7 @@ def sarto(setup: Setup, options: Options) -> Timing:
     settings = _settings(setup, options) | {"compile": setup.gpu} | options.settings
     folders = {role: options.inputs / role for role in ("encoder", "tokens")}
     allocation = Allocation(cpus=options.threads, gpus_per_node=int(setup.gpu))
-    stage.run(Work("pretrain", settings, folders, options.scratch, allocation, Ticking()))
+    stage.run(Context("pretrain", settings, folders, options.scratch, allocation, Ticking()))
     return _with_flops(watch.timing(), options, tokens[-1] / (len(tokens) * setup.batch_size))
 
 

@@ -5,18 +5,18 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.row import Options, model_folder, real_data
-from sarto.corpus.sequences import write_sequences
-from sarto.jobs.encoder.loading import load_tokenizer
-from sarto.jobs.work import Work
+from sarto.corpus.tokens.sequences import write_sequences
+from sarto.jobs.encoders.loading import load_tokenizer
+from sarto.jobs.runtime.context import Context
 
 UMBERTO_TOKENS = 40_305
 
 
 def kannada(model: str, options: Options) -> None:
     """The training texts cut at 300 characters, one a sequence."""
-    from sarto.configs.reading import Reading
+    from sarto.configs.schema.reading import Reading
     from sarto.corpus.readers import read_rows
-    from sarto.corpus.trim import trim
+    from sarto.corpus.text.trim import trim
 
     rows = read_rows(real_data() / "dravidian/kannada_offensive_train.csv", Reading(), True)
     tokenizer = load_tokenizer(_link_encoder(model, options))
@@ -26,18 +26,18 @@ def kannada(model: str, options: Options) -> None:
 
 def italian(model: str, options: Options) -> None:
     """Sentences of the insurance domain, joined to 512 tokens by the tokenize stage."""
-    from sarto.corpus.shards import write_corpus
-    from sarto.corpus.splitting import split_sentences
-    from sarto.jobs import tokenize
+    from sarto.corpus.shards.folder import write_corpus
+    from sarto.corpus.text.splitting import split_sentences
+    from sarto.jobs.stages.tokenize import stage as tokenize
 
     files = sorted((real_data() / "italian/insurance").rglob("*.txt"))
     documents = [split_sentences(file.read_bytes())[0].to_pylist() for file in files]
     write_corpus(options.inputs / "corpus", {"text": documents})
     folders = {"encoder": _link_encoder(model, options), "corpus": options.inputs / "corpus"}
-    work = Work("tokenize", {"join_sentences": True}, folders, options.inputs / "tokenizing")
-    work.out.mkdir(parents=True)
-    tokenize.run(work)
-    work.out.rename(options.inputs / "tokens")
+    context = Context("tokenize", {"join_sentences": True}, folders, options.inputs / "tokenizing")
+    context.out.mkdir(parents=True)
+    tokenize.run(context)
+    context.out.rename(options.inputs / "tokens")
 
 
 def umberto_shape(batch_size: int, options: Options) -> None:

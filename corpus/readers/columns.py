@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from sarto.configs.errors import InputError, suggest
-from sarto.configs.reading import Columns
+from sarto.configs.schema.reading import Columns
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.table import Table
 

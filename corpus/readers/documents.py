@@ -7,12 +7,12 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
 from sarto.corpus.readers.columns import names_for
 from sarto.corpus.readers.files import File, extension
 from sarto.corpus.readers.findings import Notes, Unreadable
-from sarto.corpus.readers.pages import read_pages
+from sarto.corpus.readers.formats.pages import read_pages
 from sarto.corpus.readers.rows import rows_of
 from sarto.corpus.readers.source import CHUNK_CHARS, Source, open_bytes, open_source, read_blocks
 

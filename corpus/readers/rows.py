@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers.columns import choose_columns
-from sarto.corpus.readers.delimited import open_delimited
 from sarto.corpus.readers.findings import Notes
-from sarto.corpus.readers.json_records import open_json
+from sarto.corpus.readers.formats.delimited import open_delimited
+from sarto.corpus.readers.formats.json_records import open_json
 from sarto.corpus.readers.source import Source, open_source
 from sarto.corpus.readers.table import Table
 
@@ -36,11 +36,11 @@ def open_table(source: Source, reading: Reading, labelled: bool | None, notes: N
         case "json":
             return open_json(source, reading, notes)
         case "parquet" | "arrow":
-            from sarto.corpus.readers.arrow import open_arrow
+            from sarto.corpus.readers.formats.arrow import open_arrow
 
             return open_arrow(source)
         case "xlsx":
-            from sarto.corpus.readers.workbook import open_workbook
+            from sarto.corpus.readers.formats.workbook import open_workbook
 
             return open_workbook(source.path, reading, notes)
         case "csv" | "text":

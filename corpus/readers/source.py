@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
 from sarto.corpus.readers.files import JSON, TABLES, data_files, extension
 from sarto.corpus.readers.findings import Notes, Unreadable

@@ -5,16 +5,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
+from sarto.corpus.labelled.spans import split_tag, to_bio
 from sarto.corpus.readers import limits
 from sarto.corpus.readers.columns import TAGGED_NAMES, choose_columns, names_for, plain_name
-from sarto.corpus.readers.conll import TAG, Sentence, has_one_token_a_line, looks_like_conll, read_conll
 from sarto.corpus.readers.files import extension
 from sarto.corpus.readers.findings import Notes, shown
+from sarto.corpus.readers.formats.conll import (
+    TAG,
+    Sentence,
+    has_one_token_a_line,
+    looks_like_conll,
+    read_conll,
+)
 from sarto.corpus.readers.rows import AllOrNone, open_table
 from sarto.corpus.readers.source import Source, open_source
 from sarto.corpus.readers.table import Table
-from sarto.corpus.spans import split_tag, to_bio
 
 _CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sarto.corpus.pool import Pool, Record, pulse
-from sarto.corpus.shards import Shard, TextCorpus, read_batches, write_batches
+from sarto.corpus.shards.folder import Shard, TextCorpus, read_batches, write_batches
 from sarto.corpus.terms.counting import SCHEMA, add_up, count_words
 from sarto.corpus.terms.filters import reasons_to_leave_out
 from sarto.corpus.terms.languages import detect_languages

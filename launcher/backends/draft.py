@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from sarto.configs.site import Site
-from sarto.jobs.job import Job
-from sarto.jobs.stage import digest_of
+from sarto.configs.schema.site import Site
+from sarto.jobs.runtime.job import Job
+from sarto.jobs.store.stage import digest_of
 from sarto.launcher.planning.grouping import PlannedJob
-from sarto.launcher.snapshot import Snapshot
-from sarto.slurm.request import sbatch_options
-from sarto.slurm.script import Script
+from sarto.launcher.submit.code_snapshot import Snapshot
+from sarto.slurm.submit.request import sbatch_options
+from sarto.slurm.submit.script import Script
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def draft_jobs(planned: Sequence[PlannedJob], run_name: str, site: Site, snapsho
         stem += digest_of([stage.entry for stage in job.stages])[:8]
         folders = (snapshot.store.path / "jobs" / f"{stem}-{number}" for number in count(1))
         folder = next(folder for folder in folders if not folder.exists())
-        script = Script(folder, snapshot.folder, "sarto.jobs.verdict", job.shape, site)
+        script = Script(folder, snapshot.folder, "sarto.jobs.runtime.restart_policy", job.shape, site)
         options = sbatch_options(f"sarto.{run_name}.{job.name}", job.shape, job.resources, site)
         drafts.append(Draft(job, Job(folder), script, options))
     return drafts

@@ -12,13 +12,13 @@ from itertools import count
 import psutil
 from submitit import LocalExecutor
 
-from sarto.jobs import runner
-from sarto.jobs.job import Attempt, Job
-from sarto.jobs.verdict import judge
-from sarto.launcher.activity import observe, this_process
+from sarto.jobs.runtime import runner
+from sarto.jobs.runtime.job import Attempt, Job
+from sarto.jobs.runtime.restart_policy import judge
+from sarto.launcher.backends.activity import observe, this_process
 from sarto.launcher.backends.draft import Draft
 from sarto.launcher.backends.machine import visible_gpus
-from sarto.launcher.lock import kept_fresh
+from sarto.launcher.workspace.lock import kept_fresh
 
 _NO_LIMIT = 10 * 365 * 86400
 _SECONDS_BETWEEN_LOOKS = 0.2

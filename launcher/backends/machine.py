@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 from sarto.configs.errors import InputError
-from sarto.configs.site import RESOURCE_CLASSES, Resources, Site
+from sarto.configs.schema.site import RESOURCE_CLASSES, Resources, Site
 
 
 def visible_gpus() -> list[str]:

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from sarto.configs.errors import InputError
 from sarto.configs.records import write_atomically
-from sarto.jobs import runner
-from sarto.jobs.job import Job
-from sarto.launcher.activity import Activity
+from sarto.jobs.runtime import runner
+from sarto.jobs.runtime.job import Job
+from sarto.launcher.backends.activity import Activity
 from sarto.launcher.backends.draft import Draft
-from sarto.slurm import submission
 from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing
-from sarto.slurm.script import JOB_IDS
+from sarto.slurm.submit import submission
+from sarto.slurm.submit.script import JOB_IDS
 
 
 class NoRoom(SlurmError):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sarto.configs.errors import InputError
-from sarto.configs.values import format_bytes
-from sarto.jobs.stage import Stage
+from sarto.configs.schema.values import format_bytes
+from sarto.jobs.store.stage import Stage
 
 # Multiples of a stage's `bytes`, which is its text or its weights: what it keeps, and more while it runs.
 # Training holds two checkpoints for a moment, each with the weights and AdamW's two moments.

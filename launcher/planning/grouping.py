@@ -6,12 +6,12 @@ from graphlib import TopologicalSorter
 from itertools import combinations
 
 from sarto.configs.errors import InputError
-from sarto.configs.site import Resources, Site
-from sarto.jobs.job import Orders
-from sarto.jobs.stage import Stage, entries_read
-from sarto.launcher.planning.kinds import KINDS, resource_class, step_for
+from sarto.configs.schema.site import Resources, Site
+from sarto.jobs.runtime.job import Orders
+from sarto.jobs.stages.kinds import KINDS, resource_class, step_for
+from sarto.jobs.store.stage import Stage, entries_read
 from sarto.launcher.planning.sizing import size_array, size_job
-from sarto.slurm.request import Shape, warning_seconds
+from sarto.slurm.submit.request import Shape, warning_seconds
 
 _CHEAPEST_TO_SHARE = ("corpus", "finetune", "pretrain")
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from sarto.configs.site import Resources
-from sarto.jobs.stage import Stage
-from sarto.launcher.planning.kinds import KINDS, resource_class
-from sarto.slurm.request import Shape
+from sarto.configs.schema.site import Resources
+from sarto.jobs.stages.kinds import KINDS, resource_class
+from sarto.jobs.store.stage import Stage
+from sarto.slurm.submit.request import Shape
 
 _CPUS_PER_GPU = 2
 _CPUS_OF_A_SMALL_STAGE = 2

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sarto.configs.errors import InputError, suggest
-from sarto.configs.recipe import Encoder, Recipe
-from sarto.configs.site import Site
-from sarto.configs.task import Task
+from sarto.configs.schema.recipe import Encoder, Recipe
+from sarto.configs.schema.site import Site
+from sarto.configs.schema.task import Task
 from sarto.corpus.readers.files import data_files, extension
-from sarto.corpus.sources import survey
-from sarto.launcher import hub
-from sarto.launcher.planning.graph import Found, Sources
-from sarto.launcher.workspace import Workspace
+from sarto.corpus.shards.sources import survey
+from sarto.jobs.stages.base import hub
+from sarto.jobs.stages.graph import Found, Sources
+from sarto.launcher.workspace.runs import Workspace
 
 
 def find_sources(recipe: Recipe, site: Site, workspace: Workspace) -> Sources:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from sarto.corpus.spreadsheet import csv_line
-from sarto.launcher.report.table import Cell, Table
+from sarto.jobs.reporting.table import Cell, Table
 from sarto.launcher.terminal import one_line
 
 # Besides inline syntax: what makes a list, a rule or a link of bare text.

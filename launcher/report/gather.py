@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sarto.configs.recipe import Recipe
 from sarto.configs.records import read_record
-from sarto.jobs.scoring.metrics import default_metric
-from sarto.jobs.stage import Stage
-from sarto.jobs.tune.ledger import SEARCH_FILE
-from sarto.launcher.report.task_results import task_results
-from sarto.launcher.workspace import Run
+from sarto.configs.schema.recipe import Recipe
+from sarto.jobs.stages.task.results import task_results
+from sarto.jobs.store.stage import Stage
+from sarto.jobs.sweep.ledger import SEARCH_FILE
+from sarto.jobs.tasks.metrics import default_metric
+from sarto.launcher.workspace.runs import Run
 
 FORMAT = 1
 _TERMS_LISTED = 200

@@ -8,18 +8,19 @@ from typing import Any
 import jinja2
 import markupsafe
 
-from sarto.configs.loading import dump_recipe
-from sarto.jobs.curves import read_curves
-from sarto.launcher.report import charts, run_tables, text_tables
-from sarto.launcher.report.table import Table
-from sarto.launcher.report.task_tables import (
+from sarto.configs.loading.load import dump_recipe
+from sarto.jobs.reporting import charts
+from sarto.jobs.reporting.table import Table
+from sarto.jobs.runtime.curves import read_curves
+from sarto.jobs.stages.task.tables import (
     MOST_CLASSES_IN_A_MATRIX,
     full_name,
     models_table,
     scored_splits,
 )
+from sarto.launcher.report import run_tables, text_tables
 from sarto.launcher.terminal import one_line
-from sarto.launcher.workspace import Run
+from sarto.launcher.workspace.runs import Run
 
 Results = dict[str, Any]
 

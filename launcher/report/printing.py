@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from sarto.jobs.reporting.table import Table
+from sarto.jobs.stages.task.tables import scored_splits
 from sarto.launcher import terminal
 from sarto.launcher.report import run_tables, text_tables
-from sarto.launcher.report.table import Table
-from sarto.launcher.report.task_tables import scored_splits
 from sarto.launcher.terminal import one_line
 
 _MISSING_NAMED = 8

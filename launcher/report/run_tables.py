@@ -4,8 +4,8 @@ from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
-from sarto.launcher.report.table import NOTHING, Cell, Table, between, count, number, percent, setting, spread
-from sarto.launcher.report.task_tables import METRIC_NAMES, dev_notes, scored_splits
+from sarto.jobs.reporting.table import NOTHING, Cell, Table, between, count, number, percent, setting, spread
+from sarto.jobs.stages.task.tables import METRIC_NAMES, dev_notes, scored_splits
 
 Results = dict[str, Any]
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from sarto.launcher.report.table import NOTHING, Cell, Table, between, count, number, percent, size
+from sarto.jobs.reporting.table import NOTHING, Cell, Table, between, count, number, percent, size
 
 _WORDS = {"random": "random", "random_single": "one-token", "domain": "domain"}
 _WORDS_NOTE = "One-token words are those of the random ones that are a single token in every encoder."

@@ -8,7 +8,7 @@ from sarto.configs.records import write_atomically
 from sarto.launcher.report.formats import to_csv, to_latex, to_markdown
 from sarto.launcher.report.gather import finished, gather
 from sarto.launcher.report.page import render, sections_of, tables_in
-from sarto.launcher.workspace import RESULTS, Run
+from sarto.launcher.workspace.runs import RESULTS, Run
 
 PAGE = "report.html"
 TABLES = "tables"

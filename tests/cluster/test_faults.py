@@ -6,9 +6,9 @@ import signal
 import pytest
 
 from sarto.configs.records import find_record
-from sarto.configs.values import PRESETS
-from sarto.jobs.curves import read_curves
-from sarto.jobs.job import jobs_of
+from sarto.configs.schema.values import PRESETS
+from sarto.jobs.runtime.curves import read_curves
+from sarto.jobs.runtime.job import jobs_of
 from tests.sandbox_fixtures import submit, wait_for
 from tests.tiny_models import tiny_model
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sarto.jobs.job import jobs_of
+from sarto.jobs.runtime.job import jobs_of
 from tests.sandbox_fixtures import job_field, submit, wait_for
 from tests.user import ROOT, User
 

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from sarto.configs.values import PRESETS
+from sarto.configs.schema.values import PRESETS
 from tests.sandbox_fixtures import SARTO, wait_for
 from tests.user import QUICK, REQUESTS
 

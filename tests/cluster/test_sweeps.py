@@ -8,9 +8,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sarto.jobs.tune.ledger import read_ledger
-from sarto.launcher.workspace import Workspace
-from tests.jobs.tune.inputs import write_rows
+from sarto.jobs.sweep.ledger import read_ledger
+from sarto.launcher.workspace.runs import Workspace
+from tests.jobs.sweep.inputs import write_rows
 from tests.sandbox_fixtures import wait_for
 from tests.tiny_models import tiny_model
 

@@ -9,7 +9,7 @@ import pytest
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.corpus.pool import Pool, pulse
-from sarto.jobs.monitor import Interrupted, Monitor
+from sarto.jobs.runtime.monitor import Interrupted, Monitor
 
 
 def act(job):

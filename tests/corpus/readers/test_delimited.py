@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import Notes, read_rows
 
 ROWS = [("Perché no", "sì"), ("NA", "no"), ("null", "sì"), ("007", "no"), ("Costa 5 €", "no")]

@@ -13,7 +13,7 @@ from pypdf import PdfWriter
 from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import Notes, Unreadable, check_corpus, list_files, read_documents, split_file
 
 TEXT = 'Comment, please\nPerché sì, "no\n\nfine\ttab\n'

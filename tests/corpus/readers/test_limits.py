@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits, read_documents, read_rows, read_tagged, split_file
 
 MIB = 1 << 20

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import Notes, read_documents, read_rows, read_tagged, source, split_file
 
 seeded = settings(

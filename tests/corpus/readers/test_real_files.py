@@ -1,6 +1,6 @@
 import pytest
 
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import (
     Notes,
     list_files,

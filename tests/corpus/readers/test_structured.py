@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import Notes, list_files, read_rows, read_tagged
 
 ROWS = [("NA", "1", "a"), ("007", "0", "b"), ("due\nrighe è", "1", "c")]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sarto.configs.errors import InputError
-from sarto.configs.reading import Reading
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import looks_tagged, read_tagged
 
 SENTENCES = [

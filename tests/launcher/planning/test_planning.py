@@ -2,16 +2,16 @@ from collections import defaultdict
 
 import pytest
 
-from sarto.configs.document import read_document
 from sarto.configs.errors import InputError
-from sarto.configs.loading import load_site, presets
-from sarto.configs.recipe import Recipe
-from sarto.configs.values import PRESETS
+from sarto.configs.loading.document import read_document
+from sarto.configs.loading.load import load_site, presets
+from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.values import PRESETS
+from sarto.jobs.stages.graph import Found, Sources, plan_recipe
+from sarto.jobs.stages.kinds import KINDS
 from sarto.launcher.planning.disk import check_disk
-from sarto.launcher.planning.graph import Found, Sources, plan_recipe
 from sarto.launcher.planning.grouping import plan_jobs
-from sarto.launcher.planning.kinds import KINDS
-from sarto.slurm.request import Shape
+from sarto.slurm.submit.request import Shape
 
 
 def site(*overrides):

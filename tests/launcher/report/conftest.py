@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sarto.configs.loading import load_recipe
+from sarto.configs.loading.load import load_recipe
 from sarto.launcher.report.write import write_report
 from tests.computed_run import computed_run
 from tests.scored_corpus import domain_sentences

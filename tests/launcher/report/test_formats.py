@@ -4,8 +4,8 @@ import re
 
 from markdown_it import MarkdownIt
 
+from sarto.jobs.reporting.table import Cell, Table, between, spread
 from sarto.launcher.report.formats import to_csv, to_latex, to_markdown
-from sarto.launcher.report.table import Cell, Table, between, spread
 from sarto.launcher.terminal import one_line
 
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from sarto.configs.loading import load_recipe
+from sarto.configs.loading.load import load_recipe
 from sarto.launcher.terminal import one_line
 from tests.browser_fixtures import WatchedPage
 

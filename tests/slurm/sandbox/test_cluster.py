@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from sarto.configs.errors import SartoError
-from sarto.configs.loading import load_site
+from sarto.configs.loading.load import load_site
 from sarto.slurm.sandbox.cluster import Sandbox
 from tests.sandbox_fixtures import (
     SARTO,

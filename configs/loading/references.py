@@ -1,0 +1,112 @@
+"""Checks between the parts of a recipe: names that lead nowhere, cycles, and files that are missing."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from sarto.configs.errors import suggest
+from sarto.configs.loading.document import Key
+from sarto.configs.loading.validation import Fault
+from sarto.configs.schema.recipe import Recipe
+
+
+def dangling_names(recipe: Recipe) -> Iterator[Fault]:
+    for name, encoder in recipe.encoders.items():
+        at = ("encoders", name)
+        if encoder.vocab:
+            yield from _known((*at, "vocab", "corpus"), [encoder.vocab.corpus], "corpus", recipe.corpora)
+        if pretrain := encoder.pretrain:
+            yield from _known((*at, "pretrain", "corpus"), [pretrain.corpus], "corpus", recipe.corpora)
+            yield from _known((*at, "pretrain", "task"), [pretrain.task], "task", recipe.tasks)
+    for name, test in recipe.fill_mask.items():
+        yield from _known(("fill_mask", name, "corpus"), [test.corpus], "corpus", recipe.corpora)
+        yield from _known(("fill_mask", name, "encoders"), test.encoders, "encoder", recipe.encoders)
+    for name, group in recipe.finetune.items():
+        yield from _known(("finetune", name, "task"), [group.task], "task", recipe.tasks)
+        yield from _known(("finetune", name, "encoders"), group.encoders, "encoder", recipe.encoders)
+        yield from _distinct(("finetune", name, "seeds"), group.seeds)
+    for name, ensemble in recipe.ensembles.items():
+        yield from _known(("ensembles", name, "members"), ensemble.members, "group", recipe.finetune)
+    yield from _known(("report", "baselines"), recipe.report.baselines, "group", recipe.finetune)
+
+
+def conflicts(recipe: Recipe) -> Iterator[Fault]:
+    """For a recipe whose names all exist."""
+    yield from _cycles(recipe)
+    yield from _pretraining_conflicts(recipe)
+    for name, group in recipe.finetune.items():
+        if reason := group.unfit_for(recipe.tasks[group.task].kind):
+            yield ("finetune", name), f"{reason}."
+    for name, test in recipe.fill_mask.items():
+        if not recipe.corpora[test.corpus].held_out:
+            yield ("fill_mask", name, "corpus"), "this corpus holds nothing out to test on. Raise `held_out`."
+    for name, ensemble in recipe.ensembles.items():
+        if len(tasks := sorted({recipe.finetune[member].task for member in ensemble.members})) > 1:
+            yield ("ensembles", name, "members"), f"they must share one task, but have {', '.join(tasks)}."
+    tasks = [recipe.finetune[name].task for name in recipe.report.baselines]
+    if len(set(tasks)) < len(tasks):
+        yield ("report", "baselines"), "a task can have only one baseline."
+
+
+def missing_files(recipe: Recipe) -> Iterator[Fault]:
+    for name, task in recipe.tasks.items():
+        for split in ("train", "dev", "test"):
+            if (path := getattr(task, split)) and not Path(path).exists():
+                yield ("tasks", name, split), no_such_file(Path(path))
+    for name, corpus in recipe.corpora.items():
+        for domain, paths in corpus.domains.items():
+            for path in paths:
+                if not set(path) & set("*?[") and not Path(path).exists():
+                    yield ("corpora", name, "domains", domain), no_such_file(Path(path))
+    for name, encoder in recipe.encoders.items():
+        if (folder := Path(encoder.base)).is_absolute() and not folder.is_dir():
+            yield ("encoders", name, "base"), no_such_file(folder)
+
+
+def no_such_file(path: Path) -> str:
+    try:
+        hint = suggest(path.name, (other.name for other in path.parent.iterdir()))
+    except OSError:
+        hint = ""
+    return f"{path} does not exist. {hint if hint.startswith('Did') else 'Check the path.'}"
+
+
+def _known(
+    key: Key, names: Sequence[str | None], what: str, defined: Mapping[str, object]
+) -> Iterator[Fault]:
+    for name in names:
+        if name is not None and name not in defined:
+            yield key, f"there is no {what} '{name}'. {suggest(name, defined)}"
+    yield from _distinct(key, names)
+
+
+def _distinct(key: Key, items: Sequence[object]) -> Iterable[Fault]:
+    repeated = dict.fromkeys(item for item in items if items.count(item) > 1)
+    return [(key, f"{item} is listed twice. Keep one.") for item in repeated]
+
+
+def _cycles(recipe: Recipe) -> Iterator[Fault]:
+    for name in recipe.encoders:
+        chain = [name]
+        while (base := recipe.encoders[chain[-1]].base) in recipe.encoders and base not in chain:
+            chain.append(base)
+        if base == name == min(chain):
+            cycle = " -> ".join([*chain, name])
+            yield ("encoders", name, "base"), f"a cycle: {cycle}. Start one from a folder or a hub name."
+
+
+def _pretraining_conflicts(recipe: Recipe) -> Iterator[Fault]:
+    for name, encoder in recipe.encoders.items():
+        if encoder.revision and (encoder.base in recipe.encoders or Path(encoder.base).is_absolute()):
+            yield ("encoders", name, "revision"), "only a model on the hub has revisions. Remove this."
+        if not (pretrain := encoder.pretrain):
+            continue
+        at = ("encoders", name, "pretrain")
+        if pretrain.corpus:
+            domains = recipe.corpora[pretrain.corpus].domains
+            yield from _known((*at, "domain_weights"), list(pretrain.domain_weights), "domain", domains)
+            for setting in {"splits", "max_chars"} & pretrain.identity().keys():
+                yield (*at, setting), "this is for a task's texts, not for a corpus. Remove it."
+        elif pretrain.domain_weights:
+            yield (*at, "domain_weights"), "a task has no domains. Remove this."
+        elif "test" in pretrain.splits and not recipe.tasks[str(pretrain.task)].test:
+            yield (*at, "splits"), f"the task '{pretrain.task}' has no test file."

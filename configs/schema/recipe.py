@@ -1,0 +1,76 @@
+"""The recipe: what to compute."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from sarto.configs.schema.corpus import Corpus
+from sarto.configs.schema.ensemble import Ensemble, Report
+from sarto.configs.schema.pretrain import Pretrain
+from sarto.configs.schema.search import Search
+from sarto.configs.schema.section import Section
+from sarto.configs.schema.task import Task
+from sarto.configs.schema.training import Training
+from sarto.configs.schema.values import Line, Name, OneOrMore
+from sarto.configs.schema.vocab import FillMask, Vocab
+
+
+class Encoder(Section):
+    """A pretrained encoder, as it is or adapted."""
+
+    base: Line
+    """Where it starts from: another encoder of the recipe, else a folder, else a name on the model hub."""
+    revision: Line | None = None
+    """The hub's branch, tag or commit. A workspace stays with the commit that it first found."""
+    vocab: Vocab | None = None
+    """Add a corpus's terms to its vocabulary."""
+    pretrain: Pretrain | None = None
+    """Train it further, after any new terms."""
+
+
+class Finetune(Training):
+    """A group of models for one task: one for each encoder and seed."""
+
+    task: Name
+    """The task to learn."""
+    encoders: Annotated[tuple[Name, ...], OneOrMore] = ()
+    """The encoders to start from. The linear model takes none."""
+    seeds: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = Field((1,), min_length=1)
+    """One model is trained for each."""
+    search: Search | None = None
+    """Sweep over settings first, then train the best on each seed."""
+
+    @model_validator(mode="after")
+    def _fits_its_model(self) -> Self:
+        if self.model == "linear" and self.encoders:
+            raise ValueError("the linear model uses no encoder. Remove `encoders`")
+        if self.model != "linear" and not self.encoders:
+            raise ValueError("`encoders` is missing. Name at least one, or set `model: linear`")
+        if self.search:
+            self.search.check_group(self.training(), len(self.encoders))
+        return self
+
+    def training(self) -> Training:
+        """The settings that the group's models share."""
+        return Training(**{name: getattr(self, name) for name in Training.model_fields})
+
+
+class Recipe(Section):
+    """Named things that refer to each other. The planner derives the stages and their order."""
+
+    name: Name = "run"
+    """The run's name, and its folder in the workspace. The default is the recipe file's name."""
+    corpora: dict[Name, Corpus] = Field(default_factory=dict)
+    """Unlabelled text."""
+    tasks: dict[Name, Task] = Field(default_factory=dict)
+    """Labelled data."""
+    encoders: dict[Name, Encoder] = Field(default_factory=dict)
+    """Pretrained and adapted encoders."""
+    fill_mask: dict[Name, FillMask] = Field(default_factory=dict)
+    """Fill-mask tests."""
+    finetune: dict[Name, Finetune] = Field(default_factory=dict)
+    """Groups of fine-tuned models."""
+    ensembles: dict[Name, Ensemble] = Field(default_factory=dict)
+    """Ensembles of those groups."""
+    report: Report = Report()
+    """What the result tables show."""

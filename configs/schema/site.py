@@ -1,0 +1,147 @@
+"""The site: where to compute."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+
+from sarto.configs.errors import suggest
+from sarto.configs.schema.section import Section
+from sarto.configs.schema.values import Duration, Line, Location, Memory, OneOrMore
+
+RESOURCE_CLASSES = ("corpus", "pretrain", "finetune")
+MEMORY_SETTINGS = ("memory", "memory_per_cpu", "memory_per_gpu")
+
+# Sarto relies on what it sets these to.
+_RESERVED_OPTIONS = {
+    *("array", "chdir", "cpus-per-task", "dependency", "error", "hold", "job-name", "kill-on-invalid-dep"),
+    *("no-requeue", "nodes", "ntasks", "ntasks-per-node", "open-mode", "output", "requeue", "signal", "time"),
+    *("wait", "wrap"),
+}
+
+
+class Placement(Section):
+    """Where in a cluster a job goes. A class of stages, or one stage, may set these again for itself."""
+
+    account: Line | None = None
+    """The account to charge."""
+    partition: Line | None = None
+    """The partition, or several with commas between."""
+    qos: Line | None = None
+    """The quality of service."""
+    constraint: Line | None = None
+    """Features that the nodes must have."""
+    reservation: Line | None = None
+    """The reservation to run in."""
+    mail_user: Line | None = None
+    """Where Slurm sends mail."""
+    mail_type: Line | None = None
+    """When it does, such as `END,FAIL`. With `mail_user` alone it is `FAIL`."""
+    gpu_type: Line | None = None
+    """The kind of GPU, such as `a100`."""
+    sbatch: dict[str, bool | Line] = Field(default_factory=dict)
+    """Further sbatch options by long name: `{exclusive: true, exclude: node7}`. `false` leaves one out."""
+
+    @field_validator("sbatch")
+    @classmethod
+    def _are_plain_options(cls, options: dict[str, bool | str]) -> dict[str, bool | str]:
+        for name in options:
+            if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+                raise ValueError(f"{name!r} is not an option's long name. Write it as in {{exclude: node7}}")
+            if name in _RESERVED_OPTIONS:
+                raise ValueError(f"Sarto sets --{name} itself, from the site's other settings. Remove it")
+        return options
+
+
+class Resources(Placement):
+    """The most that a job may ask for. The planner asks for less where a stage cannot use it all."""
+
+    nodes: PositiveInt | None = None
+    """Nodes. For corpus work, the workers of a Slurm array. The default is one."""
+    gpus_per_node: NonNegativeInt | None = None
+    """GPUs on each node. The default is none on Slurm, and all on this machine."""
+    cpus_per_node: PositiveInt | None = None
+    """Cores on each node. The default on Slurm is two a GPU or one a rank, and all on this machine."""
+    ranks_per_node: PositiveInt | None = None
+    """Pretraining ranks on each node without GPUs. With GPUs, there is one for each."""
+    gpus_per_trial: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The share of a GPU that one fine-tuning trial gets. The default is a whole one."""
+    cpus_per_trial: PositiveInt | None = None
+    """Cores for one trial. By default a node's are shared out among its trials."""
+    memory: Memory | None = None
+    """Memory on each node, such as `64G`, or `all`. Give one of the three ways, or none."""
+    memory_per_cpu: Memory | None = None
+    """Memory for each core."""
+    memory_per_gpu: Memory | None = None
+    """Memory for each GPU."""
+    time: Duration | None = None
+    """The time limit of one job. Longer work saves and continues. The default is the partition's."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if len(given := [name for name in MEMORY_SETTINGS if getattr(self, name) is not None]) > 1:
+            raise ValueError(f"{' and '.join(given)} exclude each other. Keep one")
+        if self.gpus_per_node and self.ranks_per_node not in (None, self.gpus_per_node):
+            raise ValueError("each GPU gets one rank. Remove `ranks_per_node`")
+        return self
+
+
+class Site(Placement):
+    """A cluster, or this machine."""
+
+    backend: Literal["slurm", "local"] = "slurm"
+    """Whether jobs go to Slurm or run here, one after another."""
+    resources: dict[str, Resources] = Field(default_factory=dict)
+    """For the classes `corpus`, `pretrain` and `finetune`, and for single stages such as `pretrain/NAME`."""
+    gpu_option: Literal["gres", "gpus-per-node"] = "gres"
+    """The sbatch option that asks for GPUs."""
+    setup: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Shell lines that run at the start of each job, such as `module load cuda`."""
+    env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Line] = Field(default_factory=dict)
+    """Environment variables for jobs. Values are taken literally."""
+    container: Annotated[tuple[Line, ...], OneOrMore] = ()
+    """The words of a command to run Python under: `[apptainer, exec, --nv, /images/sarto.sif]`."""
+    python: Line | None = None
+    """The interpreter in jobs. The default is the one that runs Sarto, or `python` in a container."""
+    interface: Line | None = None
+    """The network interface between nodes, such as `ib0`. The default is that of the node's host name."""
+    model_cache: Location | None = None
+    """Where downloaded models are kept. The default is Hugging Face's cache."""
+    requeue: bool = True
+    """Whether jobs may be requeued. If not, each long job is submitted with continuation jobs."""
+    continuations: NonNegativeInt = 3
+    """How many of those follow each long job."""
+    max_jobs: PositiveInt | None = None
+    """The most jobs that one run may submit. Stages share jobs to stay within it."""
+    warning: Duration = 300
+    """How long before its time limit a job is told to save. At most a quarter of the limit is used."""
+    stall_timeout: Duration = 1800
+    """A job that gives no sign of life for this long is ended as stuck."""
+    max_idle_restarts: PositiveInt = 5
+    """A job stops for good after this many starts in a row that saved nothing."""
+    check_disk: bool = True
+    """Whether `run` refuses work that it expects not to fit on the workspace's disk."""
+    publish_status: bool = False
+    """Whether jobs show their progress in their Slurm comment, which every user of the cluster can read."""
+
+    @field_validator("resources")
+    @classmethod
+    def _name_classes_or_stages(cls, resources: dict[str, Resources]) -> dict[str, Resources]:
+        for name in resources:
+            if "/" not in name and name not in (*RESOURCE_CLASSES, "report"):
+                raise ValueError(
+                    f"'{name}' is neither a class nor a stage. {suggest(name, RESOURCE_CLASSES)}"
+                )
+        return resources
+
+    def resources_for(self, resource_class: str, stage: str) -> Resources:
+        """The site's settings, overlaid with the class's, then the stage's group's, then its own."""
+        merged = {name: getattr(self, name) for name in Placement.model_fields}
+        group = "/".join(stage.replace("search/", "finetune/", stage.startswith("search/")).split("/")[:2])
+        for name in (resource_class, group, stage):
+            layer = self.resources.get(name, Resources())
+            given = {name: getattr(layer, name) for name in layer.model_fields_set}
+            if given.keys() & MEMORY_SETTINGS:
+                merged.update(dict.fromkeys(MEMORY_SETTINGS))
+            merged |= {**given, "sbatch": merged["sbatch"] | layer.sbatch}
+        return Resources.model_construct(**merged)

@@ -1,0 +1,25 @@
+"""A recipe's `tasks`: labelled data."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from sarto.configs.schema.reading import Reading
+from sarto.configs.schema.values import Location
+
+
+class Task(Reading):
+    """Labelled files to learn from and to score on."""
+
+    kind: Literal["classification", "ner"] = "classification"
+    """One label for each text, or named entities."""
+    train: Location
+    """The training file."""
+    dev: Location | None = None
+    """The file that picks epochs and settings. Without one, a stratified share of `train` is set aside."""
+    test: Location | None = None
+    """A file to predict, and to score if it has labels."""
+    dev_share: float = Field(0.1, gt=0, lt=1)
+    """The share of `train` set aside when there is no `dev`."""
+    split_seed: int = Field(0, ge=0)
+    """The seed of that split."""

@@ -1,0 +1,65 @@
+"""The settings of one fine-tuned model."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from sarto.configs.schema.section import EXECUTION, Section
+from sarto.configs.schema.values import Precision
+
+
+class Training(Section):
+    """How one model is trained on a task. A search can range over any of these."""
+
+    model: Literal["transformer", "fusion", "linear"] = "transformer"
+    """An encoder with a head; an encoder fused with character and word BiLSTMs; or character n-grams."""
+    epochs: PositiveInt = 3
+    """Passes over the training file. The best on dev is kept."""
+    batch_size: PositiveInt = 32
+    """Texts in a step. Each window of a long entity sentence counts as one."""
+    lr: PositiveFloat = 2e-5
+    """The peak learning rate, which then decays linearly to zero."""
+    head_lr: PositiveFloat | None = None
+    """The peak rate of all that is on top of the encoder: by default `lr`, or 1e-3 in the fusion model."""
+    warmup_ratio: float = Field(0.1, ge=0, le=1)
+    """The share of steps over which the rate rises."""
+    weight_decay: float = Field(0.01, ge=0)
+    """AdamW's weight decay, on all but biases and norms."""
+    max_grad_norm: float = Field(1.0, ge=0)
+    """Gradients are clipped to this norm; 0 turns that off."""
+    head: Literal["standard", "pooler"] = "standard"
+    """A classifier's head: transformers' own, or the encoder's pooler output, dropout and a linear layer.
+    The two differ only in the RoBERTa family."""
+    head_dropout: float | None = Field(None, ge=0, lt=1)
+    """Dropout in the head: by default the encoder's own, or 0.4 on the fusion model's BiLSTMs."""
+    max_length: int = Field(512, ge=8)
+    """Tokens in a text at most, or fewer where the encoder has a lower limit. Longer text is cut for
+    classification, and read in overlapping windows for entities."""
+    max_chars: PositiveInt | None = None
+    """Trim texts to this many characters, at a word boundary."""
+    romanize: bool = False
+    """Write other scripts in Latin letters first."""
+    class_weights: Literal["none", "balanced"] = "none"
+    """`balanced` weighs each class's loss by the inverse of its frequency."""
+    metric: Literal["weighted_f1", "macro_f1", "micro_f1", "accuracy"] | None = None
+    """The dev score that picks epochs and settings: by default weighted F1, or micro F1 for entities."""
+    refit: bool = False
+    """After picking the best epoch, train again for that long on train and dev together."""
+    precision: Precision = "auto"
+    """`auto` is bf16 on GPUs and fp32 on CPUs."""
+    linear_c: PositiveFloat = 1.0
+    """The linear model's inverse regularisation strength."""
+    micro_batch_tokens: Annotated[PositiveInt | None, EXECUTION] = None
+    """Tokens in one forward pass; a larger batch takes several. Lower it if memory runs out."""
+
+    def unfit_for(self, task_kind: str) -> str | None:
+        """Why these settings cannot be used on a task of this kind, if they cannot."""
+        if task_kind != "ner":
+            return None
+        if self.model != "transformer":
+            return f"the {self.model} model classifies whole texts and cannot tag entities. Remove `model`"
+        if self.max_chars is not None:
+            return "trimming would lose entities, and long text is read in windows. Remove `max_chars`"
+        if self.head != "standard":
+            return "the pooler reads one token, and a tagger reads every word. Remove `head`"
+        return None

@@ -1,0 +1,1 @@
+"""Labelled data: a task's folder, its labels and its spans."""

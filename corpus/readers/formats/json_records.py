@@ -1,0 +1,177 @@
+"""JSON Lines and JSON, streamed: a list of any length is read one record at a time."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sarto.configs.errors import InputError
+from sarto.configs.schema.reading import Reading
+from sarto.corpus.readers import limits
+from sarto.corpus.readers.columns import TAGGED_NAMES, names_for, plain_name
+from sarto.corpus.readers.findings import Notes, shown
+from sarto.corpus.readers.source import Source, read_chunks
+from sarto.corpus.readers.table import Record, Table, first_items
+
+_GAP = re.compile(r"[\s,\ufeff\x1e]*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def open_json(source: Source, reading: Reading, notes: Notes) -> Table:
+    texts = names_for("text", reading.columns) | names_for("text", reading.columns, TAGGED_NAMES)
+    sample: list[tuple[int, dict[str, Any]]] = first_items(
+        _records(source, texts), lambda item: len(str(item[1]))
+    )
+    names = list(dict.fromkeys(name for _, record in sample for name in record))[:1000]
+
+    def read(wanted: Sequence[int]) -> Iterator[Record]:
+        keys = [names[index] for index in wanted]
+        for line, record in _records(source, texts):
+            if keys[0] not in record:
+                raise InputError(
+                    f"{source.path} line {line}: this record has no {shown(keys[0])}. Add it, remove the "
+                    "record, or set `columns.text`."
+                )
+            yield line, [_whole(record.get(key), source, line, notes) for key in keys]
+
+    rows = [[record.get(name) for name in names] for _, record in sample]
+    return Table(source.path, names or None, max(len(names), 1), rows, read if names else lambda _: iter(()))
+
+
+def _whole(value: Any, source: Source, line: int, notes: Notes) -> Any:
+    """JSON can spell half of an emoji, which happens when a program shortens a text. UTF-8 cannot."""
+    if isinstance(value, list):
+        return [_whole(item, source, line, notes) for item in value]
+    if isinstance(value, str) and not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            notes.warn(source.path, "half of a surrogate pair is read as U+FFFD.", f"line {line}")
+            return _SURROGATE.sub("\ufffd", value)
+    return value
+
+
+def _records(source: Source, texts: set[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    values = _values(source)
+    first = list(itertools.islice(values, 2))
+    if (
+        len(first) == 1
+        and isinstance(first[0][1], dict)
+        and (rows := _unwrap(first[0][1], texts)) is not None
+    ):
+        first = [(first[0][0], row) for row in rows]
+    for line, value in itertools.chain(first, values):
+        if isinstance(value, str):
+            yield line, {"text": value}
+        elif isinstance(value, dict):
+            yield line, _flatten(value)
+        else:
+            raise InputError(
+                f"{source.path} line {line}: {shown(value)} is not a record. Write each as an object, such "
+                "as "
+                '{"text": "...", "label": "..."}.'
+            )
+
+
+def _flatten(record: dict[str, Any]) -> dict[str, Any]:
+    """Fields of inner objects get dotted names."""
+    if not any(isinstance(value, dict) for value in record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat.update({f"{key}.{inner}": item for inner, item in _flatten(value).items()})
+        else:
+            flat[key] = value
+    return flat
+
+
+def _unwrap(whole: dict[str, Any], texts: set[str]) -> list[Any] | None:
+    """The rows of a file that is one object, in the layouts of pandas and of most APIs."""
+    values = list(whole.values())
+    if isinstance(whole.get("text"), str) or "tokens" in whole or not values:
+        return None
+    if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
+        if all(isinstance(row, list) and len(row) == len(whole["columns"]) for row in whole["data"]):
+            return [dict(zip(map(str, whole["columns"]), row, strict=True)) for row in whole["data"]]
+        return None
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    # A lone record can have a list of annotations beside its text.
+    if len(lists) == 1 and not texts.isdisjoint(plain_name(name) for name in _flatten(lists[0][0])):
+        return lists[0]
+    if all(isinstance(value, dict) for value in values):
+        if all(key.isdigit() for key in whole):
+            return values
+        if all(key.isdigit() for key in values[0]) and all(v.keys() == values[0].keys() for v in values):
+            return [{name: column[row] for name, column in whole.items()} for row in values[0]]
+    if "text" in whole and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+    return None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise ValueError("a key is given twice")
+    return record
+
+
+def _values(source: Source) -> Iterator[tuple[int, Any]]:
+    """The values of a file, each with the line on which it starts. A list at the top gives its items."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    chunks = read_chunks(source)
+    buffer, at, line, in_list, started = "", 0, 1, False, False
+
+    def fail(problem: str, below: int = 0) -> InputError:
+        return InputError(f"{source.path} line {line + below}: {problem}")
+
+    while True:
+        start = _GAP.match(buffer, at).end()  # type: ignore[union-attr]
+        line, at = line + buffer.count("\n", at, start), start
+        if at == len(buffer):
+            if (following := next(chunks, None)) is None:
+                break
+            buffer, at = following, 0
+            continue
+        if buffer[at] == ("]" if in_list else "[") and (in_list or not started):
+            at, in_list, started = at + 1, not in_list, True
+            continue
+        too_deep = f"nested more than {limits.NESTING} levels deep, the limit. Flatten the record."
+        too_long = (
+            f"a record of more than {limits.RECORD_CHARS:,} characters, the limit. Write the file as a list "
+            "of smaller records, or as JSON Lines."
+        )
+        try:
+            value, end = decoder.raw_decode(buffer, at)
+        except json.JSONDecodeError as error:
+            # No JSON token spans lines, so with a line end after the fault, more text would not mend it.
+            if buffer.find("\n", error.pos) < 0:
+                if len(buffer) - at > limits.RECORD_CHARS:
+                    raise fail(too_long) from None
+                if more := "".join(itertools.islice(chunks, 1 + (len(buffer) - at) // (2 << 20))):
+                    buffer, at = buffer[at:] + more, 0
+                    continue
+            cause = error.msg.removesuffix(" at").removesuffix(" starting")
+            problem = f"not valid JSON ({cause}). Mend it, or set `format` if it is not JSON."
+            raise fail(problem, buffer.count("\n", at, error.pos)) from None
+        except RecursionError:
+            raise fail(too_deep) from None
+        except ValueError as error:
+            raise fail(f"{str(error).partition(':')[0]}. Mend the record.") from None
+        if end - at > limits.RECORD_CHARS:
+            raise fail(too_long)
+        if buffer.count("[", at, end) + buffer.count("{", at, end) > limits.NESTING and _is_too_deep(value):
+            raise fail(too_deep)
+        yield line, value
+        line, at, started = line + buffer.count("\n", at, end), end, True
+    if in_list:
+        raise fail("the file ends inside its list, so it was cut short. Copy it again.")
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.NESTING):
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+    return bool(level)

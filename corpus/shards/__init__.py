@@ -1,0 +1,1 @@
+"""A corpus's files to Arrow shards of sentences."""

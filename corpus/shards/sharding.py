@@ -1,0 +1,172 @@
+"""A corpus's files to its shards: stage them, find the duplicates, choose what to hold out, and write."""
+
+import math
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from sarto.configs.errors import InputError
+from sarto.configs.records import write_record
+from sarto.configs.schema.corpus import Corpus
+from sarto.corpus.pool import Pool, Record, remove_leftovers
+from sarto.corpus.shards import held_out, staging
+from sarto.corpus.shards.folder import RECORD, SPLITS, describe_splits, read_batches, write_shard
+from sarto.corpus.shards.sources import Sources, survey
+from sarto.corpus.text import duplicates
+
+_READING = "reading"
+_COUNTS = ("sentences_read", "normalized_lines", "repaired_accents", "too_short", "too_long")
+
+
+@dataclass(frozen=True)
+class _Staged:
+    """A staged shard, with all that says which of its rows are duplicates."""
+
+    name: str
+    domain: str
+    text: Path
+    index: duplicates.Index
+    copies: tuple[Path, ...]
+    deduplicate: bool
+
+    def documents(self) -> np.ndarray:
+        return np.concatenate([batch["document"].to_numpy() for batch in read_batches(self.text)])
+
+    def candidates(self) -> np.ndarray:
+        """The rows that may be held out: no other row that is kept has their text."""
+        return duplicates.originals(self.index, self.copies)
+
+    def kept(self) -> np.ndarray:
+        return self.candidates() if self.deduplicate else np.ones(self.index.rows, dtype=bool)
+
+
+def read_corpus(
+    settings: Corpus, fingerprint: str, scratch: Path, pool: Pool
+) -> tuple[Sources, list[Record]]:
+    """Stage the pool's share of the files, which must be those that `fingerprint` was taken of."""
+    sources = survey(settings)
+    if sources.fingerprint == fingerprint:
+        stage = partial(staging.stage, settings, scratch, staging.shard_bytes(sources.bytes))
+        records = pool.run(stage, staging.plan_jobs(sources, settings), scratch, _READING)
+        if survey(settings).fingerprint == fingerprint:
+            return sources, list(records.values())
+        for folder in (_READING, staging.FOLDER):  # Nothing says which shards saw the change.
+            shutil.rmtree(scratch / folder, ignore_errors=True)
+    raise InputError(
+        f"The files of the corpus ({', '.join(sources.domains)}) have changed since the run was submitted. "
+        "Run it again once they are final."
+    )
+
+
+def shard_corpus(settings: Corpus, fingerprint: str, scratch: Path, pool: Pool) -> None:
+    """Do all that is missing, and leave the corpus in `scratch/out`."""
+    sources, records = read_corpus(settings, fingerprint, scratch, pool)
+    staged = _find_duplicates(records, settings.deduplicate, scratch, pool)
+
+    jobs, domains = {}, {}
+    for domain in sources.domains:
+        pool.watcher.check()
+        shards = [shard for shard in staged if shard.domain == domain]
+        read = _describe_reading(sources, domain, records)
+        kept = sum(int(shard.kept().sum()) for shard in shards)
+        read["duplicates"] = sum(shard.index.rows for shard in shards) - kept
+        if not kept:
+            raise InputError(_nothing_left(domain, read))
+        firsts = np.cumsum([0, *(shard.candidates().sum() for shard in shards)]).tolist()
+        wanted = max(1, round(kept * settings.held_out)) if settings.held_out else 0
+        choice = held_out.choose(partial(_candidate_documents, shards), firsts[-1], wanted)
+        jobs.update(
+            {shard.name: (shard, choice, first) for shard, first in zip(shards, firsts, strict=False)}
+        )
+        sizes = held_out.document_sizes(shard.documents()[shard.kept()] for shard in shards)
+        domains[domain] = {**read, "documents": sum(len(ids) for ids, _ in sizes), "held_out_by": choice.unit}
+
+    written = pool.run(partial(_write, scratch / "out"), jobs, scratch, "writing")
+    entries = [entry for record in written.values() for entry in record["shards"]]
+    sentences = sum(entry["sentences"] for entry in entries)
+    for domain, read in domains.items():
+        sizes_by_split = describe_splits(entries, domain)
+        domains[domain] = {**sizes_by_split, "share": sizes_by_split["sentences"] / sentences, **read}
+    remove_leftovers(scratch / "out")
+    write_record(scratch / "out" / RECORD, {"domains": domains, "shards": entries})
+
+
+def _find_duplicates(records: list[Record], deduplicate: bool, scratch: Path, pool: Pool) -> list[_Staged]:
+    shards = [(record["domain"], shard) for record in records for shard in record["shards"] if shard["rows"]]
+    firsts = np.cumsum([0, *(shard["rows"] for _, shard in shards)]).tolist()
+    indexes = [
+        duplicates.Index(scratch / shard["files"][1], first, shard["rows"])
+        for (_, shard), first in zip(shards, firsts, strict=False)
+    ]
+    ranges = math.ceil(firsts[-1] / duplicates.HASHES_AT_ONCE)
+    search = partial(_search, indexes, ranges, not deduplicate, scratch)
+    found = pool.run(search, {f"{number:05}": number for number in range(ranges)}, scratch, "deduplicating")
+    copies = tuple(scratch / record["files"][0] for record in found.values())
+    return [
+        _Staged(shard["name"], domain, scratch / shard["files"][0], index, copies, deduplicate)
+        for (domain, shard), index in zip(shards, indexes, strict=True)
+    ]
+
+
+def _search(
+    indexes: list[duplicates.Index], ranges: int, first_too: bool, scratch: Path, number: int
+) -> Record:
+    file = f"copies/{number:05}.arrow"
+    duplicates.find_copies(indexes, number, ranges, scratch / file, first_too=first_too)
+    return {"files": [file]}
+
+
+def _candidate_documents(shards: Sequence[_Staged]) -> Iterator[np.ndarray]:
+    return (shard.documents()[shard.candidates()] for shard in shards)
+
+
+def _write(out: Path, job: tuple[_Staged, held_out.Choice, int]) -> Record:
+    shard, choice, first = job
+    candidates = shard.candidates()
+    held = np.zeros_like(candidates)
+    held[candidates] = choice.picks(shard.documents()[candidates], first)
+    entries = []
+    for split, rows in zip(SPLITS, (shard.kept() & ~held, held), strict=True):
+        if rows.any():
+            entries += write_shard(out, shard.name, shard.domain, split, _selected(shard.text, rows))
+    return {"shards": entries, "files": [f"out/{entry['file']}" for entry in entries]}
+
+
+def _selected(path: Path, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
+    start = 0
+    for batch in read_batches(path):
+        yield batch.filter(rows[start : start + batch.num_rows])
+        start += batch.num_rows
+
+
+def _describe_reading(sources: Sources, domain: str, records: list[Record]) -> Record:
+    listing = sources.domains[domain]
+    counts = Counter(dict.fromkeys(_COUNTS, 0))
+    own = [record for record in records if record["domain"] == domain]
+    for record in own:
+        for shard in record["shards"]:
+            counts.update(shard["counts"])
+    unreadable = [file for record in own for file in record["skipped"]]
+    unlisted = [{"name": file.name, "reason": file.reason} for file in listing.skipped]
+    return {
+        "files": len(listing.files) - len(unreadable),
+        "file_bytes": sum(file.size for file in listing.files),
+        **counts,
+        "skipped": [*unlisted, *unreadable],
+        "warnings": [warning for record in own for warning in record["warnings"]],
+    }
+
+
+def _nothing_left(domain: str, read: Record) -> str:
+    skipped = "".join(f" Skipped {file['name']}: {file['reason']}." for file in read["skipped"][:3])
+    return (
+        f"domain {domain}: no sentence is left. Of {read['sentences_read']} read, {read['too_short']} are "
+        f"below `min_chars`, {read['too_long']} are above `max_chars` and {read['duplicates']} are "
+        f"duplicates.{skipped} Give it other files, change those settings, or remove the domain."
+    )

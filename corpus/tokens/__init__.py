@@ -1,0 +1,1 @@
+"""Sentences to training sequences, and their order."""

@@ -1,0 +1,105 @@
+"""Token shards on disk: Arrow files of training sequences, by split and domain, listed in `tokens.json`."""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from sarto.configs.records import read_record, write_record
+from sarto.corpus.shards.folder import SPLITS, Split, read_batches, write_batches
+
+RECORD = "tokens.json"
+
+
+class Sequences:
+    """One split's sequences, domain after domain. A shard is mapped when it is first read."""
+
+    def __init__(self, folder: Path, split: Split) -> None:
+        record = read_record(folder / RECORD)
+        entries = [entry for entry in record["shards"] if entry["split"] == split]
+        self._paths = [folder / entry["file"] for entry in entries]
+        self._starts = list(accumulate((entry["sequences"] for entry in entries), initial=0))
+        self._mapped: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.max_length: int = record["max_length"]
+        """No sequence is longer."""
+        self.tokens: int = sum(entry["tokens"] for entry in entries)
+        """In all sequences, special tokens included."""
+        self.domains: dict[str, range] = {}
+        """The indices of each domain that has any."""
+        for entry, start in zip(entries, self._starts, strict=False):
+            first = self.domains[entry["domain"]].start if entry["domain"] in self.domains else start
+            self.domains[entry["domain"]] = range(first, start + entry["sequences"])
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        """A sequence's ids, special tokens included, as a new array of int64."""
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        shard = bisect_right(self._starts, index) - 1
+        offsets, ids = self._shard(shard)
+        row = index - self._starts[shard]
+        return ids[offsets[row] : offsets[row + 1]].astype(np.int64)
+
+    def lengths(self, indices: ArrayLike) -> np.ndarray:
+        """The lengths of these sequences, without reading their ids."""
+        wanted = np.asarray(indices, dtype=np.int64)
+        shards = np.searchsorted(self._starts, wanted, side="right") - 1
+        lengths = np.empty(len(wanted), dtype=np.int64)
+        for shard in np.unique(shards).tolist():
+            here = shards == shard
+            offsets, _ = self._shard(shard)
+            rows = wanted[here] - self._starts[shard]
+            lengths[here] = offsets[rows + 1] - offsets[rows]
+        return lengths
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_mapped": {}}
+
+    def _shard(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        if number not in self._mapped:
+            (batch,) = read_batches(self._paths[number])
+            column = batch["input_ids"]
+            self._mapped[number] = column.offsets.to_numpy(), column.values.to_numpy()
+        return self._mapped[number]
+
+
+def open_sequences(folder: Path, split: Split = "train") -> Sequences:
+    """`held_out` may be empty."""
+    return Sequences(folder, split)
+
+
+def write_token_shard(
+    folder: Path, name: str, domain: str, split: Split, ids: np.ndarray, lengths: np.ndarray
+) -> list[dict[str, Any]]:
+    """Store sequences laid end to end, and return their entry for `tokens.json`: none if there are none."""
+    if not len(lengths):
+        return []
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    batch = pa.record_batch({"input_ids": pa.LargeListArray.from_arrays(offsets, ids)})
+    file = f"{split}/{name}.arrow"
+    write_batches(folder / file, batch.schema, [batch])
+    return [{"file": file, "domain": domain, "split": split, "sequences": len(lengths), "tokens": len(ids)}]
+
+
+def write_sequences(
+    folder: Path,
+    train: Mapping[str, Sequence[Sequence[int]]],
+    held_out: Mapping[str, Sequence[Sequence[int]]] | None = None,
+) -> None:
+    """Store ready-made sequences, given as `{domain: [ids, ...]}` with their special tokens."""
+    entries: list[dict[str, Any]] = []
+    longest = 0
+    for split, domains in zip(SPLITS, (train, held_out or {}), strict=True):
+        for number, (domain, sequences) in enumerate(domains.items()):
+            lengths = np.array([len(sequence) for sequence in sequences], dtype=np.int64)
+            ids = np.concatenate([[], *sequences]).astype(np.int32)
+            entries += write_token_shard(folder, f"{number:05}", domain, split, ids, lengths)
+            longest = max(longest, int(lengths.max(initial=0)))
+    write_record(folder / RECORD, {"max_length": longest, "shards": entries})

@@ -1,1 +1,0 @@
-"""Loading a Hugging Face encoder, and running it on sequences packed end to end without padding."""

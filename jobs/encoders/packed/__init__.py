@@ -1,0 +1,1 @@
+"""The fast forward pass, on sequences packed end to end without padding."""

@@ -1,0 +1,158 @@
+"""Attention within each sequence of a packed batch.
+
+Queries, keys and values are `[tokens, heads, head size]`. A sequence may have fewer queries than keys.
+"""
+
+import functools
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from sarto.jobs.encoders.device import send
+from sarto.jobs.encoders.packed.dropout import dropout
+from sarto.jobs.encoders.packed.packing import starts_of
+
+log = logging.getLogger(__name__)
+
+# Pairs of tokens in one bucket, and how many of them may be padding. A CPU wants its scores in the cache and
+# pays little for one more call; a GPU wants few, large calls.
+_BUCKET_PAIRS = {"cpu": 512 * 512, "cuda": 128 * 512 * 512}
+_PADDED_PAIRS = {"cpu": 2048, "cuda": 4 * 512 * 512}
+
+
+@dataclass(frozen=True)
+class FusedAttention:
+    """FlashAttention's kernel for sequences of varying length."""
+
+    query_bounds: torch.Tensor
+    key_bounds: torch.Tensor
+    longest: int
+
+    def __call__(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, p: float) -> torch.Tensor:
+        # `torch.nn.attention.varlen` calls the same operator, but fixes its dropout at zero.
+        bounds = (self.query_bounds, self.key_bounds, self.longest, self.longest)
+        return torch.ops.aten._flash_attention_forward(query, key, value, *bounds, p, False, False)[0]
+
+
+@dataclass(frozen=True)
+class BucketedAttention:
+    """Sequences of like length are gathered into small padded batches, for the attention alone."""
+
+    query_rows: torch.Tensor
+    key_rows: torch.Tensor
+    result_rows: torch.Tensor
+    query_sizes: list[int]
+    key_sizes: list[int]
+    masks: list[torch.Tensor]
+    """For each bucket, which keys are real: `[sequences, 1, 1, keys]`."""
+
+    def __call__(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, p: float) -> torch.Tensor:
+        queries = query.index_select(0, self.query_rows).split(self.query_sizes)
+        keys = key.index_select(0, self.key_rows).split(self.key_sizes)
+        values = value.index_select(0, self.key_rows).split(self.key_sizes)
+        results = []
+        for *rows, mask in zip(queries, keys, values, self.masks, strict=True):
+            q, k, v = (part.unflatten(0, (len(mask), -1)).transpose(1, 2) for part in rows)
+            results.append(_attend(q, k, v, mask, p).transpose(1, 2).flatten(0, 1))
+        return torch.cat(results).index_select(0, self.result_rows)
+
+
+Attention = FusedAttention | BucketedAttention
+
+
+def plan_attention(
+    queries: np.ndarray, keys: np.ndarray, device: torch.device, dtype: torch.dtype, head_size: int
+) -> Attention:
+    """The fastest attention that this device has, given how many queries and keys each sequence has."""
+    if has_fused_attention(device, dtype, head_size):
+        return _fused(queries, keys, device)
+    return _bucketed(queries, keys, device)
+
+
+@functools.cache
+def has_fused_attention(device: torch.device, dtype: torch.dtype, head_size: int) -> bool:
+    """Whether the kernel runs here and agrees with plain attention. Its operator is not public API."""
+    if device.type != "cuda" or dtype == torch.float32:
+        return False
+    queries, keys = np.array([3, 0, 70]), np.array([5, 9, 130])
+    draw = np.random.default_rng(0).standard_normal
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cuda", enabled=False):
+        sizes = (queries.sum(), keys.sum(), keys.sum())
+        inputs = [send(draw((n, 2, head_size)), device).to(dtype).requires_grad_() for n in sizes]
+
+        def outcome(attention: Attention) -> list[torch.Tensor]:
+            result = attention(inputs[0], inputs[1], inputs[2], 0.0)
+            return [result, *torch.autograd.grad(result.square().sum(), inputs)]
+
+        expected = outcome(_bucketed(queries, keys, device))
+        try:
+            torch.testing.assert_close(outcome(_fused(queries, keys, device)), expected, atol=0.1, rtol=0.05)
+        except (RuntimeError, AssertionError, AttributeError) as error:
+            log.warning("Fused attention is not usable here, so a slower kind is used: %s", error)
+            return False
+    return True
+
+
+def _attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: torch.Tensor, p: float) -> torch.Tensor:
+    if p == 0 or q.device.type != "cpu":
+        return functional.scaled_dot_product_attention(q, k, v, mask, p)
+    # With dropout, torch's CPU attention takes these same steps, but with its own slow dropout.
+    scores = (q * q.shape[-1] ** -0.5) @ k.transpose(2, 3)
+    if not mask.all():
+        scores += torch.where(mask, 0.0, -torch.inf)
+    return dropout(scores.softmax(-1), p) @ v
+
+
+def _fused(queries: np.ndarray, keys: np.ndarray, device: torch.device) -> FusedAttention:
+    query_bounds, key_bounds = (
+        send(np.r_[0, np.cumsum(n)].astype(np.int32), device) for n in (queries, keys)
+    )
+    return FusedAttention(query_bounds, key_bounds, int(max(queries.max(), keys.max())))
+
+
+def _bucketed(queries: np.ndarray, keys: np.ndarray, device: torch.device) -> BucketedAttention:
+    query_starts, key_starts = starts_of(queries), starts_of(keys)
+    query_rows, key_rows, real_queries, masks = [], [], [], []
+    for members in _buckets(np.flatnonzero(queries), keys, device):
+        rows, real = _padded_rows(query_starts[members], queries[members])
+        query_rows.append(rows)
+        real_queries.append(real.ravel())
+        rows, real = _padded_rows(key_starts[members], keys[members])
+        key_rows.append(rows)
+        masks.append(send(real[:, None, None], device))
+    gathered, places = np.concatenate(query_rows), np.flatnonzero(np.concatenate(real_queries))
+    return BucketedAttention(
+        query_rows=send(gathered, device),
+        key_rows=send(np.concatenate(key_rows), device),
+        result_rows=send(places[np.argsort(gathered[places])], device),
+        query_sizes=[len(rows) for rows in query_rows],
+        key_sizes=[len(rows) for rows in key_rows],
+        masks=masks,
+    )
+
+
+def _buckets(sequences: np.ndarray, lengths: np.ndarray, device: torch.device) -> list[list[int]]:
+    """Longest first, a bucket takes sequences until it is too large or holds too much padding."""
+    buckets: list[list[int]] = []
+    pairs = padding = 0
+    for sequence in sequences[np.argsort(-lengths[sequences], kind="stable")].tolist():
+        own = int(lengths[sequence]) ** 2
+        padding += pairs - own
+        if (
+            not buckets
+            or padding > _PADDED_PAIRS[device.type]
+            or pairs * (len(buckets[-1]) + 1) > _BUCKET_PAIRS[device.type]
+        ):
+            buckets.append([])
+            pairs, padding = own, 0
+        buckets[-1].append(sequence)
+    return buckets
+
+
+def _padded_rows(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that fill a rectangle, each sequence repeating its last, and which of them are real."""
+    columns = np.arange(counts.max())
+    return (starts[:, None] + np.minimum(columns, counts[:, None] - 1)).ravel(), columns < counts[:, None]

@@ -1,0 +1,1 @@
+"""Saved models: loading, predicting, scoring and exporting."""

@@ -1,0 +1,210 @@
+"""A model card: base, data, settings and scores. It names no path and quotes no text of the data."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.schema.training import Training
+from sarto.corpus.labelled.folder import open_task
+from sarto.jobs.models.ensemble.predictor import member_folders
+from sarto.jobs.models.folder import ModelInfo, read_model_info
+from sarto.jobs.models.lineage import Source, encoder_history, is_refitted, task_of
+from sarto.jobs.tasks.predictions import read_scores
+
+CARD_FILE = "README.md"
+
+_METRICS = {
+    "weighted_f1": "Weighted F1",
+    "macro_f1": "Macro F1",
+    "micro_f1": "Micro F1",
+    "accuracy": "Accuracy",
+}
+_KINDS = {
+    "transformer": "A fine-tuned encoder",
+    "fusion": "A fine-tuned encoder fused with character and word BiLSTMs",
+    "linear": "A linear model on character n-grams",
+    "ensemble": "An ensemble",
+}
+_FOR_EVERY_MODEL = ("max_chars", "romanize", "class_weights", "refit")
+_PRETRAINING = ("max_steps", "epochs", "batch_size", "lr", "max_length")
+
+
+def model_card(model: Path) -> str:
+    """Markdown, with the metadata that the Hugging Face hub reads."""
+    info = read_model_info(model)
+    members = [folder for folder, _ in member_folders(model)]
+    tagging = info.task_kind == "ner"
+    blocks = [
+        _metadata(info, [model, *members]),
+        "# Entity tagger" if tagging else "# Text classifier",
+        f"{_KINDS[info.model]}, trained with Sarto. It {'finds' if tagging else 'chooses among'} "
+        f"{', '.join(map(_text, info.labels))}.",
+        *_use(info),
+        *(_members(model, info) if members else _base(model, info)),
+        *_data(model),
+        *_settings(info),
+        *_scores(model),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _metadata(info: ModelInfo, models: Sequence[Path]) -> str:
+    fields: dict[str, Any] = {"pipeline_tag": _pipeline(info), "tags": ["sarto"]}
+    if info.model == "transformer":
+        fields["library_name"] = "transformers"
+    origins = [_origin(model) for model in models]
+    if from_hub := sorted({origin["model"] for origin in origins if origin.get("revision")}):
+        fields["base_model"] = from_hub
+    return "\n".join(["---", *(f"{name}: {json.dumps(value)}" for name, value in fields.items()), "---"])
+
+
+def _pipeline(info: ModelInfo) -> str:
+    return "token-classification" if info.task_kind == "ner" else "text-classification"
+
+
+def _use(info: ModelInfo) -> Iterator[str]:
+    yield "## Use"
+    yield "```sh\nsarto predict THIS_FOLDER texts.csv\n```"
+    if info.model != "transformer":
+        return
+    option = 'aggregation_strategy="first"' if info.task_kind == "ner" else "truncation=True"
+    yield (
+        "```python\nfrom transformers import pipeline\n\n"
+        f'model = pipeline("{_pipeline(info)}", "THIS_FOLDER", {option})\n```'
+    )
+    if info.task_kind == "ner":
+        yield "`pipeline` splits words and long texts in its own way, so its entities can differ."
+    steps = ["romanised"] * info.settings["romanize"] + ["trimmed"] * bool(info.settings["max_chars"])
+    if steps:
+        yield (
+            f"The model learnt from text that was {' and '.join(steps)}. `sarto predict` does the same to "
+            "its input; `pipeline` does not."
+        )
+
+
+def _origin(model: Path) -> dict[str, Any]:
+    history = encoder_history(model)
+    return (history[0].manifest.get("origin") or {}) if history else {}
+
+
+def _base_name(model: Path) -> str:
+    origin = _origin(model)
+    if origin.get("revision"):
+        return f"{_text(origin['model'])}, revision {_text(origin['revision'])}"
+    return f"the local model {_text(Path(origin['model']).name)}" if origin.get("model") else "not recorded"
+
+
+def _base(model: Path, info: ModelInfo) -> Iterator[str]:
+    if info.model != "linear":
+        yield "## Encoder"
+        steps = [f"Base: {_base_name(model)}.", *filter(None, map(_adaptation, encoder_history(model)))]
+        yield "\n".join(f"- {step}" for step in steps)
+
+
+def _adaptation(source: Source) -> str | None:
+    kind, settings = source.manifest["kind"], source.manifest["settings"]
+    if kind == "vocab":
+        return f"Given new tokens from a corpus, with `new_terms` {settings['new_terms']}."
+    if kind != "pretrain":
+        return None
+    tokens = source.input("tokens")
+    splits = " and ".join(settings.get("splits", ["train"]))
+    text = f"a task's {splits} texts" if tokens and tokens.input("task") else "a corpus"
+    names = [name for name in _PRETRAINING if name != "epochs" or not settings.get("max_steps")]
+    given = "".join(f", `{name}` {settings[name]}" for name in names if settings.get(name))
+    return f"Trained further as a masked language model on {text}{given}."
+
+
+def _members(model: Path, info: ModelInfo) -> Iterator[str]:
+    yield "## Members"
+    yield f"They are combined by `{info.settings['method']}`. Each has its own card."
+    rows = []
+    for number, (folder, weight) in enumerate(member_folders(model), 1):
+        member = read_model_info(folder)
+        base = "" if member.model == "linear" else _base_name(folder)
+        rows.append([f"[{number}](members/{number}/{CARD_FILE})", member.model, base, member.seed, weight])
+    yield _table(["Member", "Model", "Base", "Seed", "Weight"], rows)
+
+
+def _data(model: Path) -> Iterator[str]:
+    yield "## Data"
+    task = task_of(model)
+    if task is None:
+        yield "Not recorded: the model was exported from outside its workspace."
+        return
+    files = task.manifest["settings"]
+    rows = [
+        [
+            split,
+            _text(Path(files[split]).name) if files.get(split) else "",
+            f"{n['rows']:,}",
+            f"{n['seen']:,}",
+        ]
+        for split, n in open_task(task.folder).counts.items()
+    ]
+    yield _table(["Split", "File", "Rows", "Rows whose text is also in train"], rows)
+    if not files.get("dev"):
+        yield "Dev was set aside from the training file."
+
+
+def _settings(info: ModelInfo) -> Iterator[str]:
+    if info.model == "ensemble":
+        return
+    settings = Training.model_validate(info.settings).model_dump()
+    if info.model == "linear":
+        settings = {name: settings[name] for name in ("linear_c", *_FOR_EVERY_MODEL)}
+    else:
+        del settings["linear_c"], settings["micro_batch_tokens"]
+    rows = [[f"`{name}`", str(value).lower()] for name, value in settings.items() if value is not None]
+    yield "## Settings"
+    yield _table(["Setting", "Value"], [*rows, ["seed", info.seed]])
+    if info.best_epoch:
+        yield f"Epoch {info.best_epoch} scored best on dev."
+
+
+def _scores(model: Path) -> Iterator[str]:
+    scored = {split: scores for split, scores in read_scores(model).items() if scores}
+    if not scored:
+        return
+    parts = dict(scored)
+    parts |= {f"{split}, not in train": s["unseen"] for split, s in scored.items() if s.get("unseen")}
+    rows = [
+        [name, f"{s['rows']:,}", *(_percent(s[m]) for m in _METRICS)] for name, s in sorted(parts.items())
+    ]
+    yield "## Scores"
+    yield _table(["Split", "Rows", *_METRICS.values()], rows)
+    yield "In percent. Where dev picked the epoch, the settings or the members, its scores are optimistic."
+    if is_refitted(model):
+        yield (
+            "The last fit was on train and dev together. The dev scores are those of the fit before it, on "
+            "train alone: scoring this model on dev would flatter it."
+        )
+    split = "test" if "test" in scored else "dev"
+    by_class = [
+        [
+            _text(c["label"]),
+            *(_percent(c[name]) for name in ("precision", "recall", "f1")),
+            f"{c['support']:,}",
+        ]
+        for c in scored[split]["classes"]
+    ]
+    yield _table([f"Label, on {split}", "Precision", "Recall", "F1", "Support"], by_class)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.2f}"
+
+
+def _text(value: str) -> str:
+    """A user's word as a code span, in which Markdown obeys nothing but a table's bar."""
+    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in value)
+    fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
+    padded = f" {shown} " if "`" in shown else shown
+    return fence + padded.replace("|", "\\|") + fence

@@ -1,0 +1,60 @@
+"""A model as a folder that stands alone."""
+
+import shutil
+import uuid
+from dataclasses import replace
+from pathlib import Path
+
+from sarto.configs.errors import InputError, SartoError
+from sarto.configs.records import find_record
+from sarto.jobs.models.card import CARD_FILE, model_card
+from sarto.jobs.models.ensemble.predictor import export_ensemble
+from sarto.jobs.models.folder import read_model_info, write_model_info
+from sarto.jobs.models.lineage import named_columns
+from sarto.jobs.store.store import MANIFEST
+
+
+def export_model(model: Path, folder: Path) -> None:
+    """`folder` appears whole or not at all."""
+    read_model_info(model)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder. Name another.")
+    target = folder.resolve()
+    aside = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        _copy(model, aside)
+        if target.exists():  # Replacing it would strand a shell that is inside it.
+            for entry in aside.iterdir():
+                shutil.move(entry, target / entry.name)
+        else:
+            aside.rename(target)
+    except OSError as error:
+        raise SartoError(f"{model} cannot be copied to {folder}: {error}.") from None
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def _copy(model: Path, folder: Path) -> None:
+    """Subfolders stay behind: the predictions hold the user's texts, and the record names their cluster."""
+    model = model.resolve()
+    _check_whole(model)
+    folder.mkdir(parents=True)
+    for file in sorted(model.iterdir()):
+        if file.is_file() and file.name != MANIFEST and not file.name.startswith("."):
+            shutil.copyfile(file, folder / file.name)
+    if read_model_info(model).model == "ensemble":
+        export_ensemble(model, folder, _copy)
+    if columns := named_columns(model):
+        info = read_model_info(folder)
+        write_model_info(folder, replace(info, details={**info.details, "columns": columns}))
+    # A copy of a copy keeps its card, since the store that the card was written from is out of reach.
+    if not (folder / CARD_FILE).exists():
+        (folder / CARD_FILE).write_text(model_card(model), encoding="utf-8")
+
+
+def _check_whole(model: Path) -> None:
+    """Scratch disks are purged file by file."""
+    for name, size in (find_record(model / MANIFEST) or {}).get("files", {}).items():
+        file = model / name
+        if "/" not in name and not (file.is_file() and file.stat().st_size == size):
+            raise InputError(f"{file} is missing or damaged. Run the model's recipe again to redo it.")

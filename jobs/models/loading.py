@@ -1,0 +1,31 @@
+"""Any MODEL folder as a `Predictor`. Only a model that needs torch imports it."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from sarto.configs.errors import InputError
+from sarto.jobs.models.folder import Predictor, read_model_info
+
+
+def load_predictor(folder: Path, gpu: bool | None = None) -> Predictor:
+    """`gpu=None` uses a GPU if there is one. With `True`, a network that finds none fails."""
+    kind = read_model_info(folder).model
+    if kind == "ensemble":
+        from sarto.jobs.models.ensemble.predictor import load_ensemble
+
+        return load_ensemble(folder, lambda member: load_predictor(member, gpu))
+    try:
+        if kind == "linear":
+            from sarto.jobs.models.linear import load_linear
+
+            return load_linear(folder)
+        import torch
+
+        from sarto.jobs.models.network.predictor import load_network_predictor
+
+        return load_network_predictor(folder, torch.cuda.is_available() if gpu is None else gpu)
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(
+            f"the model {folder} cannot be loaded: {error}\nCopy it again, or run its recipe to redo it."
+        ) from error

@@ -1,0 +1,147 @@
+"""Texts and words as the token sequences that a network takes, with the positions that its head reads."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import Any
+
+from sarto.configs.schema.training import Training
+from sarto.jobs.models.text_input import prepare
+from sarto.jobs.tasks.words import units_of
+
+_TEXTS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One sequence. Its outputs are consecutive rows of a split's probabilities."""
+
+    ids: Sequence[int]
+    """With special tokens."""
+    reads: Sequence[int]
+    """The positions whose last hidden state the head needs."""
+    targets: Sequence[int] = ()
+    """In training, the class of each output."""
+    words: Sequence[tuple[str, int]] = ()
+    """For the fusion model, each word and how many of `reads` are its subwords."""
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.words else len(self.reads)
+
+
+def text_examples(texts: Sequence[str], tokenizer: Any, training: Training, limit: int) -> list[Example]:
+    """Each text as transformers would cut it, read at its first token."""
+    ids = _tokenize([prepare(text, training) for text in texts], tokenizer, truncation=True, max_length=limit)
+    return [Example(sequence, (0,)) for sequence in ids]
+
+
+def fusion_examples(texts: Sequence[str], tokenizer: Any, training: Training, limit: int) -> list[Example]:
+    """Each text word by word. A word that the limit cuts keeps the subwords that fit."""
+    sentences = [prepare(text, training).split()[:limit] or [""] for text in texts]
+    subwords = _subwords(chain.from_iterable(sentences), tokenizer)
+    examples = []
+    for sentence in sentences:
+        ids: list[int] = []
+        words = []
+        for word in sentence:
+            if kept := subwords[word][: limit - 2 - len(ids)]:
+                ids += kept
+                words.append((word, len(kept)))
+        examples.append(Example(_framed(ids, tokenizer), range(1, len(ids) + 1), words=words))
+    return examples
+
+
+def tagger_examples(
+    sentences: Sequence[Sequence[str]],
+    tokenizer: Any,
+    training: Training,
+    limit: int,
+    targets: Sequence[Sequence[tuple[int, int]]] | None = None,
+) -> list[Example]:
+    """Windows over sentences, in which each word is read exactly once, at its first subword.
+
+    `targets` has, for each word, the class of its first unit and of any further ones. Those are read too
+    then, because raw text will present them as words.
+    """
+    units = {
+        word: [prepare(unit, training) for unit in units_of(word)]
+        for word in dict.fromkeys(chain.from_iterable(sentences))
+    }
+    subwords = _subwords(chain.from_iterable(units.values()), tokenizer)
+    examples = []
+    for row, sentence in enumerate(sentences):
+        ids: list[int] = []
+        reads, classes = [], []
+        for number, word in enumerate(sentence):
+            for place, unit in enumerate(units[word]):
+                if targets is not None:
+                    classes.append(targets[row][number][place > 0])
+                if targets is not None or place == 0:
+                    reads.append(len(ids))
+                ids += subwords[unit]
+        for window, owned in windows(len(ids), limit - 2):
+            first, last = bisect_left(reads, owned.start), bisect_left(reads, owned.stop)
+            if first < last:
+                framed = _framed(ids[window.start : window.stop], tokenizer)
+                positions = [read - window.start + 1 for read in reads[first:last]]
+                examples.append(Example(framed, positions, classes[first:last]))
+    return examples
+
+
+def windows(length: int, room: int) -> Iterator[tuple[range, range]]:
+    """Windows of at most `room` positions, each with the part that it answers for.
+
+    The parts cover every position once, and keep a quarter of a window from any edge that cuts the text.
+    """
+    margin, done = room // 4, 0
+    while done < length:
+        start = max(0, min(done - margin, length - room))
+        stop = min(start + room, length)
+        owned = range(done, stop if stop == length else stop - margin)
+        yield range(start, stop), owned
+        done = owned.stop
+
+
+def micro_batches(examples: Sequence[Example], tokens: int) -> list[list[int]]:
+    """The examples' indices in groups of at most so many tokens, or of one example where it alone has more.
+
+    Similar lengths go together, since attention is cheapest on those.
+    """
+    groups: list[list[int]] = []
+    free = 0
+    for index in sorted(range(len(examples)), key=lambda index: -len(examples[index].ids)):
+        if len(examples[index].ids) > free:
+            groups.append([])
+            free = tokens
+        groups[-1].append(index)
+        free -= len(examples[index].ids)
+    return groups
+
+
+def output_rows(examples: Sequence[Example]) -> list[range]:
+    """The rows of the probabilities that belong to each example."""
+    ends = accumulate(example.outputs for example in examples)
+    return [range(end - example.outputs, end) for example, end in zip(examples, ends, strict=True)]
+
+
+def _subwords(words: Iterable[str], tokenizer: Any) -> dict[str, list[int]]:
+    """Each distinct word's ids as they are after a space, so that no alignment by offsets can go wrong.
+
+    A word that the tokenizer erases, such as a lone zero-width joiner, stands as the unknown token.
+    """
+    distinct = list(dict.fromkeys(words))
+    found = _tokenize([f" {word}" for word in distinct], tokenizer, add_special_tokens=False, verbose=False)
+    return {word: ids or [tokenizer.unk_token_id] for word, ids in zip(distinct, found, strict=True)}
+
+
+def _tokenize(texts: list[str], tokenizer: Any, **options: Any) -> list[list[int]]:
+    """In parts, because the tokenizer's own records are far larger than the ids."""
+    options.update(return_attention_mask=False, return_token_type_ids=False)
+    parts = (texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE))
+    return [ids for part in parts for ids in tokenizer(part, **options)["input_ids"]]
+
+
+def _framed(ids: list[int], tokenizer: Any) -> list[int]:
+    return [tokenizer.cls_token_id, *ids, tokenizer.sep_token_id]

@@ -1,1 +1,0 @@
-"""Using a trained model: predicting, scoring and exporting."""

@@ -1,0 +1,1 @@
+"""A private Ray cluster inside an allocation."""

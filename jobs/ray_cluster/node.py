@@ -1,0 +1,105 @@
+"""The process that owns Ray's daemons on one node. On the first node it goes on to drive the trials.
+
+It uses Ray's private `Node`. `ray start` would find its address through a public DNS server, and both it
+and `ray.init` start a dashboard process even with the dashboard off, whose one job is usage reporting.
+"""
+
+import os
+import sys
+import threading
+import time
+from collections import deque
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+import ray
+from ray._private.accelerators import get_all_accelerator_resource_names
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+from sarto.jobs.ray_cluster.environment import Home
+from sarto.slurm.in_job.allocation import Allocation
+
+# Close to the least that Ray accepts. Trials exchange nothing but a few numbers.
+_OBJECT_STORE_BYTES = 80 * 2**20
+
+
+class _NodeWithoutDashboard(Node):
+    def start_api_server(self, **_options: Any) -> None:
+        pass
+
+
+def main(folder: str, descriptor: str) -> None:
+    connection = Connection(int(descriptor))
+    os.set_inheritable(int(descriptor), False)
+    allocation, head = connection.recv()
+    home = Home(Path(folder))
+    node = _start(allocation, head, home.ray)
+    if head:
+        _watch(node, home.ray)
+    connection.send(("head", node.gcs_address))
+    threading.Thread(target=_watch, args=[node, home.ray], daemon=True).start()
+
+    from sarto.jobs.sweep.driver import drive
+
+    ray.init(
+        node.gcs_address, _node_ip_address=allocation.address, _temp_dir=node.temp_dir, log_to_driver=False
+    )
+    # Otherwise the first trials would all be placed on the first node.
+    while len(ray.nodes()) < allocation.ranks:
+        time.sleep(0.1)
+    drive(connection, allocation, home.folder)
+    connection.poll(None)
+
+
+def _start(allocation: Allocation, head: str | None, folder: Path) -> Node:
+    """Every port is left for the kernel to pick, so that jobs on one node cannot collide."""
+    memory = allocation.memory_bytes or psutil.virtual_memory().total
+    parameters = RayParams(
+        gcs_address=head,
+        node_ip_address=allocation.address,
+        num_cpus=allocation.cpus,
+        num_gpus=allocation.gpus_per_node,
+        # Left to look for other accelerators, Ray may ask a cloud's metadata server about TPUs.
+        resources={name: 0 for name in get_all_accelerator_resource_names() if name != "GPU"},
+        memory=max(memory - _OBJECT_STORE_BYTES, 0),
+        object_store_memory=_OBJECT_STORE_BYTES,
+        temp_dir=str(folder),
+        dashboard_agent_listen_port=0,
+        include_dashboard=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
+        no_monitor=True,
+        webui="",
+    )
+    try:
+        return _NodeWithoutDashboard(parameters, not head, shutdown_at_exit=False, ray_init_cluster=not head)
+    except Exception as error:
+        reaching = f", or reach the head at {head}. Check the site's `interface`" if head else ""
+        _abandon(f"It could not start{reaching}: {error}", folder)
+
+
+def _watch(node: Node, folder: Path) -> NoReturn:
+    """Ray itself would carry on without a node, or wait for one, while the job holds its GPUs."""
+    while True:
+        for kind, process in node.dead_processes():
+            _abandon(f"Its {kind} exited with status {process.returncode}.", folder)
+        for peer in ray.nodes() if ray.is_initialized() else ():
+            if not peer["Alive"]:
+                _abandon(f"It lost the node {peer['NodeManagerHostname']}.", folder)
+        time.sleep(0.5)
+
+
+def _abandon(cause: str, folder: Path) -> NoReturn:
+    """The daemons' logs go with the folder, so their last words are passed on."""
+    for log in sorted(folder.glob("session_latest/logs/*.err")):
+        if log.stem in ("raylet", "gcs_server"):
+            with log.open(errors="replace") as lines:
+                sys.stderr.writelines(deque(lines, 8))
+    print(cause, file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""A job's life: its records, its tasks' start, signals, saving, and whether it starts again."""

@@ -1,0 +1,147 @@
+"""A job's folder: what it is to do, and what came of each of its starts."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.records import find_record, read_record, write_record
+from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.store import Store
+from sarto.slurm.submit.request import Shape
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stage, and how a job runs it."""
+
+    stage: Stage
+    module: str
+    on_every_task: bool = False
+    together: bool = False
+    """Whether the module takes all such stages at once, through `run_all`."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    """All that a job needs. It never reads the recipe or the site, which may change while it waits."""
+
+    name: str
+    steps: tuple[Step, ...]
+    shape: Shape
+    interface: str | None
+    memory: int | None
+    warning: int
+    stall_timeout: int
+    max_idle_restarts: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One start of a job."""
+
+    folder: Path
+
+    @property
+    def saved(self) -> Path:
+        """Exists once this start has stored work that the next will not repeat."""
+        return self.folder / "saved"
+
+    def tasks(self) -> list[dict[str, Any]]:
+        """Each started task's `task`, `host`, `pid`, `started`, and once known its `signal` and `outcome`."""
+        return sorted(self._records("task"), key=lambda task: task["task"])
+
+    def failures(self) -> list[dict[str, Any]]:
+        """Each with its `entry`, `task`, `host`, `message` and `kind`: the first comes first."""
+        return sorted(self._records("failure"), key=lambda failure: failure["at"])
+
+    def verdict(self) -> dict[str, Any] | None:
+        return find_record(self.folder / "verdict.json")
+
+    def _records(self, kind: str) -> list[dict[str, Any]]:
+        return list(filter(None, map(find_record, self.folder.glob(f"{kind}-*.json"))))
+
+    def write(self, name: str, record: dict[str, Any]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_record(self.folder / f"{name}.json", {**record, "at": time.time()})
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+
+    @property
+    def store(self) -> Store:
+        return Store.around(self.folder)
+
+    @cached_property
+    def orders(self) -> Orders:
+        record = read_record(self.folder / "orders.json")["orders"]
+        steps = tuple(Step(**{**step, "stage": Stage(**step["stage"])}) for step in record["steps"])
+        return Orders(**{**record, "steps": steps, "shape": Shape(**record["shape"])})
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [step.stage for step in self.orders.steps]
+
+    @property
+    def cancelled(self) -> Path:
+        """Exists once `sarto cancel` has ended the job, so that nothing can start it again."""
+        return self.folder / "cancelled"
+
+    def create(self, orders: Orders) -> None:
+        """Make the folder, and claim the stages. Call with the workspace's lock held."""
+        self.folder.mkdir(parents=True)
+        write_record(self.folder / "orders.json", {"orders": asdict(orders)})
+        for stage in self.stages:
+            path = claim_file(self.store, stage.entry)
+            path.parent.mkdir(exist_ok=True)
+            earlier = [job.folder.name for job in jobs_of(self.store, stage)]
+            write_record(path, {"jobs": [*earlier, self.folder.name]})
+
+    def submission(self) -> dict[str, Any]:
+        """Its `code` and `backend`, and Slurm's `ids` or this machine's `host` and `processes`."""
+        return find_record(self.folder / "submission.json") or {}
+
+    def note_submission(self, **facts: Any) -> None:
+        write_record(self.folder / "submission.json", self.submission() | facts)
+
+    def attempt(self, name: str) -> Attempt:
+        return Attempt(self.folder / "attempts" / name)
+
+    def attempts(self) -> list[Attempt]:
+        """In order. Each is named by its job's id and restart count."""
+        folders = (self.folder / "attempts").glob("*.*")
+        return [Attempt(path) for path in sorted(folders, key=lambda p: [int(n) for n in p.name.split(".")])]
+
+    def idle_starts(self, last: Attempt) -> int:
+        """How many starts in a row, up to this one, saved nothing. An array's workers each have their own."""
+        count = 0
+        for attempt in self.attempts():
+            if not self.orders.shape.workers or attempt.folder.stem == last.folder.stem:
+                count = 0 if attempt.saved.exists() else count + 1
+            if attempt == last:
+                break
+        return count
+
+
+def claim_file(store: Store, entry: str) -> Path:
+    return store.path / "claims" / f"{entry.replace('/', '-')}.json"
+
+
+def jobs_of(store: Store, stage: Stage) -> list[Job]:
+    """Every job that was given a stage, in order. Only the last, with an array before it, may write to it."""
+    claim = find_record(claim_file(store, stage.entry)) or {"jobs": []}
+    return _recorded(store.path / "jobs" / name for name in claim["jobs"])
+
+
+def all_jobs(store: Store) -> list[Job]:
+    return _recorded(store.path.glob("jobs/*"))
+
+
+def _recorded(folders: Iterable[Path]) -> list[Job]:
+    """Less those that a purge or `gc` has taken."""
+    orders = (folder / "orders.json" for folder in folders)
+    return [Job(path.parent) for path in orders if path.exists() and path.stat().st_size]

@@ -1,0 +1,90 @@
+"""A running stage's line to the outside: its progress goes out, and a request to stop comes in."""
+
+import math
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.records import write_record
+from sarto.configs.schema.values import format_roughly
+from sarto.jobs.runtime import signals
+
+PROGRESS = "progress.json"
+
+_SECONDS_BETWEEN_WRITES = 1.0
+
+
+class Interrupted(BaseException):
+    """The stage stopped because it was asked to, and can continue later from what it saved.
+
+    It is no `Exception`, so that code which handles failures lets it pass.
+    """
+
+
+class Monitor:
+    """`Monitor()` writes nothing, for code that runs outside a job. One can be sent to another process."""
+
+    def __init__(self, progress_file: Path | None = None, saved_file: Path | None = None) -> None:
+        self._progress_file = progress_file
+        self._saved_file = saved_file
+        self._progress: dict[str, Any] = {}
+        self._written = -math.inf
+
+    @property
+    def stopping(self) -> bool:
+        """Whether this process was told to stop. Ranks hear of it at different moments, and must agree."""
+        return signals.received() is not None
+
+    def check(self) -> None:
+        """A place where a stage of one process can stop."""
+        self.beat()
+        if self.stopping:
+            raise Interrupted
+
+    def beat(self) -> None:
+        """A sign of life. A job that gives none for the site's `stall_timeout` is ended as stuck."""
+        signals.beat()
+
+    def progress(self, done: float, total: float, unit: str, **figures: Any) -> None:
+        """Say how far the stage is. It is cheap to call often. A `total` of 0 is one that is not known.
+
+        `status` knows these figures: `phase`, `loss`, `tokens_per_second`, `seconds_left`, `gpu_percent`,
+        `gpu_memory_bytes` and, for a sweep, `trials`: a list of `name`, `state`, `epoch` and `score`.
+        """
+        self.beat()
+        finite = {k: v for k, v in figures.items() if not isinstance(v, float) or math.isfinite(v)}
+        self._progress.update(finite, done=done, total=total, unit=unit)
+        if done == total or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES:
+            self._write()
+
+    def saved(self) -> None:
+        """Say that work was stored which a restart will not repeat. Restarts without any are bounded."""
+        self.beat()
+        self._progress["saved_at"] = time.time()
+        self._write()
+        if self._saved_file:
+            self._saved_file.touch()
+
+    def _write(self) -> None:
+        self._written = time.monotonic()
+        if self._progress_file:
+            with suppress(OSError):  # Losing a progress note is no reason to lose the work.
+                write_record(self._progress_file, {**self._progress, "at": time.time()})
+
+
+def describe_progress(progress: dict[str, Any]) -> str:
+    """One line, such as `120/400 steps, loss 2.31, 5,200 tokens/s, 4m left`."""
+    parts = [progress.get("phase")]
+    if "total" in progress:
+        total = f"/{progress['total']:,.0f}" if progress["total"] else ""
+        parts.append(f"{progress['done']:,.0f}{total} {progress['unit']}")
+    if progress.get("loss") is not None:
+        parts.append(f"loss {progress['loss']:.3g}")
+    if progress.get("tokens_per_second"):
+        parts.append(f"{progress['tokens_per_second']:,.0f} tokens/s")
+    if progress.get("gpu_percent") is not None:
+        parts.append(f"GPU {progress['gpu_percent']:.0f}%")
+    if progress.get("seconds_left"):
+        parts.append(f"{format_roughly(progress['seconds_left'])} left")
+    return ", ".join(filter(None, parts))

@@ -1,0 +1,58 @@
+"""What a result cost, over all its restarts, and the software that made it."""
+
+import platform
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.records import read_record, write_record
+from sarto.slurm.submit.request import Shape
+
+_PACKAGES = ("sarto", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "scikit-learn")
+
+
+class Meter:
+    """Shares a job's time equally among the stages that it works on, noted in their scratch folders."""
+
+    def __init__(self, attempt: str, shape: Shape) -> None:
+        self._file = f"usage-{attempt}.json"
+        self._size = {"cpus": shape.tasks * shape.cpus_per_task, "gpus": shape.nodes * shape.gpus_per_node}
+        self._seconds: dict[Path, float] = {}
+        self._since = time.monotonic()
+        self._lock = threading.RLock()
+
+    def start(self, scratches: Iterable[Path]) -> None:
+        with self._lock:
+            self._seconds = dict.fromkeys(scratches, 0.0)
+
+    def charge(self) -> None:
+        with self._lock:
+            elapsed, self._since = time.monotonic() - self._since, time.monotonic()
+            for scratch in self._seconds:
+                self._seconds[scratch] += elapsed / len(self._seconds)
+                with suppress(OSError):
+                    write_record(scratch / self._file, {"seconds": self._seconds[scratch], **self._size})
+
+    def stop(self, scratch: Path) -> None:
+        with self._lock:
+            self.charge()
+            self._seconds.pop(scratch, None)
+
+
+def provenance(scratch: Path) -> dict[str, Any]:
+    """For a manifest. `cpus` and `gpus` are means over `seconds`, as restarts can differ in size."""
+    starts = [read_record(path) for path in scratch.glob("usage-*.json")]
+    seconds = sum(start["seconds"] for start in starts)
+    means = {
+        unit: round(sum(start[unit] * start["seconds"] for start in starts) / (seconds or 1), 3)
+        for unit in ("cpus", "gpus")
+    }
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return {"seconds": round(seconds, 1), **means, "versions": versions, "published": round(time.time())}

@@ -1,0 +1,228 @@
+"""One task of a job: it runs the job's stages in order, publishes them, and records how it ended."""
+
+import faulthandler
+import importlib
+import os
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from signal import SIGTERM
+from typing import Any, NoReturn
+
+from sarto.configs.errors import SartoError
+from sarto.configs.records import find_record, write_atomically, write_record
+from sarto.configs.schema.values import format_duration
+from sarto.jobs.runtime import signals
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.failure import Kind, describe
+from sarto.jobs.runtime.job import Job, Step, jobs_of
+from sarto.jobs.runtime.monitor import PROGRESS, Interrupted, Monitor, describe_progress
+from sarto.jobs.runtime.provenance import Meter, provenance
+from sarto.jobs.store.stage import Stage
+from sarto.slurm.in_job.allocation import Allocation
+from sarto.slurm.in_job.placement import find_allocation, task_number
+from sarto.slurm.submit.script import STATUS_LINE, TRY_VARIABLE
+
+_RESERVE_BYTES = 32_768
+
+
+def main() -> NoReturn:
+    """What Submitit calls, in the job's folder."""
+    signals.listen()
+    Task(Job(Path.cwd()), os.environ[TRY_VARIABLE], task_number()).run()
+
+
+class Task:
+    def __init__(self, job: Job, attempt: str, number: int) -> None:
+        self.job, self.store, self.number = job, job.store, number
+        self.attempt = job.attempt(attempt)
+        self.state = {
+            "task": number,
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "started": time.time(),
+        }
+        self.current: Stage = job.stages[0]
+        self.failed: set[str] = set()
+        self.meter = Meter(attempt, job.orders.shape)
+        self.reserve = self.attempt.folder / f"reserve-{number}"
+
+    def run(self) -> NoReturn:
+        self._note()
+        # Room that is given back to record a failure, which may be a full disk.
+        self.reserve.write_bytes(bytes(_RESERVE_BYTES))
+        print(f"Task {self.number} starts on {self.state['host']}, attempt {self.attempt.folder.name}.")
+        threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            self._run_steps()
+        except Interrupted:
+            self._exit("interrupted")
+        except Exception as error:
+            # The signal also reaches child processes and peers, so whatever fails after it is its doing.
+            if signals.received():
+                traceback.print_exc()
+                self._exit("interrupted")
+            self._fail(self.current, error, fatal=True)
+        self._exit("failed" if self.failed else "done")
+
+    def _run_steps(self) -> None:
+        orders = self.job.orders
+        if self.job.cancelled.exists():
+            raise Interrupted
+        if self.job.idle_starts(self.attempt) > orders.max_idle_restarts:
+            raise SartoError(
+                f"The job was started {orders.max_idle_restarts} times in a row and saved nothing."
+            )
+        allocation = find_allocation(orders.shape, orders.interface, orders.memory)
+        for number, batch in enumerate(_batches(orders.steps)):
+            self.current = batch[0].stage
+            exchange = self.attempt.folder / f"exchange-{number}"
+            steps = self._agree(batch, exchange)
+            if not steps or (self.number and not steps[0].on_every_task):
+                continue
+            alone = not steps[0].on_every_task and not orders.shape.workers
+            given = replace(allocation, ranks=1, nodes=1) if alone else allocation
+            try:
+                self._run_batch(steps, replace(given, exchange=exchange))
+            except Exception as error:
+                if signals.received() or steps[0].on_every_task:
+                    raise
+                self._fail(self.current, error, fatal=False)
+
+    def _agree(self, batch: Sequence[Step], exchange: Path) -> list[Step]:
+        """The first task says what is left to do, once it has published all that came before."""
+        notice = exchange / "stages.json"
+        if self.number == 0:
+            exchange.mkdir(mode=0o700, exist_ok=True)
+            write_record(
+                notice, {"entries": [step.stage.entry for step in batch if self._is_due(step.stage)]}
+            )
+        while (record := find_record(notice)) is None:
+            Monitor().check()
+            time.sleep(0.2)
+            with suppress(OSError):  # Listing a folder refreshes NFS's memory of what it lacks.
+                os.listdir(exchange.parent), os.listdir(exchange)  # noqa: PTH208
+        return [step for step in batch if step.stage.entry in record["entries"]]
+
+    def _is_due(self, stage: Stage) -> bool:
+        if self.job not in jobs_of(self.store, stage)[-2 if self.job.orders.shape.workers else -1 :]:
+            raise SartoError(f"Another job has taken {stage.name} over.")
+        if not self.failed.isdisjoint(stage.reads.values()):
+            self.failed.add(stage.entry)
+            return False
+        return not self.store.is_current(stage)
+
+    def _run_batch(self, steps: Sequence[Step], allocation: Allocation) -> None:
+        print(f"Running {', '.join(step.stage.name for step in steps)}.")
+        stages = {step.stage.name: step.stage for step in steps}
+        contexts = [self._prepare(stage, allocation) for stage in stages.values()]
+        if self.number == 0:
+            self.meter.start(context.scratch for context in contexts)
+        module = importlib.import_module(steps[0].module)
+        finish = partial(self._finish, stages)
+        if steps[0].together:
+            module.run_all(contexts, finish)
+        elif self.job.orders.shape.workers:
+            module.share(contexts[0])
+        else:
+            module.run(contexts[0])
+            if self.number == 0:
+                finish(contexts[0], None)
+
+    def _prepare(self, stage: Stage, allocation: Allocation) -> Context:
+        scratch = self.store.scratch(stage)
+        monitor = Monitor(scratch / PROGRESS if allocation.rank == 0 else None, self.attempt.saved)
+        context = Context(stage.name, stage.settings, self.store.inputs(stage), scratch, allocation, monitor)
+        context.out.mkdir(parents=True, exist_ok=True)
+        return context
+
+    def _finish(self, stages: dict[str, Stage], context: Context, error: BaseException | None) -> None:
+        stage = stages[context.name]
+        if error:
+            self._fail(stage, error, fatal=False)
+            return
+        self.meter.stop(context.scratch)
+        self.store.publish(stage, provenance(context.scratch))
+        self.attempt.saved.touch()
+        print(f"Published {stage.name}.")
+
+    def _fail(self, stage: Stage, error: BaseException, fatal: bool) -> None:
+        self._record_failure(stage, *describe(error), fatal)
+        with suppress(OSError):
+            traceback.print_exception(error)
+
+    def _record_failure(self, stage: Stage, kind: Kind, message: str, fatal: bool) -> None:
+        """A fatal failure ends the task. After any other, it goes on with the stages that it still can."""
+        self.failed.add(stage.entry)
+        failure = {
+            **self.state,
+            "entry": stage.entry,
+            "kind": kind,
+            "message": message[:4000],
+            "fatal": fatal,
+        }
+        with suppress(OSError):
+            self.reserve.unlink(missing_ok=True)
+            self.attempt.write(f"failure-{self.number}-{len(self.failed)}-{fatal:d}", failure)
+        self.meter.stop(self.store.scratch(stage))
+
+    def _note(self, **facts: Any) -> None:
+        self.state |= facts
+        self.attempt.write(f"task-{self.number}", self.state)
+
+    def _exit(self, outcome: str, for_all: bool = False) -> NoReturn:
+        """At once, since libraries' exit handlers wait for peers that may be gone.
+
+        An interrupted task exits with 0: any other status has srun kill the ranks that are still saving.
+        `for_all` is for when that is wanted.
+        """
+        signal = signals.received()
+        self.meter.charge()
+        with suppress(OSError):
+            self.reserve.unlink(missing_ok=True)
+            self._note(outcome=outcome, signal=signal.name if signal else None)
+            print(f"Task {self.number}: {outcome}{f' after {signal.name}' if signal else ''}.", flush=True)
+            sys.stderr.flush()
+        os._exit(int(for_all or outcome == "failed"))
+
+    def _watch(self) -> None:
+        """End a task that is stuck or cancelled, or that is not done saving as its time runs out."""
+        orders = self.job.orders
+        warned_at = None
+        for tick in range(sys.maxsize):
+            time.sleep(0.5)
+            if signals.received():
+                warned_at = warned_at or time.monotonic()
+                # Past the limit, Slurm would record a timeout and cancel all that waits on this job.
+                if time.monotonic() - warned_at > orders.warning * 0.75:
+                    self._exit("interrupted", for_all=True)
+            elif signals.silence() > orders.stall_timeout:
+                faulthandler.dump_traceback()
+                silence = format_duration(orders.stall_timeout)
+                self._record_failure(self.current, "stuck", f"no sign of life for {silence}", fatal=True)
+                self._exit("failed")
+            if tick % 4 == 0 and self.job.cancelled.exists() and not signals.received():
+                os.kill(os.getpid(), SIGTERM)
+            if self.number == 0 and tick % 20 == 0:
+                with suppress(OSError):
+                    self._write_status_line()
+                self.meter.charge()
+
+    def _write_status_line(self) -> None:
+        progress = find_record(self.store.scratch(self.current) / PROGRESS)
+        line = f"sarto: {self.current.kind} {describe_progress(progress) if progress else 'starting'}"
+        write_atomically(self.job.folder / STATUS_LINE, line)
+
+
+def _batches(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """Neighbouring steps that run together, and each of the others by itself."""
+    for _, batch in groupby(steps, key=lambda step: step.module if step.together else step.stage.entry):
+        yield list(batch)

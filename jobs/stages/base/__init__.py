@@ -1,0 +1,1 @@
+"""A base encoder, from the hub or a folder."""

@@ -1,0 +1,154 @@
+"""Base encoders: found on the login node, pinned, and copied into the store, so that jobs run offline."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.errors import InputError, SartoError
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.graph import Found
+from sarto.jobs.store.store import MANIFEST
+
+FAMILIES = ("bert", "camembert", "distilbert", "roberta", "xlm-roberta")
+
+_SMALL_FILES = ("*.json", "*.txt", "*.model")
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_TOKENIZERS = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model")
+_COUNTED_BY_CONTENT = 32 * 2**20
+
+
+def find_folder(folder: Path) -> Found:
+    weights = _estimate_weights(folder / "config.json", str(folder))
+    identity = {}
+    for path in _model_files(folder):
+        status = path.stat()
+        small = status.st_size <= _COUNTED_BY_CONTENT
+        identity[path.name] = (
+            hashlib.sha256(path.read_bytes()).hexdigest() if small else [status.st_size, int(status.st_mtime)]
+        )
+    return Found(
+        identity, {"folder": str(folder), "origin": {"model": folder.name, "revision": None}}, weights
+    )
+
+
+def find_on_hub(model: str, revision: str | None, cache: str | None) -> Found:
+    """Only the configuration is downloaded, which shows the commit and what kind of model it is."""
+    from huggingface_hub import hf_hub_download
+
+    with _explained(model):
+        config = Path(hf_hub_download(model, "config.json", revision=revision, cache_dir=cache))
+    origin = {"model": model, "revision": config.parent.name}
+    return Found(
+        origin, {"origin": origin, "asked": revision, "cache": cache}, _estimate_weights(config, model)
+    )
+
+
+def fetch(model: str, revision: str | None = None, cache: str | None = None) -> Path:
+    """The folder of a model on the hub, with one set of weights: safetensors where it has them."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class TerminalBar(tqdm):
+        """The hub's count of files would also be drawn into a log."""
+
+        def __init__(self, *args: Any, disable: bool | None = None, **kwargs: Any) -> None:
+            super().__init__(*args, disable=disable, **kwargs)
+
+    for weights in _WEIGHTS:
+        with _explained(model):
+            wanted: dict[str, Any] = {"allow_patterns": [*_SMALL_FILES, weights], "ignore_patterns": ["*/*"]}
+            folder = Path(
+                snapshot_download(model, revision=revision, cache_dir=cache, tqdm_class=TerminalBar, **wanted)
+            )
+        if any(folder.glob(weights)):
+            break
+    return folder
+
+
+def run(context: Context) -> None:
+    """The `base` stage."""
+    origin, local = context.settings["origin"], context.settings.get("folder")
+    folder = Path(local) if local else _fetch_unless_cached(origin, context.settings["cache"])
+    for path in _model_files(folder):
+        (target := context.out / path.name).unlink(missing_ok=True)
+        try:
+            # The hub's cache never changes a file, so a link is safe. A user's folder may be overwritten.
+            (shutil.copyfile if local else os.link)(path.resolve(), target)
+        except OSError:
+            shutil.copyfile(path, target)
+
+
+def _fetch_unless_cached(origin: dict[str, str], cache: str | None) -> Path:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(origin["model"], "config.json", cache, origin["revision"])
+    try:
+        return fetch(origin["model"], origin["revision"], cache)
+    except SartoError:
+        if isinstance(config, str) and not _lacking(Path(config).parent):
+            return Path(config).parent
+        raise
+
+
+def _lacking(folder: Path) -> str | None:
+    if not any(any(folder.glob(pattern)) for pattern in _WEIGHTS):
+        return "weights (model.safetensors or pytorch_model.bin)"
+    if not any((folder / name).is_file() for name in _TOKENIZERS):
+        return f"tokenizer ({', '.join(_TOKENIZERS)})"
+    return None
+
+
+def _model_files(folder: Path) -> list[Path]:
+    if lacking := _lacking(folder):
+        raise InputError(
+            f"{folder} has no {lacking}. Save the model and its tokenizer with `save_pretrained`."
+        )
+    weights = next(pattern for pattern in _WEIGHTS if any(folder.glob(pattern)))
+    found = (path for pattern in (*_SMALL_FILES, weights) for path in folder.glob(pattern))
+    return sorted(path for path in found if path.is_file() and path.name != MANIFEST)
+
+
+def _estimate_weights(config_file: Path, name: str) -> int:
+    """Bytes in fp32, from a configuration, which is also checked to be of a family that Sarto can train."""
+    try:
+        config: dict[str, Any] = dict(json.loads(config_file.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{name} is not a Hugging Face model: its config.json cannot be read ({error})."
+        ) from None
+    if (family := config.get("model_type")) not in FAMILIES:
+        raise InputError(f"{name} is a model of type {family!r}. Sarto can train: {', '.join(FAMILIES)}.")
+    width = config.get("hidden_size") or config.get("dim", 768)
+    layers = config.get("num_hidden_layers") or config.get("n_layers", 12)
+    return 4 * width * (config.get("vocab_size", 30522) + 12 * layers * width)
+
+
+@contextmanager
+def _explained(model: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise InputError(
+            f"{model} is gated. Accept its terms on the hub, then log in here with `hf auth login`."
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise InputError(
+            f"{model} has no such revision on the hub. Check the encoder's `revision`."
+        ) from None
+    except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError, errors.HFValidationError):
+        raise InputError(
+            f"'{model}' is neither a folder nor a model on the hub. If it is private, run `hf auth login`."
+        ) from None
+    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+        raise InputError(
+            f"'{model}' could not be downloaded, and is not in the cache: {str(error).splitlines()[0]}\n"
+            "Check the name and this machine's connection (HTTPS_PROXY, HF_HUB_OFFLINE), or fetch it "
+            f"elsewhere with `hf download {model} --local-dir FOLDER` and give that folder as `base`."
+        ) from None

@@ -1,0 +1,1 @@
+"""Members' stored probabilities to a model that answers for them all."""

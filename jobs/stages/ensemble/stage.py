@@ -1,0 +1,72 @@
+"""The ensemble stage: members' stored probabilities in, a model folder out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sarto.configs.errors import SartoError
+from sarto.corpus.labelled.folder import TaskData, open_task
+from sarto.jobs.models.ensemble.combine import combine, greedy
+from sarto.jobs.models.folder import Member, ModelInfo, read_model_info, write_model_info
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.tasks.decoding import decode
+from sarto.jobs.tasks.metrics import default_metric
+from sarto.jobs.tasks.predictions import (
+    gold_of,
+    inputs_of,
+    predicted_splits,
+    read_probabilities,
+    write_predictions,
+)
+from sarto.jobs.tasks.tallies import figures, tally
+
+
+def run(context: Context) -> None:
+    count = sum(role.startswith("member.") for role in context.inputs)
+    members = [context.inputs[f"member.{i}"].resolve() for i in range(count)]
+    method, metric = context.settings.get("method", "vote"), context.settings.get("metric")
+    build(context.inputs["task"], members, method, metric, out=context.out, monitor=context.monitor)
+
+
+def build(
+    task: Path, members: Sequence[Path], method: str, metric: str | None, *, out: Path, monitor: Monitor
+) -> None:
+    """`out` finds its members once it is their sibling in the store, at `STORE/KIND/KEY`."""
+    data = open_task(task)
+    labels = tuple(data.labels)
+    infos = [read_model_info(member) for member in members]
+    for member, info in zip(members, infos, strict=True):
+        if (info.task_kind, info.labels) != (data.kind, labels):
+            raise SartoError(
+                f"{member} has other labels than the task. An ensemble's members share one task."
+            )
+
+    settings, weights = {"method": method}, [1] * len(members)
+    if method == "greedy":
+        settings["metric"] = metric or default_metric(data.kind)
+        weights = _select(data, members, settings["metric"], monitor)
+    splits = predicted_splits(data)
+    for done, split in enumerate(splits, 1):
+        monitor.check()
+        stored = [read_probabilities(member, split) for member in members]
+        write_predictions(
+            out, data, split, combine(method, data.kind, stored, weights, inputs_of(data, split))
+        )
+        monitor.progress(done, len(splits), "splits")
+    listed = tuple(
+        Member(f"../../{m.parent.name}/{m.name}", w) for m, w in zip(members, weights, strict=True)
+    )
+    write_model_info(out, ModelInfo("ensemble", data.kind, labels, settings, members=listed))
+
+
+def _select(data: TaskData, members: Sequence[Path], metric: str, monitor: Monitor) -> list[int]:
+    inputs, gold = inputs_of(data, "dev"), gold_of(data, "dev")
+
+    def score(probabilities: np.ndarray) -> float:
+        monitor.check()
+        answers = decode(data.kind, data.labels, probabilities, inputs)
+        return float(figures(tally(data.kind, data.labels, gold, answers).total())[metric])
+
+    return greedy([read_probabilities(member, "dev") for member in members], score)

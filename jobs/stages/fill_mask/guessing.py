@@ -1,0 +1,113 @@
+"""An encoder's candidates for masked words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import AutoModelForMaskedLM
+
+from sarto.configs.errors import InputError
+from sarto.jobs.encoders.device import CPU
+from sarto.jobs.encoders.loading import length_limit, load_noting_heads, load_tokenizer
+from sarto.jobs.encoders.packed.forward import encode
+from sarto.jobs.encoders.packed.masked_head import masked_logits
+from sarto.jobs.encoders.packed.packing import pack
+from sarto.jobs.stages.fill_mask.questions import MASK, Question
+from sarto.jobs.stages.vocab.subwords import normalize, plain_backend
+
+_BATCH_TOKENS = 4096
+_BATCH_MASKS = 128
+
+
+@dataclass(frozen=True)
+class Candidate:
+    word: str
+    """What its token decodes to."""
+    probability: float
+
+
+@dataclass(frozen=True)
+class Blank:
+    """A sequence of ids, and the place in it of the mask to fill."""
+
+    ids: list[int]
+    place: int
+
+
+class Guesser:
+    """A masked language model with its tokenizer."""
+
+    def __init__(self, folder: Path, device: torch.device = CPU) -> None:
+        tokenizer = load_tokenizer(folder)
+        self._backend = plain_backend(tokenizer)
+        self._mask, self._mask_id = tokenizer.mask_token, tokenizer.mask_token_id
+        self._limit = length_limit(folder)
+        self._device = device
+        model, drawn = load_noting_heads(folder, AutoModelForMaskedLM)
+        if drawn or self._mask is None:
+            raise InputError(
+                f"{folder} has no trained language-model head, so its guesses would be random. Give a "
+                "pretrained encoder, not a fine-tuned or sentence-embedding model."
+            )
+        self._model = model.to(device).eval()
+
+    def blank(self, question: Question) -> Blank:
+        """One mask in place of all the word's tokens.
+
+        Writing the mask into the text would change its neighbours: SentencePiece puts a space before
+        whatever follows a special token.
+        """
+        encoding = self._backend.encode(question.text)
+        inside = [
+            place
+            for place, (start, end) in enumerate(encoding.offsets)
+            # The space before the word is part of it, also where that is a token of its own.
+            if start < question.end and end >= question.start
+        ]
+        ids = encoding.ids
+        return self._fit([*ids[: inside[0]], self._mask_id, *ids[inside[-1] + 1 :]], inside[0])
+
+    def blanks(self, text: str) -> list[Blank]:
+        """One for each `[MASK]` in a text."""
+        ids = self._backend.encode(text.replace(MASK, self._mask)).ids
+        return [self._fit(ids, place) for place, id_ in enumerate(ids) if id_ == self._mask_id]
+
+    def guess(self, blanks: Sequence[Blank], count: int) -> Iterator[list[Candidate]]:
+        """The best `count` candidates for each blank."""
+        for batch in _batches(blanks):
+            with torch.inference_mode():
+                packed = pack([blank.ids for blank in batch], self._device)
+                places = packed.starts + np.array([blank.place for blank in batch])
+                logits = masked_logits(self._model, encode(self._model.base_model, packed, places))
+                best = logits.softmax(-1).topk(min(count, logits.shape[-1]))
+            for ids, probabilities in zip(best.indices.tolist(), best.values.tolist(), strict=True):
+                words = (self._backend.decode([id_], skip_special_tokens=False).strip() for id_ in ids)
+                yield list(map(Candidate, words, probabilities))
+
+    def rank(self, word: str, candidates: Sequence[Candidate]) -> int | None:
+        """The place, from 1, of the first candidate that is `word`, as far as this tokenizer can spell it."""
+        spelt = normalize(self._backend, word)
+        return next((place for place, guess in enumerate(candidates, 1) if guess.word == spelt), None)
+
+    def _fit(self, ids: list[int], place: int) -> Blank:
+        """Cut a long sequence down to a window around the mask, between its two special tokens."""
+        if len(ids) <= self._limit:
+            return Blank(ids, place)
+        width = self._limit - 2
+        start = min(max(1, place - width // 2), len(ids) - 1 - width)
+        return Blank([ids[0], *ids[start : start + width], ids[-1]], place - start + 1)
+
+
+def _batches(blanks: Sequence[Blank]) -> Iterator[list[Blank]]:
+    batch: list[Blank] = []
+    tokens = 0
+    for blank in blanks:
+        if batch and (tokens + len(blank.ids) > _BATCH_TOKENS or len(batch) == _BATCH_MASKS):
+            yield batch
+            batch, tokens = [], 0
+        batch.append(blank)
+        tokens += len(blank.ids)
+    if batch:
+        yield batch

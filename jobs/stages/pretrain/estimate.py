@@ -1,0 +1,64 @@
+"""How much work a pretraining stage is, and how long it took where this workspace has seen its like."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sarto.configs.records import find_record
+from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.store import Store
+from sarto.slurm.submit.request import Shape
+
+_BYTES_A_TOKEN = 4.5
+_BYTES_A_SENTENCE = 190
+
+
+@dataclass(frozen=True)
+class Estimate:
+    steps: int
+    tokens: int
+    counted: bool
+    """Whether these come from the token shards, and not from the size of the files."""
+    seconds: float | None
+
+
+def estimate_pretraining(stage: Stage, stages: Mapping[str, Stage], store: Store, shape: Shape) -> Estimate:
+    settings, tokenized = stage.settings, stages[stage.inputs["tokens"]]
+    if counts := find_record(store.folder(tokenized) / "tokens.json"):
+        weighted = [
+            (settings["domain_weights"].get(name, 1), domain["train"])
+            for name, domain in counts["domains"].items()
+        ]
+        tokens, sequences = (
+            sum(weight * train[what] for weight, train in weighted) for what in ("tokens", "sequences")
+        )
+    else:
+        tokens = tokenized.labels["bytes"] / _BYTES_A_TOKEN
+        sequences = (
+            tokens / settings["max_length"]
+            if settings["join_sentences"]
+            else tokenized.labels["bytes"] / _BYTES_A_SENTENCE
+        )
+    steps_an_epoch = max(1, math.ceil(sequences / settings["batch_size"]))
+    steps = settings["max_steps"] or settings["epochs"] * steps_an_epoch
+    total = round(tokens * steps / steps_an_epoch)
+    speed = _speed_of_a_rank(stage, store)
+    return Estimate(steps, total, bool(counts), speed and total / speed / shape.tasks)
+
+
+def _speed_of_a_rank(stage: Stage, store: Store) -> float | None:
+    """Tokens a second in the latest pretraining of the same model, at the same precision and length."""
+    speeds = []
+    for file in store.path.glob("pretrain/*/record/speed.json"):
+        manifest, speed = store.manifest(f"pretrain/{file.parts[-3]}"), find_record(file)
+        if (
+            manifest
+            and speed
+            and manifest["inputs"]["encoder"]["key"] == stage.reads["encoder"].split("/")[1]
+        ):
+            alike = all(
+                manifest["settings"][name] == stage.settings[name]
+                for name in ("precision", "max_length", "join_sentences")
+            )
+            speeds += [(manifest["published"], speed["tokens_per_second"] / speed["ranks"])] * alike
+    return max(speeds)[1] if speeds else None

@@ -1,0 +1,160 @@
+"""The training loop. Every rank runs it, and they decide together when to save and to stop."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from sarto.configs.errors import SartoError
+from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from sarto.jobs.stages.pretrain.batches import Share
+from sarto.jobs.stages.pretrain.checkpoints import Checkpoints, State
+from sarto.jobs.stages.pretrain.engine import MOMENTS, Engine
+from sarto.jobs.stages.pretrain.progress import Progress
+from sarto.jobs.stages.pretrain.ranks import Team
+from sarto.jobs.stages.pretrain.schedule import Schedule
+
+log = logging.getLogger(__name__)
+
+FP16_LOSS_SCALE = 2.0**16
+_STEPS_BETWEEN_SCALE_RISES = 1000
+
+
+@dataclass
+class Loop:
+    """Takes `state` from where it is to the schedule's end, or saves it and raises `Interrupted`."""
+
+    engine: Engine
+    schedule: Schedule
+    state: State
+    checkpoints: Checkpoints
+    team: Team
+    monitor: Monitor
+    progress: Progress | None
+    held_out: Share | None
+    held_out_sequences: int
+
+    def __post_init__(self) -> None:
+        self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+    def run(self, share_of: Callable[[int], Share]) -> None:
+        share_of = lru_cache(maxsize=1)(share_of)
+        try:
+            self._evaluate_if_due()
+            started = time.monotonic()
+            while self.state.step < self.schedule.steps:
+                share = share_of(self.state.step)
+                figures = self._step(share, prefetch=share_of)
+                seconds = time.monotonic() - started
+                self.state.step += 1
+                self.state.tokens += share.batch_tokens
+                self.state.seconds += seconds
+                if self.progress:
+                    self.progress.trained(self.state.step, share.batch_tokens, seconds, **figures)
+                self._evaluate_if_due()
+                if self._checkpoint_is_due():
+                    self._save()
+                started = time.monotonic()
+        except Interrupted:
+            # Weights change only when a step ends, so what is saved is simply the last whole step.
+            self._save()
+            raise
+
+    def _step(self, share: Share, prefetch: Callable[[int], Share]) -> dict[str, float]:
+        state, settings = self.state, self.schedule.settings
+        lr, fp16 = self.schedule.lr(state.step), self.engine.model.compute_dtype == torch.float16
+        masked = int(self.team.sum(sum(batch.masked for batch in share.micro_batches))[0])
+        while True:
+            _seed_dropout(self.team, settings.seed, state.step)
+            self.engine.loss_scale = state.loss_scale
+            total = torch.zeros((), device=self.team.device)
+            for batch in share.micro_batches:
+                self._stop_if_asked()
+                loss = self.engine.loss(batch)
+                self.engine.backward(loss, masked)
+                total += loss.detach()
+            # A GPU still has passes queued, which hides this. A thread would fight the launches for the GIL.
+            prefetch(state.step + 1)
+            norm = self.engine.step(lr)
+            mean = self.team.sum(total.item())[0] / max(1, masked)
+            if math.isfinite(mean) and math.isfinite(norm):
+                break
+            if not math.isfinite(mean) or state.loss_scale <= 1:
+                raise SartoError(
+                    f"Training diverged at step {state.step + 1}: the loss is {mean:.4g} and the "
+                    f"gradient's norm {norm:.4g}. Lower `pretrain.lr` or raise `pretrain.warmup_ratio`"
+                    + (", or use bf16 in place of fp16." if fp16 else ".")
+                )
+            state.loss_scale /= 2  # The batch is done again, so that an overflow in fp16 costs no data.
+        if fp16 and (state.step + 1) % _STEPS_BETWEEN_SCALE_RISES == 0:
+            state.loss_scale *= 2
+        return {"lr": lr, "grad_norm": norm} | ({"loss": mean} if masked else {})
+
+    def _evaluate_if_due(self) -> None:
+        step, losses = self.state.step, self.state.held_out_losses
+        if (
+            not self.held_out
+            or str(step) in losses
+            or not self.schedule.evaluates_after(step, self.held_out_sequences)
+        ):
+            return
+        if self.progress:
+            self.progress.phase(step, "held-out loss")
+        self.engine.model.eval()
+        total = torch.zeros((), dtype=torch.float64, device=self.team.device)
+        with torch.no_grad():
+            for batch in self.held_out.micro_batches:
+                self._stop_if_asked()
+                total += self.engine.loss(batch)
+        self.engine.model.train()
+        loss, masked = self.team.sum(total.item(), sum(batch.masked for batch in self.held_out.micro_batches))
+        if not math.isfinite(loss):
+            remedy = "Lower `pretrain.lr`" if step else "Check the base's weights and `pretrain.precision`"
+            raise SartoError(f"The held-out loss is {loss} after {step} steps. {remedy}.")
+        if masked:
+            losses[str(step)] = loss / masked
+            if self.progress:
+                self.progress.evaluated(step, loss / masked)
+
+    def _stop_if_asked(self) -> None:
+        """One rank's signal is enough: the others may hear of it later, or never."""
+        self.monitor.beat()
+        if self.team.sum(self.monitor.stopping)[0]:
+            raise Interrupted
+
+    def _checkpoint_is_due(self) -> bool:
+        settings, step = self.schedule.settings, self.state.step
+        by_steps = settings.checkpoint_steps is not None and step % settings.checkpoint_steps == 0
+        by_time = self.team.sum(time.monotonic() - self._saved_at >= settings.checkpoint_every)[0] > 0
+        return (by_steps or by_time) and step < self.schedule.steps
+
+    def _save(self) -> None:
+        if self.state.step == self._saved_step:
+            return
+        # One part is gathered at a time, which bounds the first rank's memory.
+        parts = ((moment or "weights", self.engine.gather(moment)) for moment in (None, *MOMENTS))
+        if self.progress:
+            self.progress.phase(self.state.step, "saving")
+            self.checkpoints.write(self.state, parts)
+            self.monitor.saved()
+            log.info("step %d: saved a checkpoint", self.state.step)
+        else:
+            list(parts)
+        self.team.wait()
+        self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+
+def _seed_dropout(team: Team, seed: int, step: int) -> None:
+    generator = (
+        torch.cuda.default_generators[team.device.index]
+        if team.device.type == "cuda"
+        else torch.default_generator
+    )
+    generator.manual_seed(
+        int(np.random.SeedSequence([seed, step, team.rank]).generate_state(1, np.uint64)[0])
+    )

@@ -1,0 +1,44 @@
+"""Which sequences each step takes, and at what learning rate. No torch, so that the planner can ask too."""
+
+import math
+from dataclasses import dataclass
+
+from sarto.configs.schema.pretrain import Pretrain
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Steps are counted from 0. An epoch's last batch may be short, and is never dropped."""
+
+    settings: Pretrain
+    epoch_size: int
+    """Sequences in an epoch."""
+
+    @property
+    def epoch_steps(self) -> int:
+        return math.ceil(self.epoch_size / self.settings.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return self.settings.max_steps or self.settings.epochs * self.epoch_steps
+
+    def batch(self, step: int) -> tuple[int, range]:
+        """A step's epoch, and its positions in that epoch."""
+        epoch, number = divmod(step, self.epoch_steps)
+        start = number * self.settings.batch_size
+        return epoch, range(start, min(start + self.settings.batch_size, self.epoch_size))
+
+    def sequences_before(self, step: int) -> int:
+        epoch, positions = self.batch(step)
+        return epoch * self.epoch_size + positions.start
+
+    def lr(self, step: int) -> float:
+        warmup = math.ceil(self.steps * self.settings.warmup_ratio)
+        share = step / warmup if step < warmup else (self.steps - step) / (self.steps - warmup)
+        return self.settings.lr * share
+
+    def evaluates_after(self, steps_done: int, held_out: int) -> bool:
+        """At both ends, and between them up to 20 times, at about a twentieth of the training's cost."""
+        affordable = math.ceil(7 * held_out / min(self.settings.batch_size, self.epoch_size))
+        every = self.settings.held_out_steps or max(math.ceil(self.steps / 20), affordable)
+        return held_out > 0 and (steps_done % every == 0 or steps_done == self.steps)

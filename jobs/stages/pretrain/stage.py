@@ -1,0 +1,43 @@
+"""The pretrain stage. Every task of the job is one rank."""
+
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+from sarto.configs.schema.pretrain import Pretrain
+from sarto.jobs.runtime.context import Context
+from sarto.slurm.in_job.allocation import Allocation
+
+
+def run(context: Context) -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("sarto").setLevel(logging.INFO)
+    os.environ.update(environment(context.allocation))
+    # Only now: these libraries read the environment once.
+    from sarto.jobs.stages.pretrain.ranks import join
+
+    with join(context.allocation) as team:
+        from sarto.jobs.stages.pretrain.training import pretrain
+
+        pretrain(Pretrain.model_validate(context.settings), context, team)
+
+
+def environment(allocation: Allocation) -> dict[str, str]:
+    """What torch and DeepSpeed must find in the environment. A site's own tuning is left as it is."""
+    # Ranks hang on compiler caches that lie on a network disk, as the default ones in the home folder do.
+    cache = Path(tempfile.gettempdir()) / f"torchinductor_{os.getuid()}"
+    defaults = {
+        "TORCHINDUCTOR_CACHE_DIR": str(cache),
+        "TRITON_CACHE_DIR": str(cache / "triton"),
+        "TORCHINDUCTOR_COMPILE_THREADS": str(min(allocation.cpus, 8)),
+        # Each step allocates its gradients anew, and faulting them in by small pages is slow.
+        "THP_MEM_ALLOC_ENABLE": "1",
+    }
+    if interface := allocation.interface or ("lo" if allocation.nodes == 1 else None):
+        defaults |= {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": f"={interface}"}
+    return {name: os.environ.get(name, value) for name, value in defaults.items()} | {
+        # Left to guess, DeepSpeed takes the CPU when it sees no GPU, and any GPU that it does see.
+        "DS_ACCELERATOR": "cuda" if allocation.gpus_per_node else "cpu",
+        "LOCAL_RANK": str(allocation.local_rank),
+    }

@@ -1,0 +1,1 @@
+"""A sweep: every trial's dev scores, and the winner."""

@@ -1,0 +1,1 @@
+"""A corpus's files to clean, distinct sentences in Arrow shards."""

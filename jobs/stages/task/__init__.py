@@ -1,0 +1,1 @@
+"""A task's labelled files, checked; and in the report, its models' scores."""

@@ -1,0 +1,1 @@
+"""A corpus, or a task's texts, to sequences of an encoder's ids."""

@@ -1,0 +1,68 @@
+"""The tokenize stage: a corpus, or a task's texts, to sequences of an encoder's ids."""
+
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.errors import InputError
+from sarto.configs.schema.section import Section
+from sarto.corpus.labelled.folder import open_task
+from sarto.corpus.labelled.task_corpus import write_task_corpus
+from sarto.corpus.pool import Pool
+from sarto.corpus.shards.folder import TextCorpus, open_corpus
+from sarto.corpus.tokens.layout import Layout
+from sarto.corpus.tokens.token_shards import ShardTokenizer, tokenize_corpus, tokenize_shards
+from sarto.jobs.encoders.loading import length_limit, load_tokenizer
+from sarto.jobs.runtime.context import Context
+
+
+class Settings(Section):
+    """Those of an encoder's `pretrain` that shape the sequences."""
+
+    splits: tuple[str, ...] = ("train",)
+    max_chars: int | None = None
+    max_length: int = 512
+    join_sentences: bool = False
+
+
+def share(context: Context) -> None:
+    if "task" in context.inputs:  # A task is too small to be worth sharing out.
+        return
+    pool = Pool(context.monitor, context.allocation.cpus, context.allocation.rank, context.allocation.ranks)
+    tokenizer = shard_tokenizer(
+        context.inputs["encoder"], Settings.model_validate(context.settings), context.scratch
+    )
+    tokenize_shards(open_corpus(context.inputs["corpus"]), tokenizer, pool)
+
+
+def run(context: Context) -> None:
+    settings = Settings.model_validate(context.settings)
+    corpus, notes = _text(context, settings)
+    tokenizer = shard_tokenizer(context.inputs["encoder"], settings, context.scratch)
+    tokenize_corpus(corpus, tokenizer, Pool(context.monitor, context.allocation.cpus), **notes)
+
+
+def shard_tokenizer(encoder: Path, settings: Settings, scratch: Path) -> ShardTokenizer:
+    """The tokenizer as transformers builds it, which is not always what `tokenizer.json` says."""
+    tokenizer = load_tokenizer(encoder)
+    if not tokenizer.is_fast:
+        raise InputError(
+            f"The encoder's {type(tokenizer).__name__} is written in Python. Use an encoder whose tokenizer "
+            "the `tokenizers` library runs."
+        )
+    ids = tokenizer("a")["input_ids"]
+    if ids[1:-1] != tokenizer("a", add_special_tokens=False)["input_ids"]:
+        raise InputError(
+            "The encoder's tokenizer does not put one special token before a text and one after it, as "
+            "BERT's and RoBERTa's do. Check its files."
+        )
+    layout = Layout(ids[0], ids[-1], min(settings.max_length, length_limit(encoder)), settings.join_sentences)
+    backend = tokenizer.backend_tokenizer
+    return ShardTokenizer(backend.to_str(), backend.encode_special_tokens, layout, scratch)
+
+
+def _text(context: Context, settings: Settings) -> tuple[TextCorpus, dict[str, Any]]:
+    if "task" not in context.inputs:
+        return open_corpus(context.inputs["corpus"]), {}
+    task = open_task(context.inputs["task"])
+    corpus, held_out = write_task_corpus(context.scratch / "text", task, settings.splits, settings.max_chars)
+    return corpus, {"held_out": held_out}

@@ -1,0 +1,221 @@
+"""One trial: an encoder fine-tuned on a task with one seed, scored on dev after each epoch."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+import torch
+
+from sarto.configs.errors import InputError
+from sarto.configs.schema.training import Training
+from sarto.corpus.labelled.folder import TaskData, open_task
+from sarto.jobs.encoders.device import choose_device
+from sarto.jobs.encoders.loading import save_tokenizer
+from sarto.jobs.encoders.memory import keep_freed_memory
+from sarto.jobs.models.folder import ModelInfo, write_model_info
+from sarto.jobs.models.network.examples import Example, tagger_examples
+from sarto.jobs.models.network.fusion import new_fusion
+from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head, take_pooler
+from sarto.jobs.models.network.predictor import Preparation, infer, load_network_predictor, open_preparation
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.trial.checkpoints import load_checkpoint, save_checkpoint
+from sarto.jobs.stages.trial.learner import Learner
+from sarto.jobs.stages.trial.loop import Loop
+from sarto.jobs.stages.trial.used_rows import UsedRows
+from sarto.jobs.tasks.decoding import columns
+from sarto.jobs.tasks.metrics import default_metric, score
+from sarto.jobs.tasks.predictions import answers_of, gold_of, inputs_of, write_predictions
+
+OnEpoch = Callable[[int, dict[str, float]], bool]
+
+_FIGURES = ("accuracy", "weighted_f1", "macro_f1", "micro_f1")
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    best_epoch: int
+    """Counted from 1. Of equal epochs, the first."""
+    score: float
+    history: tuple[dict[str, float], ...]
+    """Each epoch's dev figures."""
+
+
+def train(
+    task: Path,
+    encoder: Path,
+    training: Training,
+    seed: int,
+    *,
+    out: Path | None,
+    scratch: Path,
+    gpu: bool,
+    threads: int,
+    monitor: Monitor,
+    on_epoch: OnEpoch | None = None,
+) -> TrialResult:
+    """Train, or continue from the checkpoint in `scratch`, and write the best epoch's model to `out`.
+
+    `on_epoch` gets each epoch's number and dev figures once they are saved, and again if the trial resumes
+    from there. It returns False to end the training early. Without `out`, the test split is never read.
+    """
+    data = open_task(task)
+    if reason := training.unfit_for(data.kind):
+        raise InputError(f"Cannot fine-tune on an entity task: {reason}.")
+    trial = Trial(
+        data=data,
+        encoder=encoder,
+        preparation=open_preparation(encoder, data.kind, training),
+        training=training,
+        seed=seed,
+        device=choose_device(gpu),
+        checkpoints=scratch / "checkpoint",
+        record=(out or scratch) / "record",
+        monitor=monitor,
+    )
+    threads_before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        return trial.run(out, on_epoch)
+    finally:
+        torch.set_num_threads(threads_before)
+        if gpu:  # Other trials may share the card.
+            torch.cuda.empty_cache()
+
+
+@dataclass(frozen=True)
+class Trial:
+    data: TaskData
+    encoder: Path
+    preparation: Preparation
+    training: Training
+    seed: int
+    device: torch.device
+    checkpoints: Path
+    record: Path
+    monitor: Monitor
+
+    @property
+    def columns(self) -> list[str]:
+        return columns(self.data.kind, self.data.labels)
+
+    def run(self, out: Path | None, on_epoch: OnEpoch | None) -> TrialResult:
+        network, result = self._pick_epoch(on_epoch, keep_best=out is not None)
+        if out is None:
+            return result
+        best = load_checkpoint(self._best_file(result.best_epoch))
+        if self.training.refit:
+            del network
+            network = self._refit(result.best_epoch)
+        else:
+            network.load_state_dict(best.pop("network"))
+        self._export(network, result.best_epoch, out)
+        del network
+        # After a refit these are still the first fit's, as the second has learnt dev's labels.
+        write_predictions(out, self.data, "dev", best["probabilities"].numpy())
+        if "test" in self.data.splits:
+            predictor = load_network_predictor(out, gpu=self.device.type == "cuda")
+            probabilities = predictor.probabilities(inputs_of(self.data, "test"), self.monitor.check)
+            write_predictions(out, self.data, "test", probabilities)
+        return result
+
+    def _pick_epoch(self, on_epoch: OnEpoch | None, keep_best: bool) -> tuple[Network, TrialResult]:
+        dev = self.preparation.examples(inputs_of(self.data, "dev"))
+        learner = self._learner(self._labelled("train"), dev)
+        epochs = self.training.epochs
+        with Loop(learner, epochs, self.checkpoints / "last.pt", self.record, self.monitor, "train") as loop:
+            history = loop.history
+            while True:
+                go_on = on_epoch(len(history), history[-1]) if on_epoch and history else True
+                if len(history) == epochs or not go_on:
+                    return learner.network, _result(history)
+                loop.train_through(len(history) + 1)
+                self._end_epoch(loop, dev, keep_best)
+
+    def _end_epoch(self, loop: Loop, dev: Sequence[Example], keep_best: bool) -> None:
+        data, network = self.data, loop.learner.network
+        probabilities = infer(network, dev, len(self.columns), self.monitor.check)
+        scores = score(data.kind, data.labels, gold_of(data, "dev"), answers_of(data, "dev", probabilities))
+        figures = {name: scores[name] for name in _FIGURES}
+        figures["score"] = scores[self.training.metric or default_metric(data.kind)]
+        loop.history.append(figures)
+        epoch, best_epoch = len(loop.history), _result(loop.history).best_epoch
+        loop.curves.add(loop.learner.step, epoch=epoch, **{f"dev_{name}": v for name, v in figures.items()})
+        if keep_best and epoch == best_epoch:
+            weights = None if self.training.refit else network.state_dict()
+            best = {"network": weights, "probabilities": torch.from_numpy(probabilities)}
+            save_checkpoint(self._best_file(epoch), best)
+        loop.save()
+        # Only now does no checkpoint need an earlier best.
+        for file in set(self.checkpoints.glob("best-*.pt")) - {self._best_file(best_epoch)}:
+            file.unlink()
+
+    def _refit(self, epochs: int) -> Network:
+        """The same schedule, stopped at the same epoch: that is what the dev score vouches for."""
+        learner = self._learner(self._labelled("train") + self._labelled("dev"))
+        checkpoint, record = self.checkpoints / "refit.pt", self.record / "refit"
+        with Loop(learner, epochs, checkpoint, record, self.monitor, "refit") as loop:
+            for epoch in range(learner.step // learner.steps_per_epoch + 1, epochs + 1):
+                loop.train_through(epoch)
+                loop.save()
+        return learner.network
+
+    def _learner(self, examples: list[Example], scored: Sequence[Example] = ()) -> Learner:
+        torch.manual_seed(self.seed)
+        network: Network
+        if self.training.model == "fusion":
+            network = new_fusion(self.encoder, examples, len(self.columns), self.training)
+        else:
+            network = open_head(self.encoder, self.data.kind, self.columns, self.training)
+            forget_other_labels(network, self.encoder)
+            if self.training.head == "pooler":
+                take_pooler(network, self.encoder)
+        ids = chain.from_iterable(example.ids for example in chain(examples, scored))
+        network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
+        if self.device.type == "cpu":
+            keep_freed_memory()
+        return Learner(network.to(self.device), examples, len(self.columns), self.training, self.seed)
+
+    def _labelled(self, split: str) -> list[Example]:
+        """Dev may have labels that train lacks. A refit leaves such texts out, and such entities as O."""
+        inputs, gold = inputs_of(self.data, split), gold_of(self.data, split)
+        number = {name: column for column, name in enumerate(self.columns)}
+        if self.data.kind == "ner":
+            pairs = {tag: (number[tag], number[tag if tag == "O" else f"I{tag[1:]}"]) for tag in number}
+            targets = [[pairs.get(tag, pairs["O"]) for tag in tags] for tags in gold]
+            tokenizer, limit = self.preparation.tokenizer, self.preparation.limit
+            return tagger_examples(inputs, tokenizer, self.training, limit, targets)
+        rows = zip(self.preparation.examples(inputs), gold, strict=True)
+        return [replace(example, targets=(number[label],)) for example, label in rows if label in number]
+
+    def _export(self, network: Network, best_epoch: int, out: Path) -> None:
+        network.cpu().stock.set_input_embeddings(network.stock.get_input_embeddings().whole())
+        # Written aside, so that a kill cannot leave a library's temporary files in the result.
+        aside = self.checkpoints / "model"
+        shutil.rmtree(aside, ignore_errors=True)
+        network.save(aside)
+        tokenizer = self.preparation.tokenizer
+        tokenizer.backend_tokenizer.no_truncation()
+        tokenizer.model_max_length = self.preparation.limit
+        save_tokenizer(tokenizer, aside)
+        out.mkdir(parents=True, exist_ok=True)
+        for file in aside.iterdir():
+            shutil.move(file, out / file.name)
+        info = ModelInfo(
+            model=self.training.model,
+            task_kind=self.data.kind,
+            labels=tuple(self.data.labels),
+            settings=self.training.model_dump(mode="json"),
+            seed=self.seed,
+            best_epoch=best_epoch,
+        )
+        write_model_info(out, info)
+
+    def _best_file(self, epoch: int) -> Path:
+        return self.checkpoints / f"best-{epoch}.pt"
+
+
+def _result(history: Sequence[dict[str, float]]) -> TrialResult:
+    scores = [figures["score"] for figures in history]
+    return TrialResult(scores.index(max(scores)) + 1, max(scores), tuple(history))

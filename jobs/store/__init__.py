@@ -1,0 +1,1 @@
+"""Finished stages by their keys, and the runs that refer to them."""

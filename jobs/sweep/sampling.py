@@ -1,0 +1,87 @@
+"""A sweep's next trial, as a function of its seed and its ledger. No sampler has state to lose."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sarto.configs.schema.search import Range, Search
+from sarto.jobs.sweep.ledger import Entry
+
+Point = dict[str, Any]
+
+_ENCODER = "encoder"
+_RANDOM_TRIALS_BEFORE_OPTUNA = 8
+
+
+def draw(search: Search, encoders: int, seed: int, entries: Sequence[Entry]) -> Entry:
+    """A setting that is not among `entries`, of which there must be fewer than `search.size`."""
+    space = {**search.space, _ENCODER: Range(choice=tuple(range(encoders)) or (None,))}
+    number = len(entries) + 1
+    generator = random.Random(f"{seed} {number}")
+    candidates = _grid(space) if search.method == "grid" else _random(space, generator)
+    if search.method == "optuna" and number > _RANDOM_TRIALS_BEFORE_OPTUNA:
+        # Where Optuna asks for a setting that was tried, a random one stands in.
+        candidates = itertools.chain([_ask_optuna(space, entries, generator.getrandbits(32))], candidates)
+    tried = [_point(entry) for entry in entries]
+    point = next(candidate for candidate in candidates if candidate not in tried)
+    return Entry(number, {name: point[name] for name in search.space}, point[_ENCODER])
+
+
+def _point(entry: Entry) -> Point:
+    return {**entry.settings, _ENCODER: entry.encoder}
+
+
+def _grid(space: dict[str, Range]) -> Iterator[Point]:
+    for values in itertools.product(*(values.choice or () for values in space.values())):
+        yield dict(zip(space, values, strict=True))
+
+
+def _random(space: dict[str, Range], generator: random.Random) -> Iterator[Point]:
+    while True:
+        yield {name: _value(values, generator.random()) for name, values in space.items()}
+
+
+def _value(values: Range, position: float) -> Any:
+    """From a position in [0, 1), which is the one draw that Python keeps the same across versions."""
+    if values.choice:
+        return values.choice[int(position * len(values.choice))]
+    low, high = values.bounds
+    whole = isinstance(low, int)
+    end = high + 1 if whole else high
+    value = low * (end / low) ** position if values.loguniform else low + (end - low) * position
+    return min(math.floor(value) if whole else value, high)
+
+
+def _ask_optuna(space: dict[str, Range], entries: Sequence[Entry], seed: int) -> Point:
+    import optuna
+    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+    from optuna.trial import TrialState
+
+    distributions: dict[str, Any] = {}
+    for name, values in space.items():
+        if values.choice:
+            distributions[name] = CategoricalDistribution(values.choice)
+        else:
+            kind = IntDistribution if isinstance(values.bounds[0], int) else FloatDistribution
+            distributions[name] = kind(*values.bounds, log=bool(values.loguniform))
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    # The constant liar steers clear of settings that are still running.
+    sampler = optuna.samplers.TPESampler(n_startup_trials=1, constant_liar=True, seed=seed)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    # A failure counts as pruned before its first epoch, the worst rank. TPE would ignore a failed trial.
+    states = {"running": TrialState.RUNNING, "finished": TrialState.COMPLETE}
+    for entry in entries:
+        curve = () if entry.state == "failed" else entry.curve
+        study.add_trial(
+            optuna.trial.create_trial(
+                state=states.get(entry.state, TrialState.PRUNED),
+                value=entry.score if entry.state == "finished" else None,
+                params=_point(entry),
+                distributions=distributions,
+                intermediate_values={int(point["epoch"]): point["score"] for point in curve},
+            )
+        )
+    return study.ask(distributions).params

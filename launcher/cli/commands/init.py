@@ -1,0 +1,56 @@
+"""`sarto init` and `sarto schema`: a start on a recipe or a site, and help for the editor."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+
+def init(
+    preset: Annotated[str, typer.Argument(metavar="PRESET", help="demo, bureauberto, dravidian, or site.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default PRESET.yaml; - for standard output.")
+    ] = None,
+) -> None:
+    """Write a commented recipe or site to edit."""
+    from sarto.configs.errors import InputError, suggest
+    from sarto.configs.loading.load import presets
+    from sarto.launcher.terminal import say
+
+    if preset != "site" and preset not in presets():
+        raise InputError(f"There is no preset '{preset}'. {suggest(preset, [*presets(), 'site'])}")
+    text = _site() if preset == "site" else presets()[preset].read_text()
+    output = output or Path(f"{preset}.yaml")
+    if str(output) == "-":
+        print(text, end="")
+        return
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with output.open("x") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(
+            f"{output} was not written: {error.strerror}. Name another file with --output."
+        ) from None
+    say(f"Wrote {output}. Edit it, then: sarto {'doctor --site' if preset == 'site' else 'run'} {output}")
+
+
+def _site() -> str:
+    from sarto.launcher.site.draft import draft_site
+    from sarto.launcher.terminal import say
+    from sarto.slurm.commands import SlurmError
+    from sarto.slurm.query.nodes import list_partitions
+
+    try:
+        return draft_site(list_partitions())
+    except SlurmError as error:
+        say(f"warning: this is only an example. {error}", "yellow")
+        return draft_site([])
+
+
+def schema(kind: Annotated[Literal["recipe", "site"], typer.Argument(help="Which of the two.")]) -> None:
+    """Print the JSON Schema of recipes or sites, for an editor."""
+    from sarto.configs.schema.reference import json_schema
+
+    print(json.dumps(json_schema(kind), indent=1))

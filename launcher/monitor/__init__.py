@@ -1,0 +1,1 @@
+"""Watching: a run's status, the cluster's queue, and the dashboard."""

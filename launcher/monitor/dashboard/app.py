@@ -1,0 +1,168 @@
+"""The pages. Each is whole HTML from the server, which its script fetches again to stay live."""
+
+import time
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import markupsafe
+import prometheus_client
+from flask import Flask, Response, abort, render_template, request, send_file
+from werkzeug.exceptions import HTTPException
+
+from sarto.configs.errors import InputError, SartoError
+from sarto.jobs.runtime.job import jobs_of
+from sarto.launcher import report
+from sarto.launcher.monitor.dashboard.access import Tokens, admit
+from sarto.launcher.monitor.dashboard.cluster import Queue, lay_out
+from sarto.launcher.monitor.dashboard.latest import Latest
+from sarto.launcher.monitor.dashboard.metrics import Metrics
+from sarto.launcher.monitor.dashboard.runs import Watched, read_runs, stage_line
+from sarto.launcher.monitor.dashboard.tails import read_tails
+from sarto.launcher.monitor.queue.filters import Filter, parse_filter
+from sarto.launcher.monitor.queue.snapshot import take_snapshot
+from sarto.launcher.monitor.status.logs import log_files
+from sarto.launcher.monitor.status.view import explain_failures
+from sarto.launcher.terminal import one_line, plain
+from sarto.launcher.workspace.runs import Workspace
+
+SECONDS = 10
+FILTERS = ("user", "account", "partition", "state")
+
+_CLOSED = "default-src 'none'; base-uri 'none'; frame-ancestors 'none'; img-src data:"
+_POLICY = f"{_CLOSED}; script-src 'self'; style-src 'self'; connect-src 'self'; form-action 'self'"
+# Others may be able to write to a workspace, so a report gets neither scripts nor this origin.
+_REPORT_POLICY = f"{_CLOSED}; style-src 'unsafe-inline'; form-action 'none'; sandbox"
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Views:
+    """What each address shows. Runs and the queue are read at most once in `seconds`, whoever asks."""
+
+    def __init__(self, workspace: Workspace, seconds: float) -> None:
+        self._runs = Latest(partial(read_runs, workspace), seconds)
+        # All filters share Slurm's answers, which `take_snapshot` keeps.
+        self._queues = lru_cache(maxsize=8)(lambda wanted: Latest(partial(_read_queue, wanted), seconds))
+
+    def overview(self) -> str:
+        runs, queue = self._runs.get(), self._queues(Filter()).peek()
+        return render_template("overview.html", at=runs.at, runs=runs, queue=queue)
+
+    def queue(self) -> str:
+        wanted = parse_filter(*map(request.args.getlist, FILTERS))
+        queue = self._queues(wanted).peek()
+        return render_template("queue.html", at=queue and queue.snapshot["at"], queue=queue, filters=FILTERS)
+
+    def run(self, name: str) -> str:
+        watched = self._find(name)
+        failures = explain_failures(watched.status)
+        return render_template("run.html", at=self._runs.get().at, watched=watched, failures=failures)
+
+    def report(self, name: str) -> Response:
+        watched = self._find(name)
+        if not watched.has_report:
+            abort(404, f"{name} has no report yet. `sarto report {name}` writes one of what exists.")
+        response = send_file(watched.run.folder / "report.html")
+        response.headers["Content-Security-Policy"] = _REPORT_POLICY
+        return response
+
+    def log(self, name: str, stage: str) -> str:
+        watched = self._find(name)
+        run, stages = watched.run, zip(watched.run.stages, watched.status["stages"], strict=True)
+        found, status = next((pair for pair in stages if pair[0].name == stage), (None, None))
+        if found is None:
+            abort(404, f"{name} has no stage '{stage}'.")
+        # A trial's name becomes a file's, so only those of the sweep are let through.
+        trials = [f"trial-{trial['number']}" for trial in watched.sweeps.get(stage, {}).get("trials", ())]
+        rank, trial = request.args.get("rank", type=int), request.args.get("trial")
+        if trial is not None and trial not in trials:
+            abort(404, f"{stage} has no trial '{trial}'.")
+        shapes = [job.orders.shape for job in jobs_of(run.store, found)]
+        return render_template(
+            "log.html",
+            at=time.time(),
+            watched=watched,
+            stage=status,
+            rank=rank,
+            trial=trial,
+            ranks=max((shape.workers or shape.tasks for shape in shapes), default=1),
+            tails=read_tails(log_files(run, found, rank, trial)),
+        )
+
+    def metrics(self) -> Response:
+        text = prometheus_client.generate_latest(Metrics(self._runs.get(), self._queues(Filter()).get()))
+        return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
+
+    def report_style(self) -> Response:
+        return send_file(Path(report.__file__).parent / "templates" / "report.css")
+
+    def _find(self, name: str) -> Watched:
+        runs = self._runs.get()
+        if name not in runs.by_name:
+            abort(404, runs.unreadable.get(name, f"There is no run '{name}' in this workspace."))
+        return runs.by_name[name]
+
+
+def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -> Flask:
+    app, views = Flask(__name__), Views(workspace, seconds)
+    app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "finalize": _visible}
+    app.jinja_env.globals.update(workspace=workspace.path, poll=seconds / 2, stage_line=stage_line)
+    app.jinja_env.filters.update(
+        clock=lambda at: time.strftime("%H:%M:%S %Z", time.localtime(at)), lines=_lines
+    )
+    app.before_request(partial(admit, tokens))
+    app.after_request(_with_headers)
+    for kind in (HTTPException, SartoError, OSError):
+        app.register_error_handler(kind, _explain)
+    routes: dict[str, Callable[..., str | Response]] = {
+        "/": views.overview,
+        "/queue": views.queue,
+        "/runs/<name>": views.run,
+        "/runs/<name>/report": views.report,
+        "/runs/<name>/logs/<path:stage>": views.log,
+        "/metrics": views.metrics,
+        "/report.css": views.report_style,
+    }
+    for rule, view in routes.items():
+        app.get(rule)(view)
+    return app
+
+
+def _read_queue(wanted: Filter) -> Queue:
+    return lay_out(take_snapshot(wanted))
+
+
+def _visible(value: Any) -> Any:
+    """A browser would hide control codes and obey direction overrides."""
+    return value if isinstance(value, markupsafe.Markup) else one_line(value)
+
+
+def _lines(text: str) -> markupsafe.Markup:
+    """For text whose line breaks are meant."""
+    return markupsafe.escape(plain(text))
+
+
+def _with_headers(response: Response) -> Response:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _explain(error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.code or 500, error.description
+    else:
+        status, message = 400 if isinstance(error, InputError) else 500, str(error)
+    # Someone who was refused gets no page, since a page names the workspace.
+    if isinstance(error, HTTPException) and status in (400, 401):
+        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        return Response(f"{message}\n", status, headers, mimetype="text/plain")
+    return Response(render_template("error.html", at=None, message=message), status)

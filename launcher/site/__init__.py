@@ -1,0 +1,1 @@
+"""Drafting a site, and trying it."""

@@ -1,0 +1,83 @@
+"""`sarto doctor`: will this site work? Slurm is asked first, and then a small real job finds out."""
+
+from dataclasses import replace
+
+from sarto.configs.errors import SartoError
+from sarto.configs.records import read_record
+from sarto.configs.schema.site import RESOURCE_CLASSES, Resources, Site
+from sarto.configs.schema.values import format_bytes
+from sarto.jobs.runtime.job import jobs_of
+from sarto.jobs.stages.kinds import make_stage
+from sarto.launcher.monitor.status.snapshot import take_status
+from sarto.launcher.planning.disk import free_disk
+from sarto.launcher.submit import dispatch
+from sarto.launcher.submit.errands import remove_errand, start_errand
+from sarto.launcher.submit.following import follow
+from sarto.launcher.terminal import out, plain, say
+from sarto.launcher.workspace.runs import Run, Workspace
+
+_LARGE = 10**12
+_TYPICAL_KINDS = dict(zip(RESOURCE_CLASSES, ("shard", "pretrain", "search"), strict=True))
+_REMEDIES = {
+    "setup failed": "Mend that line of the site's `setup`.",
+    "No module named": "Install Sarto in the environment that the site's `python` and `setup` lead to.",
+    "No such file": "The node lacks that path. Set the site's `python`, or mend its `container`.",
+    "collective": "The ranks cannot reach each other. Set the site's `interface` to one that they share.",
+}
+
+
+def examine(site: Site, workspace: Workspace) -> None:
+    """Print each check that passes, and raise at the first that does not."""
+    if site.backend == "slurm":
+        _check_requests(site, workspace)
+    _passed(f"{format_bytes(free_disk(workspace.path))} free in {workspace.path}")
+    launched = start_errand("doctor", {"batch_size": _LARGE}, _small(site), workspace)
+    run = launched.run
+    say("Waiting for a small test job. Ctrl-C cancels it.")
+    try:
+        follow(launched)
+    except SartoError as error:
+        raise SartoError(f"{error}\n{_remedy(run)}".strip()) from None
+    found = read_record(run.store.folder(run.stages[0]) / "doctor.json")
+    ranks = found["ranks"]
+    hosts = sorted({rank["host"] for rank in ranks})
+    builds = {(rank["python"], *(f"{name} {v}" for name, v in rank["libraries"].items())) for rank in ranks}
+    if len(builds) > 1:
+        raise SartoError(f"The nodes differ: {sorted(builds)}. Install Sarto on a disk that they share.")
+    _passed(f"Python {', '.join(builds.pop())}")
+    _passed(f"the workspace is shared with {', '.join(hosts)}")
+    _passed(f"each rank has its device: {found['device']}")
+    _passed(f"a sum over {len(ranks)} ranks, by {found['backend']} on {found['interface']}")
+    remove_errand(run)
+
+
+def _check_requests(site: Site, workspace: Workspace) -> None:
+    for resource_class, kind in _TYPICAL_KINDS.items():
+        stage = make_stage(resource_class, kind, {"batch_size": _LARGE}, None, bytes=_LARGE)
+        drafts = dispatch.draft(workspace.store, [replace(stage, size=_LARGE)], "doctor", site)
+        dispatch.check(drafts, site, dispatch.Underway())
+        _passed(f"Slurm takes the largest request for {resource_class}")
+
+
+def _small(site: Site) -> Site:
+    """Pretraining's place in the cluster, but on two nodes at most, briefly, and only once."""
+    given = site.resources.get("pretrain", Resources())
+    brief = given.model_copy(
+        update={"nodes": min(2, given.nodes or 1), "time": min(1200, given.time or 1200)}
+    )
+    once = {"max_idle_restarts": 1, "continuations": 0, "stall_timeout": min(300, site.stall_timeout)}
+    return site.model_copy(update={"resources": {"pretrain": brief}, **once})
+
+
+def _remedy(run: Run) -> str:
+    [stage] = take_status([run])[0]["stages"]
+    [job] = jobs_of(run.store, run.stages[0])
+    if not any(job.folder.glob("*.out")) and not run.cancelled.exists():
+        return "The job left no log, so its node cannot write to the workspace. Put it on a shared disk."
+    lost = any(word in (stage["why"] or "") for word in ("stuck", "lost", "NCCL", "gloo"))
+    clues = f"{stage['why']} {(stage['progress'] or {}).get('phase') if lost else ''}"
+    return next((remedy for clue, remedy in _REMEDIES.items() if clue in clues), "")
+
+
+def _passed(check: str) -> None:
+    out.print(f"ok  {plain(check)}", soft_wrap=True)

@@ -1,0 +1,80 @@
+"""A site file to start from, drafted from what `sinfo` shows."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from sarto.configs.schema.values import format_duration, format_memory
+from sarto.slurm.query.nodes import Node, Partition
+
+_A_DAY = 86400
+_SHARE_OF_MEMORY = 0.9
+
+_TEMPLATE = """\
+# {origin}
+# Try it with `sarto doctor --site FILE`. As ~/.config/sarto/sites/default.yaml it needs no --site.
+backend: slurm
+# account: my-project
+# qos: normal
+# mail_user: me@example.org
+# setup: [module load cuda]                       # Shell lines at the start of each job.
+# container: [apptainer, exec, --nv, /images/sarto.sif]
+# interface: ib0                                  # The network between nodes.
+# requeue: false                                  # Where requeueing is forbidden.
+
+resources:        # Ceilings. A stage asks for less where it can use no more.
+  corpus: {corpus}
+  pretrain: {pretrain}
+  finetune: {finetune}
+"""
+
+_EXAMPLE = {
+    "origin": "An example. Run `sarto init site` on a login node to draft one for that cluster.",
+    "corpus": "{partition: cpu, cpus_per_node: 32, memory: 64G, time: 2h}",
+    "pretrain": "{partition: gpu, nodes: 2, gpus_per_node: 4, cpus_per_node: 16, memory: 128G, time: 24h}",
+    "finetune": "{partition: gpu, gpus_per_node: 4, cpus_per_node: 16, gpus_per_trial: 0.5, time: 4h}",
+}
+
+
+def draft_site(partitions: Sequence[Partition]) -> str:
+    usable = [partition for partition in partitions if partition.state == "up" and partition.nodes]
+    if not usable:
+        return _TEMPLATE.format(**_EXAMPLE)
+    for_cpus = max(usable, key=lambda p: (not _typical(p).gpus, p.default, len(p.nodes)))
+    for_gpus = max(usable, key=lambda p: (bool(_typical(p).gpus), p.default, len(p.nodes)))
+    return _TEMPLATE.format(
+        origin="Drafted from sinfo, which shows: " + "; ".join(map(_describe, usable)) + ".",
+        corpus=_resources(for_cpus, nodes=1, gpus=False, time=_A_DAY // 6),
+        pretrain=_resources(for_gpus, nodes=2, gpus=True, time=_A_DAY),
+        finetune=_resources(for_gpus, nodes=1, gpus=True, time=_A_DAY // 3),
+    )
+
+
+def _typical(partition: Partition) -> Node:
+    def build(node: Node) -> tuple[int, int, int]:
+        return node.cpus, node.memory_mb, sum(node.gpus.values())
+
+    [(commonest, _)] = Counter(map(build, partition.nodes)).most_common(1)
+    return next(node for node in partition.nodes if build(node) == commonest)
+
+
+def _describe(partition: Partition) -> str:
+    node = _typical(partition)
+    gpus = "".join(f", {count} {kind or 'GPUs'}" for kind, count in node.gpus.items())
+    return json.dumps(f"{partition.name} ({len(partition.nodes)} nodes of {node.cpus} cores{gpus})")[1:-1]
+
+
+def _resources(partition: Partition, nodes: int, gpus: bool, time: int) -> str:
+    node = _typical(partition)
+    cpus = node.cpus if gpus else min(node.cpus, 32)
+    mebibytes = int(node.memory_mb * _SHARE_OF_MEMORY / node.cpus / 100) * 100
+    settings = {
+        "partition": json.dumps(partition.name),
+        "nodes": min(nodes, len(partition.nodes)),
+        "gpus_per_node": sum(node.gpus.values()) if gpus else None,
+        "cpus_per_node": cpus,
+        # By the core, so that a small job leaves room for others. Where memory is not scheduled, it is 0.
+        "memory_per_cpu": format_memory(mebibytes) if mebibytes else None,
+        "time": format_duration(min(time, partition.time_limit or time)),
+    }
+    return "{" + ", ".join(f"{name}: {value}" for name, value in settings.items() if value) + "}"

@@ -1,0 +1,1 @@
+"""From a recipe to queued jobs, and from those to the run's end."""

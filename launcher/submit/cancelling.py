@@ -1,0 +1,67 @@
+"""Stopping a run for good, without taking a shared stage away from another."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+from sarto.configs.errors import InputError
+from sarto.jobs.runtime.job import Job, jobs_of
+from sarto.jobs.store.stage import entries_read
+from sarto.launcher.backends.activity import observe, stop
+from sarto.launcher.workspace.lock import locked
+from sarto.launcher.workspace.runs import Run, Workspace
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    stopped: list[Job]
+    spared: dict[Job, str]
+    """With the name of a run that waits on each."""
+
+    def describe(self) -> list[str]:
+        return [
+            *(f"Cancelled {job.orders.name}" for job in self.stopped),
+            *(
+                f"Left {job.orders.name} alone: the run '{run}' waits on it."
+                for job, run in self.spared.items()
+            ),
+        ]
+
+
+def cancel_run(run: Run) -> Cancelled:
+    """Also stops what the run's earlier recipes left in the queue."""
+    store = run.store
+    with ExitStack() as stack:
+        with suppress(InputError):  # A full disk leaves no room for the lock, and is a good time to cancel.
+            stack.enter_context(locked(store))
+        stages = [stage for version in (run, *run.history()) for stage in version.stages]
+        jobs = dict.fromkeys(job for stage in stages for job in jobs_of(store, stage))
+        # A run is waiting for as long as the job of its last stage lives.
+        making = {stage.entry for job in jobs for stage in job.stages if not store.is_current(stage)}
+        others = [
+            other
+            for other in Workspace(store.path.parent).runs()
+            if other.folder != run.folder and any(stage.entry in making for stage in other.stages)
+        ]
+        last_jobs = {job: other for other in others for job in jobs_of(store, other.stages[-1])[-1:]}
+        activities = observe([*jobs, *last_jobs])
+        waiting = {
+            stage.entry: other.name
+            for job, other in last_jobs.items()
+            if activities[job].live and not job.cancelled.exists()
+            for stage in other.stages
+            if not other.output(stage)
+        }
+        live = [job for job in jobs if activities[job].live]
+        spared = {job: waiting[stage.entry] for job in live for stage in job.stages if stage.entry in waiting}
+        # A spared job may hold several stages, and still needs the inputs of them all.
+        for job in reversed(live):
+            readers = (
+                other for other in list(spared) if {s.entry for s in job.stages} & entries_read(other.stages)
+            )
+            if reader := next(readers, None):
+                spared.setdefault(job, spared[reader])
+        stopped = [job for job in live if job not in spared]
+        stop(stopped)
+        with suppress(OSError):
+            run.cancelled.touch()
+    return Cancelled(stopped, spared)

@@ -1,0 +1,145 @@
+"""From stages to submitted jobs, with one writer for each stage. All of it needs the workspace's lock."""
+
+import importlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from sarto.configs.errors import SartoError
+from sarto.configs.schema.site import Site
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.job import Job, jobs_of
+from sarto.jobs.runtime.provenance import provenance
+from sarto.jobs.stages.kinds import KINDS
+from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.store import Store
+from sarto.launcher.backends.activity import Activity, stop, wait_until_settled
+from sarto.launcher.backends.draft import Draft, draft_jobs
+from sarto.launcher.planning.grouping import plan_jobs
+from sarto.launcher.submit.code_snapshot import Snapshot
+from sarto.launcher.terminal import say
+from sarto.launcher.workspace.runs import Run
+from sarto.slurm.submit.script import JOB_IDS
+
+
+@dataclass(frozen=True)
+class Underway:
+    """What earlier submissions are making."""
+
+    jobs: dict[str, Job] = field(default_factory=dict)
+    """By the entry that each makes."""
+    activities: dict[Job, Activity] = field(default_factory=dict)
+    finished: set[str] = field(default_factory=set)
+    doomed: list[Job] = field(default_factory=list)
+    """Live jobs that cannot succeed."""
+
+
+def run_here(store: Store, stage: Stage) -> None:
+    """Compute a stage in this process."""
+    store.discard(store.scratch(stage).parent)
+    context = Context(stage.name, stage.settings, store.inputs(stage), store.scratch(stage))
+    context.out.mkdir(parents=True)
+    try:
+        importlib.import_module(KINDS[stage.kind].module).run(context)
+    except BaseException:
+        store.discard(context.scratch.parent)
+        raise
+    origin = {"origin": stage.settings["origin"]} if stage.kind == "base" else {}
+    store.publish(stage, provenance(context.scratch) | origin)
+
+
+def find_underway(store: Store, stages: Sequence[Stage], forgotten: Collection[str]) -> Underway:
+    """Sort stages into the finished, those in a job that can be relied on, and the rest.
+
+    `forgotten` are entries that count as unfinished whatever the store holds.
+    """
+    kept = [stage for stage in stages if stage.entry not in forgotten]
+    while True:
+        finished = store.finished(kept)
+        claims = {stage.entry: jobs_of(store, stage) for stage in stages if stage.entry not in finished}
+        activities = wait_until_settled([job for jobs in claims.values() for job in jobs])
+        # A job can have published and ended between the two looks.
+        if store.finished(kept) == finished:
+            break
+    # A job needs only what it reads itself, so a purge further up is no reason to end it.
+    readable = finished | {stage.entry for stage in kept if stage.entry in claims and store.is_current(stage)}
+    doomed: set[Job] = set()
+    while True:
+        reliable, known = {}, len(doomed)
+        for stage in stages:
+            if live := [job for job in claims.get(stage.entry, ()) if activities[job].live]:
+                supplied = all(entry in readable or entry in reliable for entry in stage.reads.values())
+                whole = live[-1] == claims[stage.entry][-1] and _is_whole(live[-1])
+                if supplied and whole and doomed.isdisjoint(live):
+                    reliable[stage.entry] = live[-1]
+                else:
+                    doomed.update(live)
+        if len(doomed) == known:
+            return Underway(reliable, activities, finished, list(doomed))
+
+
+def clear_the_way(underway: Underway) -> None:
+    """End the jobs that could still write to a stage which is about to get another."""
+    for job in underway.doomed:
+        say(f"Replacing the job for {job.orders.name}: something that it needs has to be made again.")
+    if underway.doomed:
+        stop(underway.doomed)
+        wait_until_settled(underway.doomed)
+
+
+def _is_whole(job: Job) -> bool:
+    """An array is nothing without the job after it, and nor is a chain whose submission was cut short."""
+    local = job.submission().get("backend") == "local"
+    return local or ((job.folder / JOB_IDS).exists() and not job.orders.shape.workers)
+
+
+def draft(
+    store: Store, stages: Sequence[Stage], run_name: str, site: Site, limit: int | None = None
+) -> list[Draft]:
+    limit = limit or (site.max_jobs if site.backend == "slurm" else None)
+    return draft_jobs(plan_jobs(stages, site, limit), run_name, site, Snapshot(store))
+
+
+def check(drafts: Sequence[Draft], site: Site, underway: Underway) -> None:
+    """All that can be known to fail before anything is queued."""
+    if site.backend == "slurm":
+        from sarto.launcher.backends import slurm
+
+        if local := [job for job in underway.jobs.values() if job.submission()["backend"] == "local"]:
+            raise SartoError(
+                f"{local[0].orders.name} is being made outside Slurm, on {local[0].submission()['host']}, "
+                "and a Slurm job cannot wait for that. Run again when it has ended, or cancel it."
+            )
+        slurm.validate(drafts)
+
+
+def submit(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
+    """Returns what was submitted: fewer and larger jobs, where Slurm had no room for these."""
+    if drafts:
+        Snapshot(run.store).take()
+    if site.backend == "local":
+        from sarto.launcher.backends import local
+
+        local.submit(drafts)
+    else:
+        drafts = _submit_to_slurm(run, drafts, site, underway)
+    for job in (*(each.job for each in drafts), *underway.jobs.values()):
+        run.link(f"logs/{job.folder.name}", job.folder)
+    return drafts
+
+
+def _submit_to_slurm(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
+    from sarto.launcher.backends import slurm
+
+    while True:
+        try:
+            slurm.submit(drafts, underway.jobs, underway.activities)
+            return drafts
+        except slurm.NoRoom as full:
+            if not full.room:
+                raise
+            say(f"Slurm has room for {full.room} more of your jobs at most, so stages will share them.")
+            drafts = draft(run.store, _stages_of(drafts), run.name, site, full.room)
+
+
+def _stages_of(drafts: Collection[Draft]) -> list[Stage]:
+    return [stage for each in drafts if not each.planned.shape.workers for stage in each.planned.stages]

@@ -1,0 +1,78 @@
+"""`run --dry-run`: what would be done, with nothing changed."""
+
+from rich.table import Table
+
+from sarto.configs.schema.values import format_bytes, format_roughly
+from sarto.jobs.runtime.job import jobs_of
+from sarto.jobs.stages.kinds import resource_class
+from sarto.jobs.stages.pretrain.estimate import estimate_pretraining
+from sarto.launcher.backends.activity import observe
+from sarto.launcher.backends.draft import Draft
+from sarto.launcher.planning.disk import estimate_disk, free_disk
+from sarto.launcher.submit import dispatch
+from sarto.launcher.submit.launch import Intent, check_files
+from sarto.launcher.terminal import out, plain, say
+from sarto.slurm.commands import SlurmDown, SlurmMissing
+from sarto.slurm.submit.request import Shape
+
+
+def show(intent: Intent) -> None:
+    store, site = intent.workspace.store, intent.site
+    unfinished = intent.unfinished()
+    check_files(intent, unfinished)
+    claims = {stage.entry: jobs_of(store, stage)[-1:] for stage in unfinished}
+    activities = observe(job for jobs in claims.values() for job in jobs)
+    underway = {entry for entry, jobs in claims.items() if jobs and activities[jobs[0]].live}
+    due = [stage for stage in unfinished if stage.entry not in underway]
+    queued = [stage for stage in due if resource_class(stage)]
+    drafts = (
+        dispatch.draft(store, queued, intent.recipe.name, site) if len(queued) + len(underway) > 1 else []
+    )
+    job_of = {stage.entry: draft for draft in drafts for stage in draft.planned.stages}
+    # The scripts come first, so that the table is what stays on the screen.
+    for draft in drafts if site.backend == "slurm" else ():
+        print(plain(f"# ---- {draft.planned.name}{_after(draft, drafts)}\n{draft.sbatch}"))
+
+    table = Table("Stage", "State", "Job", box=None, pad_edge=False, header_style="dim")
+    for column in table.columns:
+        column.overflow = "fold"
+    for stage in intent.plan.stages:
+        state = "to do" if stage in due else "under way" if stage.entry in underway else "done"
+        job = job_of.get(stage.entry)
+        table.add_row(stage.name, state, _describe(job.planned.shape) if job else "here" * (stage in due))
+    out.print(table)
+    stages = {stage.name: stage for stage in intent.plan.stages}
+    for stage in (stage for stage in due if stage.kind == "pretrain"):
+        work = estimate_pretraining(stage, stages, store, job_of[stage.entry].planned.shape)
+        time = f", {format_roughly(work.seconds)} at its last speed here" if work.seconds else ""
+        basis = "" if work.counted else " (guessed from the files' size)"
+        out.print(f"\n{stage.name}: {work.steps:,} steps, {work.tokens:,} tokens{basis}{time}.")
+    if due:
+        room = format_bytes(estimate_disk(due)), format_bytes(free_disk(intent.workspace.path))
+        out.print(f"\n{len(drafts)} jobs. Disk: about {room[0]}, of {room[1]} free.")
+    if site.backend == "slurm":
+        try:
+            dispatch.check(drafts, site, dispatch.Underway())
+        except (SlurmMissing, SlurmDown) as error:
+            say(f"warning: Slurm has not checked these requests. {error}", "yellow")
+
+
+def _describe(shape: Shape) -> str:
+    sizes = {
+        "node": shape.nodes,
+        "rank": shape.tasks if shape.tasks_per_node > 1 else 0,
+        "core": shape.tasks * shape.cpus_per_task,
+        "GPU": shape.nodes * shape.gpus_per_node,
+    }
+    return ", ".join(f"{count} {unit}{'s' * (count > 1)}" for unit, count in sizes.items() if count)
+
+
+def _after(draft: Draft, drafts: list[Draft]) -> str:
+    """Dependencies are given on sbatch's command line, since their ids exist only once submitted."""
+    wanted = draft.planned.needs | {stage.entry for stage in draft.planned.stages}
+    earlier = drafts[: drafts.index(draft)]
+    names = [
+        other.planned.name for other in earlier if wanted & {stage.entry for stage in other.planned.stages}
+    ]
+    copies = f", with {draft.planned.copies - 1} continuation jobs" * (draft.planned.copies > 1)
+    return copies + (f", after {', '.join(names)}" if names else "")

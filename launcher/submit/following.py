@@ -1,0 +1,51 @@
+"""Seeing a launched run through to its end."""
+
+import time
+from typing import Any
+
+from sarto.configs.errors import SartoError
+from sarto.configs.records import read_record
+from sarto.launcher.monitor.status.bars import showing_progress
+from sarto.launcher.monitor.status.snapshot import Status, take_status
+from sarto.launcher.monitor.status.view import explain_failures
+from sarto.launcher.submit.cancelling import cancel_run
+from sarto.launcher.submit.launch import Launched, interruptible
+from sarto.launcher.terminal import say
+from sarto.launcher.workspace.runs import RESULTS, Run
+
+_LONGEST_PAUSE = 30
+
+
+def follow(launched: Launched) -> None:
+    """Run local jobs, and wait for Slurm's. Ctrl-C cancels the run. Raises unless it ends done."""
+    run = launched.run
+    try:
+        with showing_progress(run, every=1) as look:
+            if launched.site.backend == "local" and launched.drafts:
+                from sarto.launcher.backends.local import walk
+
+                with interruptible():
+                    walk(launched.drafts, launched.underway.jobs, look)
+            started = time.monotonic()
+            while look()["state"] in ("running", "waiting", "unknown"):
+                # A long wait asks the controller less and less often.
+                time.sleep(min(_LONGEST_PAUSE, 1 + (time.monotonic() - started) / 60))
+    except KeyboardInterrupt:
+        for line in cancel_run(run).describe():
+            say(line)
+        raise SartoError(f"{run.name} was stopped. The same command continues from what was saved.") from None
+    require_done(take_status([run])[0])
+
+
+def require_done(status: Status) -> None:
+    if status["state"] != "done":
+        stopped = f"{status['name']} was stopped. The same command continues from what was saved."
+        raise SartoError("\n\n".join(explain_failures(status)) or stopped)
+
+
+def read_results(run: Run) -> dict[str, Any]:
+    if not (run.folder / RESULTS).exists():
+        raise SartoError(
+            f"{run.name} has no results yet. `sarto report {run.name}` gathers what is finished."
+        )
+    return read_record(run.folder / RESULTS)

@@ -1,0 +1,176 @@
+"""`sarto run`: plan a recipe, check it, and hand what is left of it to a backend."""
+
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sarto.configs.errors import InputError
+from sarto.configs.records import find_record
+from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.site import RESOURCE_CLASSES, Site
+from sarto.corpus.shards.sources import check_sources, survey
+from sarto.jobs.runtime.job import all_jobs
+from sarto.jobs.stages.graph import Plan, plan_recipe
+from sarto.jobs.stages.kinds import resource_class
+from sarto.jobs.store.stage import Stage
+from sarto.launcher.backends.activity import observe
+from sarto.launcher.backends.draft import Draft
+from sarto.launcher.backends.machine import fit_to_this_machine
+from sarto.launcher.planning.disk import check_disk
+from sarto.launcher.planning.sources import find_sources, placed
+from sarto.launcher.submit import dispatch
+from sarto.launcher.terminal import say
+from sarto.launcher.workspace.lock import locked
+from sarto.launcher.workspace.runs import PLAN, RESULTS, Run, Workspace, select_stages
+from sarto.slurm.submit.script import check_folder
+
+
+@dataclass(frozen=True)
+class Intent:
+    """A recipe planned for a site, before anything has been changed."""
+
+    recipe: Recipe
+    site: Site
+    workspace: Workspace
+    plan: Plan
+    redo: list[Stage]
+
+    def is_reported(self) -> bool:
+        """Whether the run's folder holds results, and they are this plan's."""
+        folder = self.workspace.path / self.recipe.name
+        if not (folder / RESULTS).exists() or not find_record(folder / PLAN):
+            return False
+        return Run(folder, self.workspace.store).stages[-1].key == self.plan.stages[-1].key
+
+    def unfinished(self) -> list[Stage]:
+        """Each stage that has to be made, or to be looked at again once its inputs are."""
+        stages, redone = self.plan.stages, {stage.entry for stage in self.redo}
+        kept = [stage for stage in stages[: None if self.is_reported() else -1] if stage.entry not in redone]
+        finished = self.workspace.store.finished(kept)
+        return [stage for stage in stages if stage.entry not in finished]
+
+
+@dataclass(frozen=True)
+class Launched:
+    run: Run
+    site: Site
+    drafts: list[Draft]
+    underway: dispatch.Underway
+
+
+def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str] = ()) -> Intent:
+    check_folder(workspace.path)
+    if site.backend == "local":
+        site = fit_to_this_machine(site)
+    plan = plan_recipe(recipe, site, find_sources(recipe, site, workspace))
+    if len(plan.stages) == 1:
+        raise InputError(f"The recipe '{recipe.name}' is empty. `sarto init demo` writes one to start from.")
+    folder = workspace.path / recipe.name
+    if (
+        folder.exists()
+        and not {PLAN, "history", "recipe.yaml"} & {path.name for path in folder.iterdir()}
+        and any(folder.iterdir())
+    ):
+        raise InputError(
+            f"{folder} exists and is not a run. Give the recipe another `name`, or use --workspace."
+        )
+    for name in site.resources.keys() - RESOURCE_CLASSES:
+        try:
+            select_stages(plan.stages, name)
+        except InputError as error:  # Not refused, as one site serves many recipes.
+            say(f"warning: the site's resources.{name} is unused. {error}", "yellow")
+    return Intent(
+        recipe, site, workspace, plan, [s for name in redo for s in select_stages(plan.stages, name)]
+    )
+
+
+def check_files(intent: Intent, stages: Sequence[Stage]) -> None:
+    """Read labelled files through, and a sample of each corpus."""
+    for stage in stages:
+        warnings: Sequence[str] = ()
+        if stage.kind == "task":
+            from sarto.jobs.stages.task.stage import check_task
+
+            with placed(key := f"tasks.{stage.labels['task']}"):
+                warnings = check_task(intent.recipe.tasks[stage.labels["task"]]).warnings
+        elif stage.kind == "shard":
+            corpus = intent.recipe.corpora[stage.labels["corpus"]]
+            with placed(key := f"corpora.{stage.labels['corpus']}"):
+                warnings = check_sources(corpus, survey(corpus))
+        for warning in warnings:
+            say(f"warning: {key}: {warning}", "yellow")
+
+
+def launch(intent: Intent) -> Launched:
+    """Submit all that is neither finished nor under way. A local site's jobs are only claimed."""
+    store, site, stages, name = intent.workspace.store, intent.site, intent.plan.stages, intent.recipe.name
+    unfinished = intent.unfinished()
+    check_files(intent, unfinished)
+    if site.check_disk:
+        check_disk(
+            [stage for stage in unfinished if not store.scratch(stage).exists()], intent.workspace.path
+        )
+    with interruptible(), locked(store):
+        _refuse_to_disturb(intent)
+        for stage in stages:
+            if resource_class(stage) is None and (stage in intent.redo or not store.is_current(stage)):
+                say(f"Preparing {stage.name}")
+                with placed(stage.name):
+                    dispatch.run_here(store, stage)
+        redone = [stage for stage in intent.redo if resource_class(stage)]
+        forgotten = {stage.entry for stage in redone} | (
+            set() if intent.is_reported() else {stages[-1].entry}
+        )
+        underway = dispatch.find_underway(store, stages, forgotten)
+        due = [stage for stage in stages if stage.entry not in underway.finished | underway.jobs.keys()]
+        # A report alone is not worth a wait in the queue.
+        report_only = due == stages[-1:] and not underway.jobs
+        drafts = dispatch.draft(store, due, name, site) if due and not report_only else []
+        dispatch.check(drafts, site, underway)
+
+        # Nothing has been given up before this line, since Slurm might have refused the work.
+        dispatch.clear_the_way(underway)
+        for stage in redone:
+            store.remove(stage)
+        if stages[-1] in due:
+            store.discard(store.folder(stages[-1]))
+        run = intent.workspace.save_run(intent.recipe, stages, intent.plan.links)
+        if report_only:
+            dispatch.run_here(store, stages[-1])
+        elif drafts or underway.jobs:
+            drafts = dispatch.submit(run, drafts, site, underway)
+    return Launched(run, site, drafts, underway)
+
+
+def _refuse_to_disturb(intent: Intent) -> None:
+    """`--redo` may not remove what a live job, of any run, is making or is going to read."""
+    if not intent.redo:
+        return
+    affected = {stage.entry for stage in intent.redo}
+    for stage in intent.plan.stages:
+        if not affected.isdisjoint(stage.reads.values()):
+            affected.add(stage.entry)
+    store = intent.workspace.store
+    for job, activity in observe(all_jobs(store)).items():
+        touched = {entry for stage in job.stages for entry in (stage.entry, *stage.reads.values())}
+        if activity.live and touched & affected and not all(map(store.is_current, job.stages)):
+            raise InputError(
+                f"--redo would affect {job.orders.name}, which is queued or running. Cancel it first."
+            )
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Treat TERM and a closed terminal as Ctrl-C, so that what is half done is taken back."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    wanted = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, signal.default_int_handler) for number in wanted}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

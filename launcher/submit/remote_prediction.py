@@ -1,0 +1,42 @@
+"""`sarto predict --site`: checked here, and computed by a job."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.loading.load import load_site
+from sarto.configs.schema.reading import Reading
+from sarto.corpus.readers import Notes
+from sarto.jobs.models.stream import check_prediction
+from sarto.jobs.stages.predict import PREDICTIONS
+from sarto.launcher.monitor.status.logs import log_files
+from sarto.launcher.submit.errands import remove_errand, start_errand
+from sarto.launcher.submit.following import follow
+from sarto.launcher.terminal import say
+from sarto.launcher.workspace.runs import Workspace
+
+
+def predict_as_job(
+    model: Path, file: Path, output: Path | None, reading: Reading, site: str, workspace: Path, **options: Any
+) -> None:
+    """With an `output`, a Slurm job is only submitted. Without one, it is waited for and its rows printed."""
+    place = load_site(site)
+    check_prediction(model, file, output, reading, Notes())
+    paths = {"model": model, "file": file, "output": output}
+    settings: dict[str, Any] = {name: path and str(path.resolve()) for name, path in paths.items()}
+    settings |= {"reading": reading.model_dump(mode="json"), **options}
+    launched = start_errand("predict", settings, place, Workspace(workspace))
+    run, stage = launched.run, launched.run.stages[0]
+    if output and place.backend == "slurm":
+        say(f"Submitted. Follow it with `sarto status {run.name}`; the predictions go to {output}.")
+        return
+    follow(launched)
+    for log in log_files(run, stage).values():
+        for line in log.read_text(errors="replace").splitlines():
+            if line.startswith("warning: "):
+                say(line, "yellow")
+    if not output:
+        with (run.store.folder(stage) / PREDICTIONS).open("rb") as predictions:
+            shutil.copyfileobj(predictions, sys.stdout.buffer)
+    remove_errand(run)

@@ -1,0 +1,1 @@
+"""A workspace: its runs, its lock and its garbage."""

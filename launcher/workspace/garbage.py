@@ -1,0 +1,44 @@
+"""What is in the store that no run refers to and no job is using."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from sarto.configs.errors import InputError
+from sarto.jobs.runtime.job import all_jobs, claim_file, jobs_of
+from sarto.jobs.stages.kinds import KINDS
+from sarto.launcher.backends.activity import observe
+from sarto.launcher.workspace.runs import Workspace
+
+
+def find_garbage(workspace: Workspace) -> Iterator[Path]:
+    """Call with the workspace's lock held, so that no run is being added."""
+    store = workspace.store
+    if unreadable := workspace.read_runs()[1]:
+        raise InputError(
+            "\n".join([*unreadable.values(), "Until that is mended, nothing is known to be unused."])
+        )
+    live = [job for job, activity in observe(all_jobs(store)).items() if activity.live]
+    stages = [stage for run in workspace.runs_and_history() for stage in run.stages]
+    stages += [stage for job in live for stage in job.stages]
+    wanted = {entry for stage in stages for entry in (stage.entry, *stage.reads.values())}
+    # A sweep that is still to be extended builds on smaller ones.
+    families = {stage.family for stage in stages if stage.family and not store.is_whole(stage.entry)}
+    for kind in KINDS:
+        for folder in (*store.path.glob(f"{kind}/*"), *store.path.glob(f"scratch/{kind}/*")):
+            entry = f"{kind}/{folder.name}"
+            if entry not in wanted and (store.manifest(entry) or {}).get("family") not in families:
+                yield folder
+    logged = {job.folder for stage in stages for job in jobs_of(store, stage)} | {job.folder for job in live}
+    logged |= {link.resolve() for run in workspace.runs() for link in run.folder.glob("logs/*")}
+    yield from set(store.path.glob("jobs/*")) - logged
+    yield from set(store.path.glob("claims/*")) - {claim_file(store, entry) for entry in wanted}
+    running = {job.submission().get("code") for job in live}
+    yield from (folder for folder in store.path.glob("code/*") if folder.name not in running)
+    if not live:
+        yield from store.path.glob("trash/*")
+
+
+def size_on_disk(path: Path) -> int:
+    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return path.lstat().st_size if path.is_file() else sum(file.lstat().st_size for file in files)

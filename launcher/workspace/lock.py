@@ -1,0 +1,82 @@
+"""The workspace's lock, held while claims are read and written. It is a folder: `flock` is not everywhere."""
+
+import os
+import shutil
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from sarto.configs.errors import InputError
+from sarto.jobs.store.store import Store
+from sarto.launcher.terminal import say
+
+ABANDONED_AFTER = 120
+"""Seconds without a touch, after which a process on another host counts as gone."""
+
+
+@contextmanager
+def locked(store: Store) -> Iterator[None]:
+    lock = store.path / "lock"
+    try:
+        store.path.mkdir(parents=True, exist_ok=True)
+        _take(lock)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {store.path.parent}: {error.strerror}. Choose another --workspace."
+        ) from None
+    try:
+        with kept_fresh([lock]):
+            yield
+    finally:
+        shutil.rmtree(lock, ignore_errors=True)
+
+
+@contextmanager
+def kept_fresh(paths: list[Path]) -> Iterator[None]:
+    """Touch these now and then, which is how other hosts see that this process lives."""
+    over = threading.Event()
+
+    def touch() -> None:
+        while not over.wait(10):
+            for path in paths:
+                with suppress(OSError):
+                    os.utime(path)
+
+    threading.Thread(target=touch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def is_fresh(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime < ABANDONED_AFTER
+
+
+def _take(lock: Path) -> None:
+    for looks in range(10**9):
+        with suppress(FileExistsError):
+            lock.mkdir()
+            (lock / f"{os.getpid()}@{socket.gethostname()}").touch()
+            return
+        if looks == 10:
+            say("Waiting for another command in this workspace to finish submitting.")
+        with suppress(FileNotFoundError):
+            _break_if_abandoned(lock)
+        time.sleep(0.2)
+
+
+def _break_if_abandoned(lock: Path) -> None:
+    """Only the waiter that removes the owner's note goes on, so that none can break a newer lock."""
+    owners = list(lock.iterdir())
+    pid, _, host = owners[0].name.partition("@") if owners else ("", "", "")
+    if not is_fresh(lock) or (host == socket.gethostname() and not psutil.pid_exists(int(pid))):
+        for owner in owners:
+            owner.unlink()
+        with suppress(OSError):
+            lock.rmdir()

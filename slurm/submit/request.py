@@ -1,0 +1,70 @@
+"""What one job asks for, as sbatch's options."""
+
+import math
+from dataclasses import dataclass
+
+from sarto.configs.schema.site import Resources, Site
+from sarto.configs.schema.values import format_memory
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A job's tasks and what each is given."""
+
+    nodes: int = 1
+    tasks_per_node: int = 1
+    cpus_per_task: int = 1
+    gpus_per_node: int = 0
+    gpus_per_trial: float = 0
+    cpus_per_trial: int = 1
+    workers: int = 0
+    """If not 0, the job is an array of this many jobs of one task."""
+
+    @property
+    def tasks(self) -> int:
+        return self.nodes * self.tasks_per_node
+
+
+def warning_seconds(site: Site, resources: Resources) -> int:
+    """Capped, or a short job would be warned as it starts. Slurm takes 65535 at most."""
+    return max(1, min(site.warning, 65535, _minutes(resources.time) * 15 if resources.time else site.warning))
+
+
+def sbatch_options(name: str, shape: Shape, resources: Resources, site: Site) -> dict[str, str | bool]:
+    """By long name. `True` is an option without a value."""
+    options: dict[str, object] = {
+        "job-name": name,
+        "account": resources.account,
+        "partition": resources.partition,
+        "qos": resources.qos,
+        "constraint": resources.constraint,
+        "reservation": resources.reservation,
+        "mail-user": resources.mail_user,
+        "mail-type": resources.mail_type or ("FAIL" if resources.mail_user else None),
+        "nodes": shape.nodes,
+        "ntasks-per-node": shape.tasks_per_node,
+        "cpus-per-task": shape.cpus_per_task,
+        "array": f"0-{shape.workers - 1}" if shape.workers else None,
+        "time": _minutes(resources.time) if resources.time else None,
+        "signal": f"USR2@{warning_seconds(site, resources)}",
+        "requeue" if site.requeue else "no-requeue": True,
+        "kill-on-invalid-dep": "yes",
+        "open-mode": "append",
+    }
+    memory = {"mem": resources.memory, "mem-per-cpu": resources.memory_per_cpu}
+    if shape.gpus_per_node:
+        # For the node, never for the task: NCCL fails when a rank cannot see its neighbours' devices.
+        gpus = ":".join(filter(None, (resources.gpu_type, str(shape.gpus_per_node))))
+        options[site.gpu_option] = f"gpu:{gpus}" if site.gpu_option == "gres" else gpus
+        memory["mem-per-gpu"] = resources.memory_per_gpu
+    options |= {option: format_memory(amount) for option, amount in memory.items() if amount is not None}
+    options |= resources.sbatch
+    return {
+        option: True if value is True else str(value)
+        for option, value in options.items()
+        if value is not None and value is not False
+    }
+
+
+def _minutes(seconds: int) -> int:
+    return math.ceil(seconds / 60)

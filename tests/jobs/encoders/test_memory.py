@@ -1,0 +1,31 @@
+import platform
+import subprocess
+import sys
+
+import pytest
+
+# Steps of 200 MB in pieces, in a thread or not. It prints the page faults of the last one.
+STEPS = """
+import resource, sys, threading
+from sarto.jobs.encoders.memory import keep_freed_memory
+
+def steps():
+    if sys.argv[1] == "keep":
+        keep_freed_memory()
+    for _ in range(3):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        pieces = [b"x" * 10_000_000 for _ in range(20)]
+        del pieces
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+
+threading.Thread(target=steps).start() if sys.argv[2] == "thread" else steps()
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left as they are")
+@pytest.mark.parametrize("place", ["main", "thread"])
+def test_a_step_reuses_the_pages_of_the_one_before(place):
+    plain, kept = (
+        int(subprocess.check_output([sys.executable, "-c", STEPS, how, place])) for how in ("plain", "keep")
+    )
+    assert kept < plain / 20

@@ -1,0 +1,173 @@
+"""One task of a job whose trials train nothing: `python -m tests.jobs.ray_cluster.toy_job FOLDER RANK`.
+
+A trial's name starts with that of the function here that it runs. All that happens is left in the folder.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from sarto.configs.errors import SartoError
+from sarto.jobs.ray_cluster.cluster import run_trials
+from sarto.jobs.runtime import signals
+from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from sarto.jobs.sweep.trial import Trial
+from sarto.slurm.in_job.allocation import Allocation
+
+
+def note(folder, event, **details):
+    with (folder / "events.jsonl").open("a") as file:
+        file.write(json.dumps({"event": event, **details}) + "\n")
+
+
+def events(folder, event):
+    file = folder / "events.jsonl"
+    lines = file.read_text().split("\n")[:-1] if file.exists() else []
+    return [found for found in map(json.loads, lines) if found["event"] == event]
+
+
+def meet(folder, name, monitor, on_epoch):
+    """Returns only when all trials of its kind run at once."""
+    wanted = [n for n in json.loads((folder / "job.json").read_text())["trials"] if n.startswith("meet")]
+    while not {*wanted} <= {start["name"] for start in events(folder, "started")}:
+        time.sleep(0.05)
+
+
+def inspect(folder, name, monitor, on_epoch):
+    import ray
+
+    keeper = next(p for p in psutil.Process().parents() if "sarto.jobs.ray_cluster.reaper" in p.cmdline())
+    processes = keeper.children(recursive=True)
+    listening, commands = [], []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # Other trials' workers come and go.
+            listening += [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"]
+            commands.append(" ".join(process.cmdline()))
+    connect = "import sys, ray._raylet as r; r.GcsClient(address=sys.argv[1]).internal_kv_get(b'key')"
+    client = [sys.executable, "-c", connect, ray.get_runtime_context().gcs_address]
+    (folder / "wrong-token").write_text("0" * 64)
+    stranger = {**os.environ, "RAY_AUTH_TOKEN_PATH": str(folder / "wrong-token")}
+    note(
+        folder,
+        "inspected",
+        resources=ray.cluster_resources(),
+        listening=listening,
+        commands=commands,
+        modes=[
+            path.stat().st_mode & 0o777 for path in (Path.home(), Path(os.environ["RAY_AUTH_TOKEN_PATH"]))
+        ],
+        bootstrap=(Path.home() / "ray_bootstrap_config.yaml").read_text(),
+        owner=subprocess.run(client, capture_output=True, text=True).returncode,
+        stranger=subprocess.run(client, env=stranger, capture_output=True, text=True).stderr,
+        code=__import__("only_on_the_tasks_path").__file__,
+    )
+    for number in signals.STOP_SIGNALS:
+        for process in (keeper, *processes):
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+    time.sleep(1)
+
+
+def count(folder, name, monitor, on_epoch):
+    print("from Python")
+    os.write(2, b"from a library\n")
+    for epoch in (1, 2, 3):
+        note(folder, "trained", name=name, epoch=epoch)
+        if not on_epoch(epoch, {"score": epoch / 10}):
+            return
+
+
+def refuse(folder, name, monitor, on_epoch):
+    raise SartoError("a known cause")
+
+
+def fill_disk(folder, name, monitor, on_epoch):
+    Path("/dev/full").write_text("checkpoint")
+
+
+def misparse(folder, name, monitor, on_epoch):
+    json.loads("{")
+
+
+def die(folder, name, monitor, on_epoch):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def stumble(folder, name, monitor, on_epoch):
+    if sum(start["name"] == name for start in events(folder, "started")) == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def work(folder, name, monitor, on_epoch):
+    """Goes on until it is told to stop, and is stuck for as long as a file says so."""
+    try:
+        while True:
+            time.sleep(0.05)
+            if not (folder / "stuck").exists():
+                monitor.check()
+    except Interrupted:
+        time.sleep(0.5)
+        note(folder, "saved", name=name)
+        raise
+
+
+def _run(folder, name, monitor, on_epoch):
+    devices = os.environ.get("CUDA_VISIBLE_DEVICES")
+    note(folder, "started", name=name, pid=os.getpid(), home=str(Path.home()), devices=devices)
+    globals()[name.partition("-")[0]](folder, name, monitor, on_epoch)
+
+
+class Listed:
+    def __init__(self, folder, names):
+        self.folder, self.names = folder, list(names)
+
+    def next(self):
+        if not self.names:
+            return None
+        name = self.names.pop(0)
+        return Trial(name, partial(_run, self.folder, name), self.folder / f"{name}.log", Monitor())
+
+    def epoch(self, name, epoch, figures):
+        note(self.folder, "epoch", name=name, epoch=epoch, figures=figures)
+        return not (name.endswith("-halted") and epoch == 2)
+
+    def ended(self, name, error):
+        notes, number = getattr(error, "__notes__", []), getattr(error, "errno", None)
+        note(self.folder, "ended", name=name, error=error and repr(error), notes=notes, errno=number)
+
+
+def _report_silence(file):
+    while True:
+        file.with_suffix(".new").write_text(str(signals.silence()))
+        file.with_suffix(".new").replace(file)
+        time.sleep(0.1)
+
+
+def main(folder, rank):
+    job = json.loads((folder / "job.json").read_text())
+    allocation = Allocation(rank=rank, exchange=folder / "exchange", **job["allocation"])
+    sys.path.append(str(folder / "code"))
+    signals.listen()
+    threading.Thread(target=_report_silence, args=[folder / f"silence-{rank}"], daemon=True).start()
+    try:
+        run_trials(allocation, Monitor(), None if rank else Listed(folder, job["trials"]))
+        outcome = "done"
+    except (Interrupted, SartoError) as error:
+        outcome = repr(error)
+    counters = Path("/proc/net/snmp").read_text()
+    note(folder, "left", rank=rank, outcome=outcome, counters=counters, imported_ray="ray" in sys.modules)
+
+
+if __name__ == "__main__":
+    from tests.jobs.ray_cluster import toy_job
+
+    toy_job.main(Path(sys.argv[1]), int(sys.argv[2]))

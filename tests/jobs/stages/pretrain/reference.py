@@ -1,0 +1,92 @@
+"""Inputs for pretraining tests, and the same training done the plain way with stock transformers."""
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForMaskedLM, AutoTokenizer, get_linear_schedule_with_warmup
+
+from sarto.configs.schema.pretrain import Pretrain
+from sarto.corpus.tokens.order import Order
+from sarto.corpus.tokens.sequences import open_sequences, write_sequences
+from sarto.jobs.runtime.curves import read_curves
+from sarto.jobs.stages.pretrain.masking import IGNORED, Masker
+from tests.tiny_models import sentences, tiny_model
+
+
+def make_inputs(folder, family="bert", train=21, held_out=12, **model):
+    encoder = tiny_model(folder / "encoder", family, **model)
+    tokenizer = AutoTokenizer.from_pretrained(encoder)
+    splits = [
+        {"text": tokenizer(sentences(count, seed, longest=20)).input_ids} if count else {}
+        for seed, count in enumerate((train, held_out))
+    ]
+    (folder / "tokens").mkdir()
+    write_sequences(folder / "tokens", *splits)
+    return {"encoder": encoder, "tokens": folder / "tokens"}
+
+
+def stock_loss(model, batch):
+    """The mean loss of a micro-batch, padded, through the model's own forward pass."""
+    labels = np.full(len(batch.ids), IGNORED)
+    labels[batch.places] = batch.targets
+    ids, labels, real = (
+        pad_sequence(torch.from_numpy(flat).split(batch.lengths.tolist()), True, padding).to(model.device)
+        for flat, padding in (
+            (batch.ids, model.config.pad_token_id),
+            (labels, IGNORED),
+            (np.ones_like(labels), 0),
+        )
+    )
+    return model(input_ids=ids, attention_mask=real, labels=labels).loss
+
+
+def stock_training(inputs, settings):
+    """The final weights, and each step's loss and gradient norm."""
+    settings = Pretrain(corpus="text", **settings)
+    model = AutoModelForMaskedLM.from_pretrained(inputs["encoder"]).train()
+    tokenizer = AutoTokenizer.from_pretrained(inputs["encoder"])
+    masker = Masker.of(tokenizer, model.config.vocab_size, settings.mask_probability)
+    sequences = open_sequences(inputs["tokens"])
+    order = Order(sequences.domains, settings.seed)
+    batches = []
+    for epoch in range(settings.epochs):
+        for positions in torch.arange(len(sequences)).split(settings.batch_size):
+            chosen = [sequences[i] for i in order.indices(epoch, 0, len(order))[positions.numpy()]]
+            batches.append(masker.mask(chosen, positions.numpy(), f"{settings.seed} masks {epoch}"))
+    groups = [
+        {
+            "params": [weight],
+            "weight_decay": 0 if "bias" in name or "norm" in name.lower() else settings.weight_decay,
+        }
+        for name, weight in model.named_parameters()
+    ]
+    adam = torch.optim.AdamW(groups, settings.lr, settings.betas)
+    decay = get_linear_schedule_with_warmup(adam, np.ceil(settings.warmup_ratio * len(batches)), len(batches))
+    curve = []
+    for batch in batches:
+        loss = stock_loss(model, batch)
+        loss.backward()
+        curve.append(
+            [loss.item(), torch.nn.utils.clip_grad_norm_(model.parameters(), settings.max_grad_norm).item()]
+        )
+        adam.step()
+        decay.step()
+        adam.zero_grad()
+    return model.state_dict(), curve
+
+
+def assert_same_training(out, reference, tolerance=1e-5):
+    weights, curve = reference
+    ours = [[point["loss"], point["grad_norm"]] for point in read_curves(out / "record") if "loss" in point]
+    np.testing.assert_allclose(ours, curve, rtol=10 * tolerance)
+    for name, weight in load_file(out / "model.safetensors").items():
+        # A key's bias cannot change attention, so its gradient is rounding noise, which Adam magnifies.
+        if not name.endswith(("key.bias", "k_lin.bias")):
+            torch.testing.assert_close(
+                weight, weights[name], atol=tolerance, rtol=0, msg=lambda m, n=name: f"{n}: {m}"
+            )
+
+
+def published(out):
+    return {file.name: file.read_bytes() for file in out.iterdir() if file.is_file()}

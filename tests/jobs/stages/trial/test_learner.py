@@ -1,0 +1,158 @@
+"""The fast path against a plain loop over stock transformers, with dropout off."""
+
+import copy
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import pytest
+import torch
+from sklearn.utils.class_weight import compute_class_weight
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModel, get_linear_schedule_with_warmup
+
+from sarto.configs.schema.training import Training
+from sarto.jobs.models.network.heads import open_head, take_pooler
+from sarto.jobs.models.network.predictor import open_preparation
+from sarto.jobs.stages.trial.learner import Learner
+from sarto.jobs.stages.trial.used_rows import UsedRows
+from tests.tiny_models import FAMILIES, sentences, tiny_model
+
+CLASSES = ["a", "b", "c"]
+TRAINING = Training(epochs=2, batch_size=4, lr=1e-3, weight_decay=5, warmup_ratio=0.3, max_grad_norm=0.5)
+
+
+def labelled(encoder, kind, count=10):
+    texts = sentences(count, longest=20)
+    inputs = [text.split() for text in texts] if kind == "ner" else texts
+    draw = np.random.default_rng(0)
+    examples = open_preparation(encoder, kind, TRAINING).examples(inputs)
+    return [replace(e, targets=draw.choice(3, e.outputs, p=[0.6, 0.25, 0.15]).tolist()) for e in examples]
+
+
+def fast_learner(network, examples, training):
+    ids = chain.from_iterable(example.ids for example in examples)
+    network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
+    return Learner(network, examples, len(CLASSES), training, seed=1)
+
+
+def stock_loss(model, batch, kind, weight=None):
+    rows = [torch.tensor(example.ids) for example in batch]
+    ids = pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id)
+    labels = torch.tensor([example.targets[0] for example in batch])
+    if kind == "ner":
+        labels = torch.full_like(ids, -100)
+        for row, example in enumerate(batch):
+            labels[row, list(example.reads)] = torch.tensor(example.targets)
+    output = model(ids, attention_mask=ids != model.config.pad_token_id, labels=labels)
+    if weight is None:
+        return output.loss
+    return torch.nn.CrossEntropyLoss(weight)(output.logits.flatten(0, -2), labels.flatten())
+
+
+@pytest.mark.parametrize("kind", ["classification", "ner"])
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        *((family, {}) for family in FAMILIES),
+        ("bert", {"micro_batch_tokens": 20}),
+        ("xlm-roberta", {"micro_batch_tokens": 20, "class_weights": "balanced"}),
+    ],
+)
+def test_training_gives_the_losses_and_weights_of_stock_transformers(tmp_path, family, changes, kind):
+    training = TRAINING.model_copy(update=changes)
+    encoder = tiny_model(tmp_path, family, dropout=0)
+    examples = labelled(encoder, kind)
+    torch.manual_seed(0)
+    network = open_head(encoder, kind, CLASSES, training)
+    stock = copy.deepcopy(network.stock).train()
+    table_before = stock.get_input_embeddings().weight.detach().clone()
+    learner = fast_learner(network, examples, training)
+
+    spared = ("bias", "LayerNorm.weight", "layer_norm.weight")
+    groups = [
+        {"params": [p for n, p in stock.named_parameters() if n.endswith(spared) == off], "weight_decay": d}
+        for off, d in ((True, 0), (False, training.weight_decay))
+    ]
+    optimizer = torch.optim.AdamW(groups, lr=training.lr)
+    schedule = get_linear_schedule_with_warmup(optimizer, 2, 6)
+    weight = None
+    if training.class_weights == "balanced":
+        targets = [target for example in examples for target in example.targets]
+        weight = torch.tensor(compute_class_weight("balanced", classes=np.arange(3), y=targets)).float()
+    for step in range(6):
+        loss = stock_loss(stock, learner.batch(step), kind, weight)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(stock.parameters(), training.max_grad_norm)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+        assert learner.advance(lambda: None).item() == pytest.approx(loss.item(), abs=1e-5)
+
+    used = network.stock.get_input_embeddings()
+    assert len(used.weight) < len(table_before) / 2
+    network.stock.set_input_embeddings(used.whole())
+    trained, expected = network.stock.state_dict(), stock.state_dict()
+    # Softmax ignores a key's bias. Its gradient is rounding error, which Adam scales up to full steps.
+    for name in [name for name in expected if name.endswith(("key.bias", "k_lin.bias"))]:
+        del trained[name], expected[name]
+    torch.testing.assert_close(trained, expected, atol=2e-5, rtol=0)
+    assert (stock.get_input_embeddings().weight[-1] - table_before[-1]).abs().max() > 1e-3, "decay is visible"
+
+
+def test_an_epoch_has_every_example_once_and_the_next_another_order(tmp_path):
+    encoder = tiny_model(tmp_path)
+    examples = labelled(encoder, "classification")
+    learner = Learner(open_head(encoder, "classification", CLASSES, TRAINING), examples, 3, TRAINING, seed=1)
+    first, second = (
+        [id(e) for step in steps for e in learner.batch(step)] for steps in ([0, 1, 2], [3, 4, 5])
+    )
+    assert sorted(first) == sorted(second) == sorted(map(id, examples))
+    assert first != second
+
+
+@pytest.mark.parametrize("family", ["bert", "xlm-roberta"])
+def test_the_pooler_head_is_dropout_and_a_linear_layer_on_the_encoders_pooler_output(tmp_path, family):
+    base = AutoModel.from_pretrained(tiny_model(tmp_path, family, dropout=0))
+    base.save_pretrained(tmp_path / "pooled")
+    training = Training(head="pooler", head_dropout=0.25)
+    network = open_head(tmp_path / "pooled", "classification", CLASSES, training).train()
+    take_pooler(network, tmp_path / "pooled")
+    example = labelled(tmp_path, "classification")[0]
+    linear = network.stock.classifier if family == "bert" else network.stock.classifier.out_proj
+    pooled = base(torch.tensor([example.ids])).pooler_output
+    torch.manual_seed(3)
+    expected = linear(torch.nn.functional.dropout(pooled, 0.25))
+    torch.manual_seed(3)
+    torch.testing.assert_close(network([example]), expected)
+
+
+def test_the_head_can_have_a_rate_of_its_own(tmp_path):
+    encoder = tiny_model(tmp_path)
+    training = Training(lr=1e-5, head_lr=1e-2, warmup_ratio=0, weight_decay=0)
+    network = open_head(encoder, "classification", CLASSES, training)
+    before = copy.deepcopy(network.stock.state_dict())
+    Learner(network, labelled(encoder, "classification"), 3, training, seed=1).advance(lambda: None)
+    # Adam's first step moves a weight by the learning rate.
+    moved = {name: (w - before[name]).abs().max().item() for name, w in network.stock.state_dict().items()}
+    assert moved["classifier.weight"] == pytest.approx(1e-2, rel=0.01)
+    assert moved["bert.pooler.dense.weight"] == pytest.approx(1e-5, rel=0.01)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize("kind", ["classification", "ner"])
+def test_a_gpu_follows_the_cpus_losses(tmp_path, kind, precision):
+    encoder = tiny_model(tmp_path, dropout=0)
+    examples = labelled(encoder, kind)
+    network = open_head(encoder, kind, CLASSES, TRAINING)
+    on_gpu = copy.deepcopy(network)
+    ids = chain.from_iterable(example.ids for example in examples)
+    on_gpu.stock.set_input_embeddings(UsedRows(on_gpu.stock.get_input_embeddings(), ids))
+    gpu = Learner(on_gpu.cuda(), examples, 3, TRAINING.model_copy(update={"precision": precision}), seed=1)
+    cpu = fast_learner(network, examples, TRAINING)
+    for _ in range(6):
+        expected = cpu.advance(lambda: None).item()
+        assert gpu.advance(lambda: None).item() == pytest.approx(
+            expected, abs=1e-4 if precision == "fp32" else 0.1
+        )

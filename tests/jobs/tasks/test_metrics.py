@@ -1,0 +1,72 @@
+import random
+
+import pytest
+from seqeval import metrics as seqeval
+from sklearn import metrics as sklearn
+
+from sarto.configs.schema.reading import Reading
+from sarto.corpus.labelled.spans import bio_tags
+from sarto.corpus.readers import read_tagged
+from sarto.jobs.tasks.metrics import score
+from sarto.jobs.tasks.tallies import figures, tally
+from tests.synthetic_tasks import tagged_rows
+
+LABELS = ["a", "absent", "b", "never answered"]
+
+
+@pytest.fixture
+def classified():
+    draw = random.Random(0)
+    gold = draw.choices(["a", "b", "never answered", "not in train"], [8, 4, 1, 1], k=300)
+    return gold, [g if g in "ab" and draw.random() < 0.7 else draw.choice("ab") for g in gold]
+
+
+def test_class_scores_are_scikit_learns(classified):
+    scores = score("classification", LABELS, *classified)
+    expected = sklearn.classification_report(*classified, output_dict=True, zero_division=0)
+    assert scores["accuracy"] == pytest.approx(expected["accuracy"])
+    assert scores["macro_f1"] == pytest.approx(expected["macro avg"]["f1-score"])
+    assert scores["weighted_f1"] == pytest.approx(expected["weighted avg"]["f1-score"])
+    names = [*LABELS, "not in train"]
+    expected["absent"] = {"precision": 0, "recall": 0, "f1-score": 0, "support": 0}
+    for name, found in zip(names, scores["classes"], strict=True):
+        assert list(found.values()) == pytest.approx([name, *expected[name].values()])
+    assert scores["confusion"] == sklearn.confusion_matrix(*classified, labels=names).tolist()
+
+
+def test_tallies_give_the_same_scores(classified):
+    scores = score("classification", LABELS, *classified)
+    found = figures(tally("classification", LABELS, *classified).total())
+    for metric in ("accuracy", "weighted_f1", "macro_f1", "micro_f1"):
+        assert found[metric] == pytest.approx(scores[metric])
+
+
+def check_against_seqeval(labels, gold):
+    draw = random.Random(0)
+    tags = bio_tags(labels)
+    answers = [[draw.choice(tags) if draw.random() < 0.1 else tag for tag in row] for row in gold]
+    scores = score("ner", labels, gold, answers)
+    expected = seqeval.classification_report(gold, answers, output_dict=True, zero_division=0)
+    assert 0.1 < scores["micro_f1"] < 0.9
+    assert scores["accuracy"] == pytest.approx(seqeval.accuracy_score(gold, answers))
+    assert scores["weighted_f1"] == pytest.approx(expected["weighted avg"]["f1-score"])
+    for average in ("micro", "macro"):
+        found = [scores[f"{average}_{part}"] for part in ("precision", "recall", "f1")]
+        assert found == pytest.approx(list(expected[f"{average} avg"].values())[:3])
+    assert len(scores["classes"]) == len(expected) - 3
+    for label, *found in (entry.values() for entry in scores["classes"]):
+        assert found == pytest.approx(list(expected[label].values()))
+
+
+def test_entity_scores_are_seqevals_also_for_a_type_that_train_lacks():
+    check_against_seqeval(["LOC", "ORG-PA"], [row["tags"] for row in tagged_rows(200, 0)])
+
+
+@pytest.mark.parametrize("file", ["WN_dev.tsv", "ADG_dev.tsv"])
+def test_entity_scores_on_kind_are_seqevals(real_data, file):
+    gold = [list(sentence.tags) for sentence in read_tagged(real_data / "kind" / file, Reading())]
+    check_against_seqeval(["LOC", "ORG", "PER"], gold)
+
+
+def test_text_without_entities_scores_zero():
+    assert score("ner", ["PER"], [["O"]], [["O"]])["micro_f1"] == 0

@@ -1,0 +1,49 @@
+import pytest
+
+from sarto.configs.loading.load import load_site
+from sarto.slurm.submit.request import Shape, sbatch_options
+from sarto.slurm.submit.submission import sbatch_environment
+
+
+def options(*overrides, gpus=0):
+    site = load_site("local", [f"site.{override}" for override in overrides])
+    return sbatch_options(
+        "job", Shape(gpus_per_node=gpus), site.resources_for("pretrain", "pretrain/a"), site
+    )
+
+
+@pytest.mark.parametrize("setting", ["account", "partition", "qos", "constraint", "reservation", "mail_user"])
+def test_a_placement_is_asked_for_only_when_set_and_a_stage_can_have_its_own(setting):
+    option = setting.replace("_", "-")
+    assert option not in options()
+    assert options(f"{setting}=site")[option] == "site"
+    assert options(f"{setting}=site", f"resources.pretrain/a.{setting}=own")[option] == "own"
+
+
+@pytest.mark.parametrize(
+    ("resources", "gpus", "expected"),
+    [
+        ("{}", 1, {}),
+        ("{memory: 64GB}", 0, {"mem": "64G"}),
+        ("{memory: all}", 0, {"mem": "0"}),
+        ("{memory_per_cpu: 1500M}", 0, {"mem-per-cpu": "1500M"}),
+        ("{memory_per_gpu: 32G}", 1, {"mem-per-gpu": "32G"}),
+        ("{memory_per_gpu: 32G}", 0, {}),
+    ],
+)
+def test_memory_is_asked_for_in_one_way_or_none(resources, gpus, expected):
+    asked = options(f"resources.pretrain={resources}", gpus=gpus)
+    assert {option: value for option, value in asked.items() if option.startswith("mem")} == expected
+
+
+def test_a_short_job_is_not_warned_as_it_starts():
+    assert options("resources.pretrain.time=2h")["signal"] == "USR2@300"
+    assert options("resources.pretrain.time=4m")["signal"] == "USR2@60"
+
+
+def test_the_users_sbatch_variables_apply_except_where_the_site_speaks():
+    shell = {"SBATCH_ACCOUNT": "mine", "SBATCH_PARTITION": "mine", "SBATCH_TIMELIMIT": "5", "SLURM_CONF": "c"}
+    kept = sbatch_environment(
+        options("partition=gpu", "resources.pretrain.time=1h"), shell | {"SLURM_JOB_ID": "7"}
+    )
+    assert kept == {"SBATCH_ACCOUNT": "mine", "SLURM_CONF": "c"}
