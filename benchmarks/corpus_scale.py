@@ -7,7 +7,6 @@ sampled ten times a second in it and in each of its workers.
 """
 
 import argparse
-import importlib
 import multiprocessing
 import os
 import shutil
@@ -24,6 +23,7 @@ from sarto.configs.records import read_record
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.shards.sources import survey
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.kinds import KINDS
 from sarto.slurm.in_job.allocation import Allocation
 
 
@@ -35,16 +35,16 @@ def fetch_encoder(name: str) -> Path:
     return Path(snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"]))
 
 
-def _run(module: str, context: Context) -> None:
+def _run(context: Context) -> None:
     context.out.mkdir(parents=True)
-    importlib.import_module(module).run(context)
+    KINDS[context.name].run(context)
 
 
-def measure(module: str, context: Context, published: Path) -> float:
+def measure(context: Context, published: Path) -> float:
     """Run a stage, print its row, and return its seconds."""
     started = time.monotonic()
     cpu_before = sum(os.times()[2:4])
-    process = multiprocessing.get_context("spawn").Process(target=_run, args=(module, context))
+    process = multiprocessing.get_context("spawn").Process(target=_run, args=(context,))
     process.start()
     peak = 0
     while process.is_alive():
@@ -77,20 +77,19 @@ def benchmark(options: argparse.Namespace, folder: Path) -> None:
         f"{'stage':<10}{'seconds':>9}{'CPU s':>9}{'private MB':>12}{'output MB':>11}{'files':>7}", flush=True
     )
 
-    def stage(name: str, module: str, settings: dict[str, Any], **inputs: Path) -> float:
-        context = Context(name, settings, inputs, folder / "scratch", Allocation(cpus=options.cpus))
-        return measure(f"sarto.jobs.{module}", context, folder / name)
+    def stage(name: str, settings: dict[str, Any], **inputs: Path) -> float:
+        typed = KINDS[name].settings(**settings)
+        context = Context(name, typed, inputs, folder / "scratch", Allocation(cpus=options.cpus))
+        return measure(context, folder / name)
 
-    seconds = stage("shard", "shard", {**corpus.model_dump(mode="json"), "fingerprint": sources.fingerprint})
+    seconds = stage("shard", {**corpus.model_dump(mode="json"), "fingerprint": sources.fingerprint})
     text, terms = folder / "shard", folder / "terms"
-    seconds += stage("terms", "terms", {}, corpus=text)
+    seconds += stage("terms", {}, corpus=text)
     if options.new_terms:
         vocab = {"corpus": "grown", "new_terms": options.new_terms}
-        seconds += stage("vocab", "vocab.stage", vocab, encoder=encoder, terms=terms, corpus=text)
+        seconds += stage("vocab", vocab, encoder=encoder, terms=terms, corpus=text)
         encoder = folder / "vocab"
-    seconds += stage(
-        "tokenize", "tokenize", {"max_length": 512, "join_sentences": True}, encoder=encoder, corpus=text
-    )
+    seconds += stage("tokenize", {"max_length": 512, "join_sentences": True}, encoder=encoder, corpus=text)
     print(f"{'all':<10}{seconds:>9.1f}  on {options.cpus} cores, {sources.bytes / 1e6 / seconds:.1f} MB/s\n")
 
     read = read_record(text / "corpus.json")["domains"]

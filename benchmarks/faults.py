@@ -28,8 +28,9 @@ import psutil
 from sarto.configs.records import find_record
 from sarto.jobs.runtime.job import Attempt, Job
 from sarto.jobs.runtime.monitor import PROGRESS
+from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
-from sarto.launcher.workspace.runs import Run, Workspace
+from sarto.launcher.workspace.runs import Workspace
 
 COMMAND = [
     *(sys.executable, "-c", "from sarto.launcher.cli import main; main()", "run", "demo", "--site", "local"),

@@ -20,6 +20,7 @@ import psutil
 from benchmarks.speed.harness import in_fresh_process, spread
 from benchmarks.speed.pretraining_inputs import umberto_shape
 from benchmarks.speed.row import Options
+from sarto.configs.schema.pretrain import Pretrain
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.pretrain import stage
@@ -41,7 +42,7 @@ def as_rank(scratch: Path) -> None:
     allocation = Allocation(rank, nodes, nodes=nodes, address=address, interface=interface, exchange=scratch)
     inputs = {role: scratch.parent / role for role in ("encoder", "tokens")}
     settings = json.loads((scratch.parent / "settings.json").read_text())
-    stage.run(Context("pretrain", settings, inputs, scratch, allocation, Ticking()))
+    stage.run(Context("pretrain", Pretrain(**settings), inputs, scratch, allocation, Ticking()))
     if rank == 0:
         (scratch / "ticks.json").write_text(json.dumps(ticks))
 

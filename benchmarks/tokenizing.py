@@ -29,6 +29,7 @@ from sarto.corpus.shards.sources import survey
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.tokenize import TokenizeSettings
 from sarto.jobs.stages.tokenize import stage as tokenize
 from sarto.slurm.in_job.allocation import Allocation
 
@@ -47,7 +48,11 @@ def prepare(folder: Path, size: int, cpus: int) -> TextCorpus:
 
 def with_sarto(corpus: TextCorpus, encoder: Path, scratch: Path, cpus: int) -> tuple[float, str]:
     context = Context(
-        "tokenize", {}, {"encoder": encoder, "corpus": corpus.folder}, scratch, Allocation(cpus=cpus)
+        "tokenize",
+        TokenizeSettings(),
+        {"encoder": encoder, "corpus": corpus.folder},
+        scratch,
+        Allocation(cpus=cpus),
     )
     started = time.monotonic()
     tokenize.run(context)

@@ -25,10 +25,8 @@ from sarto.corpus.shards.folder import TextCorpus, open_corpus
 from sarto.corpus.shards.sources import survey
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.stages import terms
 from sarto.jobs.stages.base.hub import fetch
-from sarto.jobs.stages.shard import stage as shard
-from sarto.jobs.stages.vocab import stage as vocab
+from sarto.jobs.stages.kinds import KINDS
 
 HUB = {
     "mbert": "google-bert/bert-base-multilingual-cased",
@@ -39,10 +37,10 @@ SHAPED = ("umberto-unigram", "umberto-bpe")
 DOMAINS = ("pa", "banking", "insurance")
 
 
-def run_stage(module: Any, settings: dict[str, Any], inputs: dict[str, Path], scratch: Path) -> Path:
-    context = Context(scratch.name, settings, inputs, scratch)
+def run_stage(kind: str, settings: dict[str, Any], inputs: dict[str, Path], scratch: Path) -> Path:
+    context = Context(scratch.name, KINDS[kind].settings(**settings), inputs, scratch)
     context.out.mkdir(parents=True)
-    module.run(context)
+    KINDS[kind].run(context)
     return context.out
 
 
@@ -94,8 +92,8 @@ def main() -> None:
         domains = {name: str(options.data.resolve() / "italian" / name) for name in DOMAINS}
         source = Corpus.model_validate({"domains": domains, "held_out": 0.05, "repair_accents": True})
         settings = {**source.model_dump(mode="json"), "fingerprint": survey(source).fingerprint}
-        inputs = {"corpus": run_stage(shard, settings, {}, root / "shard")}
-        inputs["terms"] = run_stage(terms, {}, inputs, root / "terms")
+        inputs = {"corpus": run_stage("shard", settings, {}, root / "shard")}
+        inputs["terms"] = run_stage("terms", {}, inputs, root / "terms")
         corpus = open_corpus(inputs["corpus"])
         held_out = list(corpus.sentences("held_out"))
 
@@ -103,7 +101,7 @@ def main() -> None:
             base = make_base(name, options.data, corpus, root / name / "base")
             started = time.process_time()
             settings = {"corpus": "italian", "new_terms": options.new_terms}
-            out = run_stage(vocab, settings, {**inputs, "encoder": base}, root / name / "vocab")
+            out = run_stage("vocab", settings, {**inputs, "encoder": base}, root / name / "vocab")
             seconds = time.process_time() - started
             report = read_record(out / "new_terms.json")
             checks = verify(base, out, report, held_out)

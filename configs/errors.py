@@ -1,7 +1,8 @@
 """The two ways in which Sarto fails on purpose. Each message says what is wrong, where, and what to do."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class SartoError(Exception):
@@ -22,3 +23,12 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name, names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names)}." if names else "None is defined."
+
+
+@contextmanager
+def placed(key: str, hint: str = "") -> Iterator[None]:
+    """Say which part of the recipe an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error} {hint}".strip()) from None

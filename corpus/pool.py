@@ -9,7 +9,6 @@ import os
 import signal
 import threading
 import traceback
-import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
@@ -130,26 +129,6 @@ class Pool:
 def pulse() -> None:
     """Call now and then in a long job. It is a sign of life, and a place where the job can be stopped."""
     _pulse.get()()
-
-
-@contextmanager
-def aside(path: Path) -> Iterator[Path]:
-    """A file to write, which becomes `path` when it is whole and on disk. See also `remove_leftovers`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
-    try:
-        yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def remove_leftovers(folder: Path) -> None:
-    """Delete what killed writers left half written. Only for when no other process writes there."""
-    for path in folder.rglob(".*.tmp"):
-        path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -52,7 +52,7 @@ def run(
 
 def status(run: StrPath, *, workspace: StrPath | None = None) -> dict[str, Any]:
     """What `sarto status RUN --json` prints. A run is given by its name or folder."""
-    return take_status([_workspace(workspace).find_run(run)])[0]
+    return dict(take_status([_workspace(workspace).find_run(run)])[0])
 
 
 def results(run: StrPath, *, workspace: StrPath | None = None) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A recipe planned and computed by the real stages, one after another, with no backend and no Ray."""
 
-import importlib
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -8,13 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from sarto.configs.schema.site import Site
-from sarto.corpus.shards.sources import survey
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.runtime.provenance import provenance
-from sarto.jobs.stages.base.hub import find_folder
-from sarto.jobs.stages.graph import Found, Sources, plan_recipe
-from sarto.jobs.stages.kinds import KINDS
+from sarto.jobs.stages.kinds import KINDS, plan_recipe
 from sarto.jobs.stages.search.stage import Sweep
 from sarto.jobs.sweep.winner import resolve
 from sarto.launcher.workspace.runs import Workspace
@@ -23,12 +19,8 @@ from sarto.slurm.in_job.allocation import Allocation
 
 def computed_run(workspace, recipe, leave_out=()):
     """Stages named in `leave_out` stay unfinished, with all that read them. Bases must be folders."""
-    sources = Sources(
-        {n: find_folder(Path(e.base)) for n, e in recipe.encoders.items() if e.base not in recipe.encoders},
-        {n: Found(n, {"fingerprint": survey(corpus).fingerprint}, 0) for n, corpus in recipe.corpora.items()},
-        {n: Found(task.model_dump(mode="json"), {}, 0) for n, task in recipe.tasks.items()},
-    )
-    plan = plan_recipe(recipe, Site(backend="local"), sources)
+    site = Site(backend="local")
+    plan = plan_recipe(recipe, site, {name: kind.find(recipe, site, []) for name, kind in KINDS.items()})
     workspace = Workspace(Path(workspace))
     store, skipped = workspace.store, {"report", *leave_out}
     for stage in plan.stages:
@@ -37,7 +29,11 @@ def computed_run(workspace, recipe, leave_out=()):
         elif not store.is_current(stage):
             scratch, started = store.scratch(stage), time.monotonic()
             context = Context(
-                stage.name, stage.settings, store.inputs(stage), scratch, Allocation(exchange=scratch)
+                stage.name,
+                KINDS[stage.kind].read(stage),
+                store.inputs(stage),
+                scratch,
+                Allocation(exchange=scratch),
             )
             context.out.mkdir(parents=True, exist_ok=True)
             _compute(stage.kind, context)
@@ -57,7 +53,7 @@ def _compute(kind, context):
             "threads": 1,
             "monitor": Monitor(),
         }
-        train(context.inputs["task"], encoder, training, context.settings["seed"], **options)
+        train(context.inputs["task"], encoder, training, context.settings.seed, **options)
     elif kind == "search":
         sweep = Sweep(context)
         while trial := sweep.next():
@@ -67,6 +63,6 @@ def _compute(kind, context):
         sweep.conclude()
     elif kind == "pretrain":  # DeepSpeed leaves its marks on a process.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            process.submit(importlib.import_module(KINDS[kind].module).run, context).result()
+            process.submit(KINDS[kind].run, context).result()
     else:
-        importlib.import_module(KINDS[kind].module).run(context)
+        KINDS[kind].run(context)

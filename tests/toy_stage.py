@@ -4,6 +4,7 @@
 """
 
 import ctypes
+import importlib
 import json
 import os
 import signal
@@ -13,10 +14,32 @@ import time
 from pathlib import Path
 
 import sarto.jobs.runtime.runner
+from sarto.configs.schema.section import Section
+from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.pretrain.stage import environment
 
 
-def run(context):
+class ToySettings(Section):
+    saves: bool = False
+    fault: str | None = None
+    gate: str = "/"
+
+
+class ToyKind(StageKind):
+    name, settings = "toy", ToySettings
+    resource_class, layout = "pretrain", "a task a rank"
+
+    def width(self, stage):
+        return 64
+
+    def run(self, context):
+        misbehave(context)
+
+
+KIND = ToyKind()
+
+
+def misbehave(context):
     settings, rank = context.settings, context.allocation.rank
     seen = {
         "host": socket.gethostname(),
@@ -30,10 +53,10 @@ def run(context):
     while len(list(context.allocation.exchange.glob("here-*"))) < context.allocation.ranks:
         context.monitor.check()
         time.sleep(0.05)
-    if settings.get("saves"):
+    if settings.saves:
         context.monitor.saved()
     if rank == context.allocation.ranks - 1:
-        match settings.get("fault"):
+        match settings.fault:
             case "raises":
                 raise ValueError("the last rank \x1b[31mfell over")
             case "dies":
@@ -44,7 +67,7 @@ def run(context):
                 mutex = ctypes.create_string_buffer(64)
                 for _ in range(2):
                     ctypes.CDLL(None).pthread_mutex_lock(mutex)
-    while settings.get("fault") or not Path(settings.get("gate", "/")).exists():
+    while settings.fault or not Path(settings.gate).exists():
         context.monitor.check()
         context.monitor.progress(1, 2, "gates")
         time.sleep(0.05)
@@ -52,20 +75,19 @@ def run(context):
 
 def main(workspace, settings, *overrides):
     from sarto.configs.loading.load import load_site
-    from sarto.jobs.stages.kinds import KINDS, Kind
+    from sarto.jobs.stages.kinds import KINDS
     from sarto.launcher.backends.local import walk
     from sarto.launcher.submit.errands import start_errand
     from sarto.launcher.workspace.runs import Workspace
 
-    KINDS["toy"] = Kind("tests.toy_stage", "pretrain", "a task a rank")
+    KINDS["toy"] = KIND
     site = load_site(None, overrides)
-    launched = start_errand(
-        "toy", {"batch_size": 64, **json.loads(settings)}, site, Workspace(Path(workspace))
-    )
+    launched = start_errand(KIND, ToySettings(**json.loads(settings)), site, Workspace(Path(workspace)))
     print(launched.run.name, flush=True)
     if site.backend == "local":
         walk(launched.drafts, {}, lambda: None)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    # Under its own name, by which the job finds `KIND`.
+    importlib.import_module("tests.toy_stage").main(*sys.argv[1:])

@@ -47,7 +47,7 @@ def sarto(setup: Setup, options: Options) -> Timing:
     settings = _settings(setup, options) | {"compile": setup.gpu} | options.settings
     folders = {role: options.inputs / role for role in ("encoder", "tokens")}
     allocation = Allocation(cpus=options.threads, gpus_per_node=int(setup.gpu))
-    stage.run(Context("pretrain", settings, folders, options.scratch, allocation, Ticking()))
+    stage.run(Context("pretrain", Pretrain(**settings), folders, options.scratch, allocation, Ticking()))
     return _with_flops(watch.timing(), options, tokens[-1] / (len(tokens) * setup.batch_size))
 
 

@@ -28,13 +28,16 @@ def italian(model: str, options: Options) -> None:
     """Sentences of the insurance domain, joined to 512 tokens by the tokenize stage."""
     from sarto.corpus.shards.folder import write_corpus
     from sarto.corpus.text.splitting import split_sentences
+    from sarto.jobs.stages.tokenize import TokenizeSettings
     from sarto.jobs.stages.tokenize import stage as tokenize
 
     files = sorted((real_data() / "italian/insurance").rglob("*.txt"))
     documents = [split_sentences(file.read_bytes())[0].to_pylist() for file in files]
     write_corpus(options.inputs / "corpus", {"text": documents})
     folders = {"encoder": _link_encoder(model, options), "corpus": options.inputs / "corpus"}
-    context = Context("tokenize", {"join_sentences": True}, folders, options.inputs / "tokenizing")
+    context = Context(
+        "tokenize", TokenizeSettings(join_sentences=True), folders, options.inputs / "tokenizing"
+    )
     context.out.mkdir(parents=True)
     tokenize.run(context)
     context.out.rename(options.inputs / "tokens")

@@ -20,12 +20,12 @@ class Section(BaseModel):
         defer_build=True,
     )
 
-    def identity(self) -> dict[str, Any]:
-        """The settings that name a result.
+    def identity(self, *without: str) -> dict[str, Any]:
+        """The settings that name a result. `without` is for names of other things, whose keys count instead.
 
         Defaults are left out, so that a release which adds a setting still finds what earlier ones stored.
         It follows that a default can never change.
         """
-        changed = self.model_dump(mode="json", exclude_defaults=True)
+        changed = self.model_dump(mode="json", exclude_defaults=True, exclude=set(without))
         fields = type(self).model_fields
         return {name: value for name, value in changed.items() if EXECUTION not in fields[name].metadata}

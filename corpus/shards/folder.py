@@ -8,8 +8,8 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sarto.configs.atomic import atomically
 from sarto.configs.records import read_record, write_record
-from sarto.corpus.pool import aside
 
 Split = Literal["train", "held_out"]
 SPLITS: tuple[Split, ...] = ("train", "held_out")
@@ -82,7 +82,8 @@ def read_batches(path: Path) -> Iterator[pa.RecordBatch]:
 
 def write_batches(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     # Through Python's own file, a full disk is an OSError with its errno.
-    with aside(path) as partial, partial.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(path) as partial, partial.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
 

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from sarto.configs.atomic import remove_leftovers
 from sarto.configs.errors import InputError
 from sarto.configs.records import write_record
 from sarto.configs.schema.corpus import Corpus
-from sarto.corpus.pool import Pool, Record, remove_leftovers
+from sarto.corpus.pool import Pool, Record
 from sarto.corpus.shards import held_out, staging
 from sarto.corpus.shards.folder import RECORD, SPLITS, describe_splits, read_batches, write_shard
 from sarto.corpus.shards.sources import Sources, survey

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import Tokenizer
 
+from sarto.configs.atomic import remove_leftovers
 from sarto.configs.errors import InputError
 from sarto.configs.records import write_record
-from sarto.corpus.pool import Pool, Record, pulse, remove_leftovers
+from sarto.corpus.pool import Pool, Record, pulse
 from sarto.corpus.shards.folder import SPLITS, Shard, TextCorpus
 from sarto.corpus.tokens.layout import Layout
 from sarto.corpus.tokens.sequences import RECORD, write_token_shard

@@ -1,17 +1,17 @@
 """A model as a folder that stands alone."""
 
 import shutil
-import uuid
 from dataclasses import replace
 from pathlib import Path
 
+from sarto.configs.atomic import atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.records import find_record
 from sarto.jobs.models.card import CARD_FILE, model_card
 from sarto.jobs.models.ensemble.predictor import export_ensemble
 from sarto.jobs.models.folder import read_model_info, write_model_info
 from sarto.jobs.models.lineage import named_columns
-from sarto.jobs.store.store import MANIFEST
+from sarto.jobs.store.manifest import MANIFEST
 
 
 def export_model(model: Path, folder: Path) -> None:
@@ -20,18 +20,17 @@ def export_model(model: Path, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder. Name another.")
     target = folder.resolve()
-    aside = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
+    # Replacing an empty folder would strand a shell that is inside it, so that one is filled instead.
+    whole = target / ".export" if target.exists() else target
     try:
-        _copy(model, aside)
-        if target.exists():  # Replacing it would strand a shell that is inside it.
-            for entry in aside.iterdir():
-                shutil.move(entry, target / entry.name)
-        else:
-            aside.rename(target)
+        with atomically(whole) as aside:
+            _copy(model, aside)
+        if whole != target:
+            for entry in list(whole.iterdir()):
+                entry.rename(target / entry.name)
+            whole.rmdir()
     except OSError as error:
         raise SartoError(f"{model} cannot be copied to {folder}: {error}.") from None
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
 
 
 def _copy(model: Path, folder: Path) -> None:

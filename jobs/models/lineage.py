@@ -7,7 +7,7 @@ from typing import Any
 from sarto.configs.records import find_record
 from sarto.jobs.models.ensemble.predictor import member_folders
 from sarto.jobs.models.folder import read_model_info
-from sarto.jobs.store.store import MANIFEST
+from sarto.jobs.store.manifest import MANIFEST
 from sarto.jobs.sweep.ledger import SEARCH_FILE, best, read_ledger
 
 

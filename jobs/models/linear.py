@@ -13,13 +13,13 @@ from scipy import optimize, sparse, special
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
+from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import InputError
-from sarto.configs.records import read_record, write_atomically, write_record
+from sarto.configs.records import read_record, write_record
 from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.folder import ModelInfo, read_model_info, write_model_info
 from sarto.jobs.models.text_input import prepare
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.tasks.metrics import default_metric
 from sarto.jobs.tasks.predictions import gold_of, inputs_of, score_split, write_predictions
@@ -49,15 +49,6 @@ class LinearModel:
         training = Training.model_validate(self.info.settings)
         features = self.vectorizer.transform(prepare(text, training) for text in texts)
         return special.softmax(self.scale * (features @ self.weights + self.bias), axis=1).astype(np.float32)
-
-
-def run(context: Context) -> None:
-    from sarto.jobs.sweep.winner import resolve
-
-    training, _ = resolve(context)
-    train(
-        context.inputs["task"], training, context.settings["seed"], out=context.out, monitor=context.monitor
-    )
 
 
 def train(

@@ -1,13 +1,13 @@
 """A file of any size through a model: predictions for each row, or scores on its labels."""
 
 import sys
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
+from sarto.configs.atomic import atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import Notes, Row, looks_tagged, read_rows, read_tagged
@@ -169,15 +169,8 @@ def _writing(output: Path | None) -> Iterator[BinaryIO]:
         return
     # A pipe or a device is written to, since a rename would replace it.
     direct = output.exists() and not output.is_file()
-    target = output.resolve()
-    aside = output if direct else target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        with aside.open("wb") as sink:
+        with nullcontext(output) if direct else atomically(output.resolve()) as file, file.open("wb") as sink:
             yield sink
-        if not direct:
-            aside.replace(target)
     except OSError as error:
         raise SartoError(f"The predictions were not written to {output}: {error}.") from error
-    finally:
-        if not direct:
-            aside.unlink(missing_ok=True)

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from sarto.jobs.ray_cluster.environment import Home, private_home
 from sarto.jobs.ray_cluster.link import Link, start_node
-from sarto.jobs.ray_cluster.notes import Notes
 from sarto.jobs.ray_cluster.slots import slots_per_node
 from sarto.jobs.runtime.failure import LostProcess
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.jobs.sweep.trial import Schedule
 from sarto.slurm.in_job.allocation import Allocation
 
@@ -27,9 +27,9 @@ def run_trials(allocation: Allocation, monitor: Monitor, schedule: Schedule | No
     slots_per_node(allocation)
     if monitor.stopping:
         raise Interrupted
-    notes = Notes(allocation.exchange if allocation.ranks > 1 else None)
+    rendezvous = Rendezvous(allocation.exchange if allocation.ranks > 1 else None)
     with private_home() as home, start_node(home, allocation.cpus_per_trial) as link:
-        task = _Task(allocation, monitor, notes, home, link)
+        task = _Task(allocation, monitor, rendezvous, home, link)
         try:
             if schedule:
                 task.lead(schedule)
@@ -50,7 +50,7 @@ def run_trials(allocation: Allocation, monitor: Monitor, schedule: Schedule | No
 class _Task:
     allocation: Allocation
     monitor: Monitor
-    notes: Notes
+    rendezvous: Rendezvous
     home: Home
     link: Link
 
@@ -66,7 +66,7 @@ class _Task:
                 case None:
                     continue
                 case ("head", address):
-                    self.notes.write("head", {"address": address, "token": token})
+                    self.rendezvous.post("head", {"address": address, "token": token})
                 case ("next",):
                     trial = schedule.next()
                     live, exhausted = live + bool(trial), not trial
@@ -83,18 +83,18 @@ class _Task:
             if time.monotonic() - pulsed >= _SECONDS_BETWEEN_PULSES:
                 pulsed = time.monotonic()
                 with suppress(OSError):  # The next may get through.
-                    self.notes.write("pulse", pulsed)
+                    self.rendezvous.post("pulse", pulsed)
 
     def follow(self) -> None:
         """Lend this node to the head, and pass its signs of life on to the watchdog."""
         joined = False
         pulse: list[float] = []
         while not self._is_over():
-            if not joined and (heads := self.notes.read("head")):
+            if not joined and (heads := self.rendezvous.read("head")):
                 self.home.token.write_text(heads[0]["token"])
                 self.link.send((self.allocation, heads[0]["address"]))
                 joined = True
-            if (latest := self.notes.read("pulse")) and latest != pulse:
+            if (latest := self.rendezvous.read("pulse")) and latest != pulse:
                 pulse = latest
                 self.monitor.beat()
             self._receive()
@@ -103,15 +103,15 @@ class _Task:
         """Trials die with the head, so it goes last. A full disk must not keep them from being stopped."""
         rank, others = self.allocation.rank, self.allocation.ranks - 1
         with suppress(OSError):
-            self.notes.write(f"end.{rank}", outcome)
+            self.rendezvous.post(f"end.{rank}", outcome)
         self.home.stop_trials(_SECONDS_TO_SAVE)
         if rank:
             self.link.close()
             with suppress(OSError):
-                self.notes.write(f"left.{rank}", True)
+                self.rendezvous.post(f"left.{rank}", True)
             return
         deadline = time.monotonic() + _SECONDS_TO_LEAVE
-        while len(self.notes.read("left.")) < others and time.monotonic() < deadline:
+        while len(self.rendezvous.read("left.")) < others and time.monotonic() < deadline:
             time.sleep(_SECONDS_BETWEEN_LOOKS / 4)
 
     def _receive(self) -> tuple[Any, ...] | None:
@@ -126,7 +126,7 @@ class _Task:
 
     def _is_over(self) -> bool:
         """Whether the head has finished. Raises where this task or another was told to stop."""
-        ends = self.notes.read("end.")
+        ends = self.rendezvous.read("end.")
         if "done" in ends:
             return True
         if ends or self.monitor.stopping:

@@ -4,7 +4,6 @@ import base64
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
@@ -13,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sarto.jobs.stages.task.tables import METRIC_NAMES, SplitTables
+from sarto.jobs.reporting.chapter import Chart
 
 Points = Sequence[Mapping[str, float]]
 
-_BLUE, _ORANGE, _GREY = "#1f5fa8", "#c2571a", "#98a2ad"
+BLUE, ORANGE, GREY = "#1f5fa8", "#c2571a", "#98a2ad"
 _WIDTH = 8.6
 _MOST_POINTS = 300
 _STYLE = {
@@ -28,7 +27,7 @@ _STYLE = {
     "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
+    "axes.edgecolor": GREY,
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#e8ebef",
@@ -41,56 +40,20 @@ _STYLE = {
 }
 
 
-@dataclass(frozen=True)
-class Chart:
-    caption: str
-    uri: str
-    """The whole image, as a `data:` address."""
-
-
-def score_chart(split: SplitTables) -> Chart:
-    metric, models = split.task["metric"], split.scored
-    with _figure(0.7 + 0.3 * len(models)) as figure:
-        axes = figure.subplots()
-        for y, model in enumerate(models):
-            scores = split.of(model)[metric]
-            axes.plot(
-                100 * np.array(scores["interval"]),
-                [y, y],
-                color=_BLUE,
-                alpha=0.3,
-                linewidth=5,
-                solid_capstyle="butt",
-            )
-            seeds = [100 * run["scores"][split.split][metric] for run in model["runs"]]
-            if len(seeds) > 1:
-                axes.plot(seeds, [y] * len(seeds), "|", color=_BLUE, markersize=11)
-            axes.plot(100 * scores["mean"], y, "o", color=_BLUE, markersize=6)
-            if model["name"] == split.task["baseline"]:
-                axes.axvline(100 * scores["mean"], color=_ORANGE, linestyle="--", linewidth=1)
-        axes.set_yticks(range(len(models)), [split.name_cell(model).text for model in models])
-        axes.set(ylim=(len(models) - 0.4, -0.6), xlabel=f"{METRIC_NAMES[metric]} on {split.split}")
-        axes.grid(axis="y", visible=False)
-        caption = "Dots are means, ticks are seeds, and bands are 95% intervals."
-        if any(model["name"] == split.task["baseline"] for model in models):
-            caption += f" The dashed line is {split.task['baseline']}."
-        return _chart(figure, caption)
-
-
 def pretraining_chart(name: str, points: Points) -> Chart:
-    with _figure(2.7) as figure:
+    with new_figure(2.7) as figure:
         axes = figure.subplots()
-        axes.plot(*_series(points, "step", "loss"), color=_BLUE, label="training")
+        axes.plot(*_series(points, "step", "loss"), color=BLUE, label="training")
         if any("held_out_loss" in point for point in points):
-            axes.plot(*_series(points, "step", "held_out_loss"), "o--", color=_ORANGE, label="held out")
+            axes.plot(*_series(points, "step", "held_out_loss"), "o--", color=ORANGE, label="held out")
         _label(axes, "Step", "Loss")
         axes.legend()
-        return _chart(figure, f"{name}: masked-language-model loss.")
+        return chart_of(figure, f"{name}: masked-language-model loss.")
 
 
 def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]]) -> Chart:
     """`curves` holds each model's points, seed by seed."""
-    with _figure(2.9 + 0.2 * (len(curves) // 4)) as figure:
+    with new_figure(2.9 + 0.2 * (len(curves) // 4)) as figure:
         left, right = figure.subplots(1, 2)
         for number, (name, seeds) in enumerate(curves.items()):
             style: dict[str, Any] = {
@@ -105,25 +68,25 @@ def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]]) -> Chart
         _label(left, "Step", "Training loss")
         _label(right, "Epoch", "Dev score")
         figure.legend(loc="outside lower center", ncols=4)
-        return _chart(figure, f"{task}: fine-tuning, one line a seed.")
+        return chart_of(figure, f"{task}: fine-tuning, one line a seed.")
 
 
 def sweep_chart(name: str, sweep: Mapping[str, Any]) -> Chart:
-    with _figure(2.7) as figure:
+    with new_figure(2.7) as figure:
         axes = figure.subplots()
         for trial in sweep["trials"]:
             epochs, scores = _series(trial["curve"], "epoch", "score")
             won = trial["number"] == sweep["winner"]
-            colour = _ORANGE if won else _BLUE if trial["state"] == "finished" else _GREY
+            colour = ORANGE if won else BLUE if trial["state"] == "finished" else GREY
             axes.plot(epochs, 100 * scores, "o-", color=colour, alpha=1 if won else 0.6, zorder=3 + won)
         _label(axes, "Epoch", "Dev score")
-        return _chart(
+        return chart_of(
             figure, f"{name}: one line a trial. The winner is orange, and those that ended early are grey."
         )
 
 
 @contextmanager
-def _figure(height: float) -> Iterator[Figure]:
+def new_figure(height: float) -> Iterator[Figure]:
     with matplotlib.style.context(["default", _STYLE]):  # Whatever the user's own matplotlibrc says.
         yield Figure(figsize=(_WIDTH, height))
 
@@ -141,7 +104,7 @@ def _series(points: Points, x: str, y: str, most: int = _MOST_POINTS) -> tuple[n
     return pairs[:, 0], pairs[:, 1]
 
 
-def _chart(figure: Figure, caption: str) -> Chart:
+def chart_of(figure: Figure, caption: str) -> Chart:
     image = io.BytesIO()
     figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return Chart(caption, "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode())

@@ -5,6 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 NOTHING = "–"
+METRIC_NAMES = {
+    "weighted_f1": "Weighted F1",
+    "macro_f1": "Macro F1",
+    "micro_f1": "Micro F1",
+    "accuracy": "Accuracy",
+}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+CURVES = "curves.jsonl"
+
 
 class Curves:
     """Writes to a stage's `record` folder. Points after the step that a training resumed from are dropped."""
@@ -11,7 +13,7 @@ class Curves:
         from tensorboardX import SummaryWriter
 
         folder.mkdir(parents=True, exist_ok=True)
-        self._file = folder / "curves.jsonl"
+        self._file = folder / CURVES
         kept = [point for point in read_curves(folder) if resumed_step and point["step"] <= resumed_step]
         self._file.write_text("".join(json.dumps(point) + "\n" for point in kept))
         self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=resumed_step + bool(resumed_step))
@@ -29,7 +31,7 @@ class Curves:
 def read_curves(folder: Path) -> list[dict[str, float]]:
     """The points that `Curves` wrote, less a last line that is still being written or was cut short."""
     try:
-        lines = (folder / "curves.jsonl").read_text().split("\n")
+        lines = (folder / CURVES).read_text().split("\n")
     except FileNotFoundError:
         return []
     return [json.loads(line) for line in lines[:-1]]

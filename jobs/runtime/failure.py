@@ -5,7 +5,7 @@ from typing import Literal
 
 from sarto.configs.errors import SartoError
 
-Kind = Literal["error", "peer", "stuck"]
+FailureKind = Literal["error", "peer", "stuck"]
 """`peer` is what a rank sees when another has died, and is never the cause itself."""
 
 _PEER_PHRASES = (
@@ -24,7 +24,7 @@ class LostProcess(SartoError):
     """Another process of the job has gone. The job starts again from what it saved."""
 
 
-def describe(error: BaseException) -> tuple[Kind, str]:
+def describe(error: BaseException) -> tuple[FailureKind, str]:
     text = str(error) if isinstance(error, SartoError) else f"{type(error).__name__}: {error}"
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or any(p in text for p in _DISK_PHRASES):
         return (

@@ -1,16 +1,58 @@
 """A job's folder: what it is to do, and what came of each of its starts."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict, Unpack
 
 from sarto.configs.records import find_record, read_record, write_record
+from sarto.jobs.runtime.failure import FailureKind
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
 from sarto.slurm.submit.request import Shape
+
+Outcome = Literal["done", "failed", "interrupted"]
+
+
+class TaskRecord(TypedDict):
+    """One task of one start. One that was killed has no `outcome`."""
+
+    task: int
+    host: str
+    pid: int
+    started: float
+    signal: NotRequired[str | None]
+    outcome: NotRequired[Outcome]
+
+
+class Failure(TaskRecord):
+    entry: str
+    kind: FailureKind
+    message: str
+    fatal: bool
+    at: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Literal["done", "again", "failed", "stopped", "ended"]
+    """`stopped` was asked for by a person. `ended` is Slurm's own doing, and Slurm decides what follows."""
+    cause: str = ""
+
+
+class Submission(TypedDict, total=False):
+    """Slurm's jobs have a `name`, `ids` and `held`, and this machine's a `host`, `processes` and `over`."""
+
+    code: str
+    backend: str
+    name: str
+    ids: list[str]
+    held: bool
+    host: str
+    processes: list[tuple[int, float]]
+    over: bool
 
 
 @dataclass(frozen=True)
@@ -19,9 +61,10 @@ class Step:
 
     stage: Stage
     module: str
+    """The one that has its `KIND`."""
     on_every_task: bool = False
     together: bool = False
-    """Whether the module takes all such stages at once, through `run_all`."""
+    """Whether its kind takes all such stages at once, through `run_all`."""
 
 
 @dataclass(frozen=True)
@@ -49,21 +92,21 @@ class Attempt:
         """Exists once this start has stored work that the next will not repeat."""
         return self.folder / "saved"
 
-    def tasks(self) -> list[dict[str, Any]]:
-        """Each started task's `task`, `host`, `pid`, `started`, and once known its `signal` and `outcome`."""
+    def tasks(self) -> list[TaskRecord]:
         return sorted(self._records("task"), key=lambda task: task["task"])
 
-    def failures(self) -> list[dict[str, Any]]:
-        """Each with its `entry`, `task`, `host`, `message` and `kind`: the first comes first."""
+    def failures(self) -> list[Failure]:
+        """The first comes first."""
         return sorted(self._records("failure"), key=lambda failure: failure["at"])
 
-    def verdict(self) -> dict[str, Any] | None:
-        return find_record(self.folder / "verdict.json")
+    def verdict(self) -> Verdict | None:
+        record = find_record(self.folder / "verdict.json")
+        return record and Verdict(record["action"], record["cause"])
 
-    def _records(self, kind: str) -> list[dict[str, Any]]:
+    def _records(self, kind: str) -> list[Any]:
         return list(filter(None, map(find_record, self.folder.glob(f"{kind}-*.json"))))
 
-    def write(self, name: str, record: dict[str, Any]) -> None:
+    def write(self, name: str, record: Mapping[str, object]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         write_record(self.folder / f"{name}.json", {**record, "at": time.time()})
 
@@ -101,11 +144,10 @@ class Job:
             earlier = [job.folder.name for job in jobs_of(self.store, stage)]
             write_record(path, {"jobs": [*earlier, self.folder.name]})
 
-    def submission(self) -> dict[str, Any]:
-        """Its `code` and `backend`, and Slurm's `ids` or this machine's `host` and `processes`."""
-        return find_record(self.folder / "submission.json") or {}
+    def submission(self) -> Submission:
+        return find_record(self.folder / "submission.json") or Submission()
 
-    def note_submission(self, **facts: Any) -> None:
+    def note_submission(self, **facts: Unpack[Submission]) -> None:
         write_record(self.folder / "submission.json", self.submission() | facts)
 
     def attempt(self, name: str) -> Attempt:

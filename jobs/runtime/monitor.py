@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from sarto.configs.records import write_record
 from sarto.configs.schema.values import format_roughly
@@ -13,6 +13,30 @@ from sarto.jobs.runtime import signals
 PROGRESS = "progress.json"
 
 _SECONDS_BETWEEN_WRITES = 1.0
+
+
+class TrialProgress(TypedDict):
+    name: str
+    state: str
+    epoch: int
+    score: float | None
+
+
+class Progress(TypedDict, total=False):
+    """`progress.json`. A stage gives those of the figures that it has."""
+
+    done: float
+    total: float
+    unit: str
+    phase: str
+    loss: float
+    tokens_per_second: float
+    seconds_left: float
+    gpu_percent: float
+    gpu_memory_bytes: int
+    trials: list[TrialProgress]
+    at: float
+    saved_at: float
 
 
 class Interrupted(BaseException):
@@ -28,7 +52,7 @@ class Monitor:
     def __init__(self, progress_file: Path | None = None, saved_file: Path | None = None) -> None:
         self._progress_file = progress_file
         self._saved_file = saved_file
-        self._progress: dict[str, Any] = {}
+        self._progress: dict[str, object] = {}
         self._written = -math.inf
 
     @property
@@ -47,11 +71,7 @@ class Monitor:
         signals.beat()
 
     def progress(self, done: float, total: float, unit: str, **figures: Any) -> None:
-        """Say how far the stage is. It is cheap to call often. A `total` of 0 is one that is not known.
-
-        `status` knows these figures: `phase`, `loss`, `tokens_per_second`, `seconds_left`, `gpu_percent`,
-        `gpu_memory_bytes` and, for a sweep, `trials`: a list of `name`, `state`, `epoch` and `score`.
-        """
+        """Note a `Progress`. It is cheap to call often. A `total` of 0 is one that is not known."""
         self.beat()
         finite = {k: v for k, v in figures.items() if not isinstance(v, float) or math.isfinite(v)}
         self._progress.update(finite, done=done, total=total, unit=unit)
@@ -73,7 +93,7 @@ class Monitor:
                 write_record(self._progress_file, {**self._progress, "at": time.time()})
 
 
-def describe_progress(progress: dict[str, Any]) -> str:
+def describe_progress(progress: Progress) -> str:
     """One line, such as `120/400 steps, loss 2.31, 5,200 tokens/s, 4m left`."""
     parts = [progress.get("phase")]
     if "total" in progress:

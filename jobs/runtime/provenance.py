@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from sarto.configs.records import read_record, write_record
+from sarto.jobs.store.manifest import Provenance
 from sarto.slurm.submit.request import Shape
 
 _PACKAGES = ("sarto", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "scikit-learn")
@@ -43,16 +43,18 @@ class Meter:
             self._seconds.pop(scratch, None)
 
 
-def provenance(scratch: Path) -> dict[str, Any]:
+def provenance(scratch: Path) -> Provenance:
     """For a manifest. `cpus` and `gpus` are means over `seconds`, as restarts can differ in size."""
     starts = [read_record(path) for path in scratch.glob("usage-*.json")]
     seconds = sum(start["seconds"] for start in starts)
-    means = {
-        unit: round(sum(start[unit] * start["seconds"] for start in starts) / (seconds or 1), 3)
+    cpus, gpus = (
+        round(sum(start[unit] * start["seconds"] for start in starts) / (seconds or 1), 3)
         for unit in ("cpus", "gpus")
-    }
+    )
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    return {"seconds": round(seconds, 1), **means, "versions": versions, "published": round(time.time())}
+    return Provenance(
+        seconds=round(seconds, 1), cpus=cpus, gpus=gpus, versions=versions, published=round(time.time())
+    )

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
 
-from sarto.jobs.runtime.job import Attempt, Job
+from sarto.jobs.runtime.job import Attempt, Failure, Job, TaskRecord, Verdict
 from sarto.jobs.store.stage import entries_read
 from sarto.slurm.submit.script import AGAIN, TRY_VARIABLE
 
@@ -19,18 +18,11 @@ _OUT_OF_TIME = "reached its time limit"
 
 
 @dataclass(frozen=True)
-class Verdict:
-    action: Literal["done", "again", "failed", "stopped", "ended"]
-    """`stopped` was asked for by a person. `ended` is Slurm's own doing, and Slurm decides what follows."""
-    cause: str = ""
-
-
-@dataclass(frozen=True)
 class Ending:
     """All that is known of how one start ended."""
 
-    tasks: Sequence[dict[str, Any]]
-    failures: Sequence[dict[str, Any]] = ()
+    tasks: Sequence[TaskRecord]
+    failures: Sequence[Failure] = ()
     status: int = 0
     """srun's exit status: the highest of its tasks', and 128 plus the signal for one that was killed."""
     finished: bool = False
@@ -76,7 +68,7 @@ def decide(ending: Ending) -> Verdict:
     return Verdict("failed", f"it ended with status {ending.status} before it could record why")
 
 
-def failure_cause(failure: dict[str, Any], several: bool) -> str:
+def failure_cause(failure: Failure, several: bool) -> str:
     return (
         f"rank {failure['task']} on {failure['host']}: {failure['message']}"
         if several
@@ -126,9 +118,9 @@ def may_continue(job: Job, slurm_states: str) -> Verdict:
         return Verdict("stopped", "cancelled")
     if (attempts := job.attempts()) and (last := attempts[-1].verdict()):
         # Where Slurm ended a job and has forgotten why, only stopping is safe: it may have been `scancel`.
-        forgotten = last["action"] == "ended" and attempts[-1].folder.stem not in states
-        if forgotten or last["action"] in ("failed", "stopped"):
-            return Verdict("stopped", last["cause"])
+        forgotten = last.action == "ended" and attempts[-1].folder.stem not in states
+        if forgotten or last.action in ("failed", "stopped"):
+            return Verdict("stopped", last.cause)
     return Verdict("again", "there is work to do")
 
 

@@ -15,17 +15,19 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 from signal import SIGTERM
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import SartoError
-from sarto.configs.records import find_record, write_atomically, write_record
+from sarto.configs.records import find_record
 from sarto.configs.schema.values import format_duration
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.runtime.failure import Kind, describe
-from sarto.jobs.runtime.job import Job, Step, jobs_of
+from sarto.jobs.runtime.failure import FailureKind, describe
+from sarto.jobs.runtime.job import Job, Outcome, Step, TaskRecord, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Interrupted, Monitor, describe_progress
 from sarto.jobs.runtime.provenance import Meter, provenance
+from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.jobs.store.stage import Stage
 from sarto.slurm.in_job.allocation import Allocation
 from sarto.slurm.in_job.placement import find_allocation, task_number
@@ -37,14 +39,14 @@ _RESERVE_BYTES = 32_768
 def main() -> NoReturn:
     """What Submitit calls, in the job's folder."""
     signals.listen()
-    Task(Job(Path.cwd()), os.environ[TRY_VARIABLE], task_number()).run()
+    Runner(Job(Path.cwd()), os.environ[TRY_VARIABLE], task_number()).run()
 
 
-class Task:
+class Runner:
     def __init__(self, job: Job, attempt: str, number: int) -> None:
         self.job, self.store, self.number = job, job.store, number
         self.attempt = job.attempt(attempt)
-        self.state = {
+        self.state: TaskRecord = {
             "task": number,
             "host": socket.gethostname(),
             "pid": os.getpid(),
@@ -99,18 +101,11 @@ class Task:
 
     def _agree(self, batch: Sequence[Step], exchange: Path) -> list[Step]:
         """The first task says what is left to do, once it has published all that came before."""
-        notice = exchange / "stages.json"
+        rendezvous = Rendezvous(exchange)
         if self.number == 0:
-            exchange.mkdir(mode=0o700, exist_ok=True)
-            write_record(
-                notice, {"entries": [step.stage.entry for step in batch if self._is_due(step.stage)]}
-            )
-        while (record := find_record(notice)) is None:
-            Monitor().check()
-            time.sleep(0.2)
-            with suppress(OSError):  # Listing a folder refreshes NFS's memory of what it lacks.
-                os.listdir(exchange.parent), os.listdir(exchange)  # noqa: PTH208
-        return [step for step in batch if step.stage.entry in record["entries"]]
+            rendezvous.post("stages", [step.stage.entry for step in batch if self._is_due(step.stage)])
+        due = rendezvous.wait("stages", Monitor().check)
+        return [step for step in batch if step.stage.entry in due]
 
     def _is_due(self, stage: Stage) -> bool:
         if self.job not in jobs_of(self.store, stage)[-2 if self.job.orders.shape.workers else -1 :]:
@@ -123,24 +118,24 @@ class Task:
     def _run_batch(self, steps: Sequence[Step], allocation: Allocation) -> None:
         print(f"Running {', '.join(step.stage.name for step in steps)}.")
         stages = {step.stage.name: step.stage for step in steps}
-        contexts = [self._prepare(stage, allocation) for stage in stages.values()]
+        kind = importlib.import_module(steps[0].module).KIND
+        contexts = [self._prepare(stage, kind.read(stage), allocation) for stage in stages.values()]
         if self.number == 0:
             self.meter.start(context.scratch for context in contexts)
-        module = importlib.import_module(steps[0].module)
         finish = partial(self._finish, stages)
         if steps[0].together:
-            module.run_all(contexts, finish)
+            kind.run_all(contexts, finish)
         elif self.job.orders.shape.workers:
-            module.share(contexts[0])
+            kind.share(contexts[0])
         else:
-            module.run(contexts[0])
+            kind.run(contexts[0])
             if self.number == 0:
                 finish(contexts[0], None)
 
-    def _prepare(self, stage: Stage, allocation: Allocation) -> Context:
+    def _prepare(self, stage: Stage, settings: object, allocation: Allocation) -> Context:
         scratch = self.store.scratch(stage)
         monitor = Monitor(scratch / PROGRESS if allocation.rank == 0 else None, self.attempt.saved)
-        context = Context(stage.name, stage.settings, self.store.inputs(stage), scratch, allocation, monitor)
+        context = Context(stage.name, settings, self.store.inputs(stage), scratch, allocation, monitor)
         context.out.mkdir(parents=True, exist_ok=True)
         return context
 
@@ -159,7 +154,7 @@ class Task:
         with suppress(OSError):
             traceback.print_exception(error)
 
-    def _record_failure(self, stage: Stage, kind: Kind, message: str, fatal: bool) -> None:
+    def _record_failure(self, stage: Stage, kind: FailureKind, message: str, fatal: bool) -> None:
         """A fatal failure ends the task. After any other, it goes on with the stages that it still can."""
         self.failed.add(stage.entry)
         failure = {
@@ -174,11 +169,10 @@ class Task:
             self.attempt.write(f"failure-{self.number}-{len(self.failed)}-{fatal:d}", failure)
         self.meter.stop(self.store.scratch(stage))
 
-    def _note(self, **facts: Any) -> None:
-        self.state |= facts
+    def _note(self) -> None:
         self.attempt.write(f"task-{self.number}", self.state)
 
-    def _exit(self, outcome: str, for_all: bool = False) -> NoReturn:
+    def _exit(self, outcome: Outcome, for_all: bool = False) -> NoReturn:
         """At once, since libraries' exit handlers wait for peers that may be gone.
 
         An interrupted task exits with 0: any other status has srun kill the ranks that are still saving.
@@ -188,7 +182,8 @@ class Task:
         self.meter.charge()
         with suppress(OSError):
             self.reserve.unlink(missing_ok=True)
-            self._note(outcome=outcome, signal=signal.name if signal else None)
+            self.state.update({"outcome": outcome, "signal": signal.name if signal else None})
+            self._note()
             print(f"Task {self.number}: {outcome}{f' after {signal.name}' if signal else ''}.", flush=True)
             sys.stderr.flush()
         os._exit(int(for_all or outcome == "failed"))

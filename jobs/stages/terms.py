@@ -1,17 +1,33 @@
-"""The `terms` stage: a corpus's words, scored by TF-IDF."""
+"""A corpus's words, scored by TF-IDF."""
 
-from sarto.corpus.pool import Pool
-from sarto.corpus.shards.folder import open_corpus
-from sarto.corpus.terms.scoring import count_shards, score_terms
+from sarto.configs.schema.section import Section
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages import shard
+from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.kind import ShardedKind
+from sarto.jobs.store.stage import Stage
 
 
-def share(context: Context) -> None:
-    """One array worker's shards."""
-    pool = Pool(context.monitor, context.allocation.cpus, context.allocation.rank, context.allocation.ranks)
-    count_shards(open_corpus(context.inputs["corpus"]), context.scratch, pool)
+class TermsKind(ShardedKind[Section]):
+    name, settings = "terms", Section
+
+    def share(self, context: Context[Section]) -> None:
+        from sarto.corpus.shards.folder import open_corpus
+        from sarto.corpus.terms.scoring import count_shards
+
+        count_shards(open_corpus(context.inputs["corpus"]), context.scratch, context.pool)
+
+    def run(self, context: Context[Section]) -> None:
+        from sarto.corpus.shards.folder import open_corpus
+        from sarto.corpus.terms.scoring import score_terms
+
+        score_terms(open_corpus(context.inputs["corpus"]), context.out, context.scratch, context.pool)
 
 
-def run(context: Context) -> None:
-    pool = Pool(context.monitor, context.allocation.cpus)
-    score_terms(open_corpus(context.inputs["corpus"]), context.out, context.scratch, pool)
+KIND = TermsKind()
+
+
+def add(graph: Graph, name: str) -> Stage:
+    corpus = shard.add(graph, name)
+    stage = KIND.stage(f"terms/{name}", Section(), {}, {"corpus": corpus}, corpus.labels)
+    return graph.add(stage, stage.name)

@@ -4,12 +4,29 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 
 def digest_of(value: Any) -> str:
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
     return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+class Labels(TypedDict, total=False):
+    """What a stage is in its recipe. None of it is in its key."""
+
+    corpus: str
+    task: str
+    encoder: str
+    encoders: list[str]
+    fill_mask: str
+    group: str
+    seed: int
+    ensemble: str
+    bytes: int
+    """The size of its text or its weights."""
+    peers: int
+    """How many trials can start at the same moment as this one."""
 
 
 @dataclass(frozen=True)
@@ -19,12 +36,12 @@ class Stage:
     kind: str
     key: str
     settings: dict[str, Any]
+    """As they are stored. Its kind's `read` gives them their type."""
     inputs: dict[str, str] = field(default_factory=dict)
     """The names of the stages that it reads, by role."""
     reads: dict[str, str] = field(default_factory=dict)
     """Their entries, by role."""
-    labels: dict[str, Any] = field(default_factory=dict)
-    """What it is in the recipe: its corpus, task, encoder, group, seed and so on."""
+    labels: Labels = field(default_factory=lambda: Labels())
     family: str | None = None
     """Stages of one family differ only in `size`, and a larger one builds on the smaller ones."""
     size: int = 1

@@ -7,17 +7,14 @@ import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record, write_record
 from sarto.jobs.runtime import signals
+from sarto.jobs.store.manifest import MANIFEST, Input, Manifest, Provenance
 from sarto.jobs.store.stage import Stage, digest_of
 
 STORE = "_store"
-MANIFEST = "manifest.json"
-
-Manifest = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -79,7 +76,7 @@ class Store:
         """Named by the inputs' content, so that no checkpoint outlives what it was made from."""
         return self.path / "scratch" / stage.entry / digest_of(self._inputs(stage))[:8]
 
-    def publish(self, stage: Stage, facts: dict[str, Any]) -> None:
+    def publish(self, stage: Stage, facts: Provenance) -> None:
         """Move the stage's `out` folder into place, with a manifest that also holds `facts`."""
         out = self.scratch(stage) / "out"
         files = sorted(
@@ -87,7 +84,7 @@ class Store:
             for name in (path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file())
             if name != MANIFEST and not name.startswith(("record/", f".{MANIFEST}"))
         )
-        manifest = {
+        manifest: Manifest = {
             "kind": stage.kind,
             "key": stage.key,
             "settings": stage.settings,
@@ -121,11 +118,12 @@ class Store:
             folder.rename(trash)
             shutil.rmtree(trash, ignore_errors=True)
 
-    def _inputs(self, stage: Stage) -> dict[str, dict[str, str | None]]:
-        inputs = {}
+    def _inputs(self, stage: Stage) -> dict[str, Input]:
+        inputs: dict[str, Input] = {}
         for role, entry in stage.reads.items():
             kind, key = entry.split("/")
-            inputs[role] = {"kind": kind, "key": key, "digest": (self.manifest(entry) or {}).get("digest")}
+            manifest = self.manifest(entry)
+            inputs[role] = {"kind": kind, "key": key, "digest": manifest["digest"] if manifest else None}
         return inputs
 
     def _smaller_ones(self, stage: Stage) -> Iterator[Path]:

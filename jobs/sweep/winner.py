@@ -2,21 +2,27 @@
 
 from pathlib import Path
 
+from sarto.configs.schema.section import Section
 from sarto.configs.schema.training import Training
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.sweep.ledger import SEARCH_FILE, Entry, best, read_ledger
 
 
-def resolve(context: Context) -> tuple[Training, Path | None]:
+class TrialSettings(Section):
+    training: Training
+    seed: int
+
+
+def resolve(context: Context[TrialSettings]) -> tuple[Training, Path | None]:
     """The group's own, or the winner's where the work reads a sweep. The linear model has no encoder."""
     if "search" not in context.inputs:
-        return Training.model_validate(context.settings["training"]), context.inputs.get("encoder")
+        return context.settings.training, context.inputs.get("encoder")
     winner = best(read_ledger(context.inputs["search"] / SEARCH_FILE))
     assert winner, "a sweep with no winner is never published"
     return apply(winner, context)
 
 
-def apply(entry: Entry, context: Context) -> tuple[Training, Path | None]:
+def apply(entry: Entry, context: Context[TrialSettings]) -> tuple[Training, Path | None]:
     """What one trial of a sweep stands for."""
-    training = Training.model_validate({**context.settings["training"], **entry.settings})
+    training = Training.model_validate({**context.settings.training.model_dump(), **entry.settings})
     return training, None if entry.encoder is None else context.inputs[f"encoder.{entry.encoder}"]

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import SartoError
-from sarto.configs.records import find_record, write_atomically, write_record
+from sarto.configs.records import find_record, write_record
 from sarto.corpus.labelled.folder import TaskData
 from sarto.corpus.labelled.spans import to_spans
 from sarto.corpus.spreadsheet import csv_line

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import psutil
 
 from sarto.configs.errors import SartoError
-from sarto.jobs.runtime.job import Job
+from sarto.jobs.runtime.job import Job, Submission
 from sarto.launcher.workspace.lock import is_fresh
 from sarto.slurm.commands import run_slurm
 from sarto.slurm.query.tracking import Tracked, track
@@ -38,10 +38,10 @@ def observe(jobs: Iterable[Job]) -> dict[Job, Activity]:
     }
 
 
-def this_process(pid: int | None = None) -> list[float]:
+def this_process(pid: int | None = None) -> tuple[int, float]:
     """A process's id with its start time, which together are never reused."""
     process = psutil.Process(pid)
-    return [process.pid, process.create_time()]
+    return process.pid, process.create_time()
 
 
 def stop(jobs: Sequence[Job]) -> None:
@@ -73,7 +73,7 @@ def wait_until_settled(jobs: Sequence[Job]) -> dict[Job, Activity]:
         time.sleep(1)
 
 
-def _slurm(submission: dict, rows: Sequence[Tracked]) -> Activity:
+def _slurm(submission: Submission, rows: Sequence[Tracked]) -> Activity:
     # The name guards against an id that Slurm has since given to another job.
     own = [row for row in rows if row.id in submission.get("ids", ()) and row.name == submission["name"]]
     own.sort(key=lambda row: (not row.live, row.state == "PENDING", row.state == "CANCELLED", int(row.id)))
@@ -83,7 +83,7 @@ def _slurm(submission: dict, rows: Sequence[Tracked]) -> Activity:
     return Activity(bool(ids), own[0].state, own[0].reason, own[0].start, ids)
 
 
-def _local(job: Job, submission: dict) -> Activity:
+def _local(job: Job, submission: Submission) -> Activity:
     started = len(submission["processes"]) > 1
     if submission.get("over") or (job.cancelled.exists() and not started):
         return Activity(live=False)

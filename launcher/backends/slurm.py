@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import InputError
-from sarto.configs.records import write_atomically
 from sarto.jobs.runtime import runner
 from sarto.jobs.runtime.job import Job
 from sarto.launcher.backends.activity import Activity
@@ -70,7 +70,9 @@ def submit(drafts: Sequence[Draft], shared: Mapping[str, Job], activities: Mappi
                 ids.append(_submit_one(draft, ",".join(conditions)))
                 queued.append(ids[-1])
                 taken += planned.shape.workers or 1
-                draft.job.note_submission(backend="slurm", name=draft.options["job-name"], ids=ids, held=True)
+                draft.job.note_submission(
+                    backend="slurm", name=str(draft.options["job-name"]), ids=ids, held=True
+                )
             write_atomically(draft.job.folder / JOB_IDS, "".join(f"{job_id}\n" for job_id in ids))
             last_id |= {stage.entry: ids[-1] for stage in planned.stages}
         # A submission that was killed outright left its jobs on hold. They are ours now.

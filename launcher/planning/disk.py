@@ -6,26 +6,13 @@ from pathlib import Path
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.values import format_bytes
+from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.store.stage import Stage
-
-# Multiples of a stage's `bytes`, which is its text or its weights: what it keeps, and more while it runs.
-# Training holds two checkpoints for a moment, each with the weights and AdamW's two moments.
-_ROOM = {
-    "base": (1, 0),
-    "task": (1, 0),
-    "shard": (1.1, 1.2),
-    "vocab": (1, 0),
-    "tokenize": (1.2, 0),
-    "pretrain": (1, 9),
-    "trial": (1, 4),
-}
 
 
 def estimate_disk(stages: Sequence[Stage]) -> int:
     """All that they keep, and the most that one needs meanwhile."""
-    sizes = [
-        [share * stage.labels.get("bytes", 0) for share in _ROOM.get(stage.kind, (0, 0))] for stage in stages
-    ]
+    sizes = [[share * stage.labels.get("bytes", 0) for share in KINDS[stage.kind].disk] for stage in stages]
     return round(sum(kept for kept, _ in sizes) + max((meanwhile for _, meanwhile in sizes), default=0))
 
 

@@ -8,7 +8,7 @@ from itertools import combinations
 from sarto.configs.errors import InputError
 from sarto.configs.schema.site import Resources, Site
 from sarto.jobs.runtime.job import Orders
-from sarto.jobs.stages.kinds import KINDS, resource_class, step_for
+from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.jobs.store.stage import Stage, entries_read
 from sarto.launcher.planning.sizing import size_array, size_job
 from sarto.slurm.submit.request import Shape, warning_seconds
@@ -33,7 +33,7 @@ class PlannedJob:
     def orders(self, site: Site) -> Orders:
         return Orders(
             self.name,
-            tuple(map(step_for, self.stages)),
+            tuple(KINDS[stage.kind].step(stage) for stage in self.stages),
             self.shape,
             site.interface,
             self.resources.memory,
@@ -91,7 +91,7 @@ def _jobs(groups: Sequence[_Group], site: Site, arrays: bool) -> list[PlannedJob
         if arrays and (shape := size_array(stages[0], resources)):
             jobs.append(PlannedJob(f"{name}+array", stages, resources, shape))
         chained = site.backend == "slurm" and not site.requeue
-        long = len(stages) > 1 or KINDS[stages[0].kind].resumes
+        long = len(stages) > 1 or KINDS[stages[0].kind].layout != "one task"
         copies = 1 + site.continuations if chained and long else 1
         jobs.append(PlannedJob(name, stages, resources, size_job(stages, resources), copies))
     return jobs

@@ -9,18 +9,16 @@ from sarto.jobs.store.stage import Stage
 from sarto.slurm.submit.request import Shape
 
 _CPUS_PER_GPU = 2
-_CPUS_OF_A_SMALL_STAGE = 2
-_BYTES_A_CORE = 8_000_000
-"""Less text than this is not worth another core."""
 
 
 def size_job(stages: Sequence[Stage], resources: Resources) -> Shape:
     classes = {KINDS[stage.kind].resource_class for stage in stages}
+    width = max(KINDS[stage.kind].width(stage) for stage in stages)
     if "pretrain" in classes:
-        return _pretraining(max(stage.settings["batch_size"] for stage in stages), resources)
+        return _ranks(width, resources)
     if "finetune" in classes:
         return _trials(stages, resources)
-    cpus = min(resources.cpus_per_node or 1, max(map(_useful_cpus, stages)))
+    cpus = min(resources.cpus_per_node or 1, width)
     # Corpus work uses no GPU. A site gives it one where an account can run no job without.
     return Shape(cpus_per_task=cpus, gpus_per_node=resources.gpus_per_node or 0)
 
@@ -28,34 +26,27 @@ def size_job(stages: Sequence[Stage], resources: Resources) -> Shape:
 def size_array(stage: Stage, resources: Resources) -> Shape | None:
     """Workers that do most of a stage ahead of its own job, where it has work for several nodes."""
     cpus = resources.cpus_per_node or 1
-    workers = min(resources.nodes or 1, math.ceil(_useful_cpus(stage) / cpus))
+    workers = min(resources.nodes or 1, math.ceil(KINDS[stage.kind].width(stage) / cpus))
     if KINDS[stage.kind].layout != "array" or workers < 2:
         return None
     return Shape(cpus_per_task=cpus, gpus_per_node=resources.gpus_per_node or 0, workers=workers)
 
 
-def _useful_cpus(stage: Stage) -> int:
-    if KINDS[stage.kind].layout != "array":
-        return _CPUS_OF_A_SMALL_STAGE
-    return max(1, math.ceil(stage.labels["bytes"] / _BYTES_A_CORE))
-
-
-def _pretraining(batch_size: int, resources: Resources) -> Shape:
-    """Each rank gets at least one sequence of a batch."""
+def _ranks(most_ranks: int, resources: Resources) -> Shape:
     gpus = resources.gpus_per_node or 0
     most = gpus or resources.ranks_per_node or 1
-    ranks = min(most, batch_size)
+    ranks = min(most, most_ranks)
     cpus = (
         max(1, resources.cpus_per_node // most) if resources.cpus_per_node else _CPUS_PER_GPU if gpus else 1
     )
-    nodes = min(resources.nodes or 1, batch_size // ranks)
+    nodes = min(resources.nodes or 1, most_ranks // ranks)
     return Shape(nodes, ranks, cpus, gpus_per_node=ranks if gpus else 0)
 
 
 def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
     """One task a node, with room for as many trials as can run at once."""
-    trials = max(sum(stage.kind == "trial" for stage in stages), *(stage.size for stage in stages))
-    linear = resource_class(stages[0]) == "corpus"
+    trials = max(sum(KINDS[stage.kind].together for stage in stages), *(stage.size for stage in stages))
+    on_cpus = resource_class(stages[0]) == "corpus"
     most_nodes, most_cpus, each = resources.nodes or 1, resources.cpus_per_node, resources.cpus_per_trial
     if not resources.gpus_per_node:
         cpus = most_cpus or each or 1
@@ -76,4 +67,4 @@ def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
     nodes = min(most_nodes, math.ceil(trials / slots))
     slots = min(slots, math.ceil(trials / nodes))
     gpus = math.ceil(slots / per_gpu)
-    return Shape(nodes, 1, slots * each, gpus, gpus_per_trial=0 if linear else share, cpus_per_trial=each)
+    return Shape(nodes, 1, slots * each, gpus, gpus_per_trial=0 if on_cpus else share, cpus_per_trial=each)

@@ -1,6 +1,6 @@
 """`results.json` on the terminal. To be quick, this reads no other file and imports no numeric library."""
 
-from typing import Any
+from itertools import pairwise
 
 from rich import box
 from rich.cells import cell_len
@@ -8,35 +8,26 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from sarto.jobs.reporting.chapter import Paragraph
 from sarto.jobs.reporting.table import Table
-from sarto.jobs.stages.task.tables import scored_splits
 from sarto.launcher import terminal
-from sarto.launcher.report import run_tables, text_tables
+from sarto.launcher.report.gather import Results, chapters_of
 from sarto.launcher.terminal import one_line
 
 _MISSING_NAMED = 8
 _NO_SPREAD = " " * len(" ±0.00")
 
 
-def print_results(results: dict[str, Any], console: Console = terminal.out) -> None:
+def print_results(results: Results, console: Console = terminal.out) -> None:
     """The main tables. The scores come last, where they stay in view."""
     said: set[str] = set()
-    for table in (
-        *text_tables.corpus_tables(results),
-        text_tables.vocabulary_table(results),
-        text_tables.pretraining_table(results),
-        *(text_tables.fill_mask_tables(name, test)[0] for name, test in results["fill_mask"].items()),
-        run_tables.winners_table(results),
-    ):
-        _print_table(table, console, said)
-    for name, task in results["tasks"].items():
-        for warning in task["warnings"]:
-            console.print(Text(one_line(f"{name}: {warning}"), style="yellow"))
-        if task["warnings"]:
-            console.print()
-        for split in scored_splits(name, task):
-            for table in split.overview():
-                _print_table(table, console, said)
+    blocks = [block for chapter, records in chapters_of(results) for block in chapter.brief(records)]
+    for block, following in pairwise([*blocks, None]):
+        if isinstance(block, Table):
+            _print_table(block, console, said)
+        elif block:
+            console.print(Text(one_line(block.text), style="yellow" if block.warning else ""))
+            console.line(not isinstance(following, Paragraph))
     if missing := results["missing"]:
         more = f" and {len(missing) - _MISSING_NAMED} more" if len(missing) > _MISSING_NAMED else ""
         names = ", ".join(missing[:_MISSING_NAMED])

@@ -2,13 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
-from sarto.configs.records import write_atomically
+from sarto.configs.atomic import write_atomically
+from sarto.jobs.stages.kinds import CHAPTERS
+from sarto.jobs.store.run import RESULTS, Run
+from sarto.jobs.store.store import Store
 from sarto.launcher.report.formats import to_csv, to_latex, to_markdown
-from sarto.launcher.report.gather import finished, gather
+from sarto.launcher.report.gather import Results, gather
 from sarto.launcher.report.page import render, sections_of, tables_in
-from sarto.launcher.workspace.runs import RESULTS, Run
+from sarto.launcher.workspace.runs import Workspace
 
 PAGE = "report.html"
 TABLES = "tables"
@@ -16,14 +18,21 @@ TABLES = "tables"
 _FORMATS = {".md": to_markdown, ".csv": to_csv, ".tex": to_latex}
 
 
-def write_report(run: Run, folder: Path) -> dict[str, Any]:
+def write_reports(store: Store, key: str) -> None:
+    """The `report` stage. Its run may have been given another recipe since, and moved into its history."""
+    for version in Workspace(store.path.parent).runs_and_history():
+        if version.stages[-1].key == key:
+            write_report(version, version.folder)
+
+
+def write_report(run: Run, folder: Path) -> Results:
     """Report on the stages that have finished, and return what `results.json` now holds."""
     results = gather(run)
     write_files(run, results, folder)
     return results
 
 
-def write_files(run: Run, results: dict[str, Any], folder: Path) -> None:
+def write_files(run: Run, results: Results, folder: Path) -> None:
     """`results.json` comes last, so whoever finds it also finds the rest."""
     sections = sections_of(run, results)
     files: dict[str, str | bytes] = {
@@ -31,8 +40,7 @@ def write_files(run: Run, results: dict[str, Any], folder: Path) -> None:
         for table in tables_in(sections)
         for suffix, convert in _FORMATS.items()
     }
-    for stage, output in finished(run, "vocab"):
-        files[f"scored-words.{stage.labels['encoder']}.csv"] = (output / "new_terms.csv").read_bytes()
+    files |= {name: file.read_bytes() for each in CHAPTERS for name, file in each.attachments(run).items()}
     (folder / TABLES).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         write_atomically(folder / TABLES / name, content)

@@ -1,23 +1,20 @@
 """`sarto doctor`: will this site work? Slurm is asked first, and then a small real job finds out."""
 
-from dataclasses import replace
-
 from sarto.configs.errors import SartoError
 from sarto.configs.records import read_record
-from sarto.configs.schema.site import RESOURCE_CLASSES, Resources, Site
+from sarto.configs.schema.site import Resources, Site
 from sarto.configs.schema.values import format_bytes
 from sarto.jobs.runtime.job import jobs_of
-from sarto.jobs.stages.kinds import make_stage
+from sarto.jobs.stages.doctor import KIND, largest_stages
+from sarto.jobs.store.run import Run
 from sarto.launcher.monitor.status.snapshot import take_status
 from sarto.launcher.planning.disk import free_disk
 from sarto.launcher.submit import dispatch
 from sarto.launcher.submit.errands import remove_errand, start_errand
 from sarto.launcher.submit.following import follow
 from sarto.launcher.terminal import out, plain, say
-from sarto.launcher.workspace.runs import Run, Workspace
+from sarto.launcher.workspace.runs import Workspace
 
-_LARGE = 10**12
-_TYPICAL_KINDS = dict(zip(RESOURCE_CLASSES, ("shard", "pretrain", "search"), strict=True))
 _REMEDIES = {
     "setup failed": "Mend that line of the site's `setup`.",
     "No module named": "Install Sarto in the environment that the site's `python` and `setup` lead to.",
@@ -31,7 +28,7 @@ def examine(site: Site, workspace: Workspace) -> None:
     if site.backend == "slurm":
         _check_requests(site, workspace)
     _passed(f"{format_bytes(free_disk(workspace.path))} free in {workspace.path}")
-    launched = start_errand("doctor", {"batch_size": _LARGE}, _small(site), workspace)
+    launched = start_errand(KIND, KIND.settings(), _small(site), workspace)
     run = launched.run
     say("Waiting for a small test job. Ctrl-C cancels it.")
     try:
@@ -52,11 +49,10 @@ def examine(site: Site, workspace: Workspace) -> None:
 
 
 def _check_requests(site: Site, workspace: Workspace) -> None:
-    for resource_class, kind in _TYPICAL_KINDS.items():
-        stage = make_stage(resource_class, kind, {"batch_size": _LARGE}, None, bytes=_LARGE)
-        drafts = dispatch.draft(workspace.store, [replace(stage, size=_LARGE)], "doctor", site)
+    for stage in largest_stages():
+        drafts = dispatch.draft(workspace.store, [stage], "doctor", site)
         dispatch.check(drafts, site, dispatch.Underway())
-        _passed(f"Slurm takes the largest request for {resource_class}")
+        _passed(f"Slurm takes the largest request for {stage.name}")
 
 
 def _small(site: Site) -> Site:

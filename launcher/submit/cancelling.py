@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from sarto.configs.errors import InputError
 from sarto.jobs.runtime.job import Job, jobs_of
+from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import entries_read
 from sarto.launcher.backends.activity import observe, stop
 from sarto.launcher.workspace.lock import locked
-from sarto.launcher.workspace.runs import Run, Workspace
+from sarto.launcher.workspace.runs import Workspace
 
 
 @dataclass(frozen=True)

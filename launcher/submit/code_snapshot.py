@@ -2,11 +2,11 @@
 
 import hashlib
 import importlib
-import uuid
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from sarto.configs.atomic import write_atomically
 from sarto.jobs.store.store import Store
 
 _PACKAGES = ("configs", "corpus", "jobs", "launcher", "slurm")
@@ -41,6 +41,4 @@ class Snapshot:
             path = self.folder / name
             if not path.is_file() or path.stat().st_size != len(content):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                aside = path.with_name(f".{uuid.uuid4().hex}")
-                aside.write_bytes(content)
-                aside.replace(path)
+                write_atomically(path, content, durable=False)

@@ -1,6 +1,5 @@
 """From stages to submitted jobs, with one writer for each stage. All of it needs the workspace's lock."""
 
-import importlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +9,7 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.provenance import provenance
 from sarto.jobs.stages.kinds import KINDS
+from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
 from sarto.launcher.backends.activity import Activity, stop, wait_until_settled
@@ -17,7 +17,6 @@ from sarto.launcher.backends.draft import Draft, draft_jobs
 from sarto.launcher.planning.grouping import plan_jobs
 from sarto.launcher.submit.code_snapshot import Snapshot
 from sarto.launcher.terminal import say
-from sarto.launcher.workspace.runs import Run
 from sarto.slurm.submit.script import JOB_IDS
 
 
@@ -36,15 +35,18 @@ class Underway:
 def run_here(store: Store, stage: Stage) -> None:
     """Compute a stage in this process."""
     store.discard(store.scratch(stage).parent)
-    context = Context(stage.name, stage.settings, store.inputs(stage), store.scratch(stage))
+    kind = KINDS[stage.kind]
+    context = Context(stage.name, kind.read(stage), store.inputs(stage), store.scratch(stage))
     context.out.mkdir(parents=True)
     try:
-        importlib.import_module(KINDS[stage.kind].module).run(context)
+        kind.run(context)
     except BaseException:
         store.discard(context.scratch.parent)
         raise
-    origin = {"origin": stage.settings["origin"]} if stage.kind == "base" else {}
-    store.publish(stage, provenance(context.scratch) | origin)
+    facts = provenance(context.scratch)
+    if origin := kind.origin(stage):
+        facts["origin"] = origin
+    store.publish(stage, facts)
 
 
 def find_underway(store: Store, stages: Sequence[Stage], forgotten: Collection[str]) -> Underway:

@@ -2,10 +2,9 @@
 
 from rich.table import Table
 
-from sarto.configs.schema.values import format_bytes, format_roughly
+from sarto.configs.schema.values import format_bytes
 from sarto.jobs.runtime.job import jobs_of
-from sarto.jobs.stages.kinds import resource_class
-from sarto.jobs.stages.pretrain.estimate import estimate_pretraining
+from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.launcher.backends.activity import observe
 from sarto.launcher.backends.draft import Draft
 from sarto.launcher.planning.disk import estimate_disk, free_disk
@@ -19,7 +18,7 @@ from sarto.slurm.submit.request import Shape
 def show(intent: Intent) -> None:
     store, site = intent.workspace.store, intent.site
     unfinished = intent.unfinished()
-    check_files(intent, unfinished)
+    check_files(unfinished)
     claims = {stage.entry: jobs_of(store, stage)[-1:] for stage in unfinished}
     activities = observe(job for jobs in claims.values() for job in jobs)
     underway = {entry for entry, jobs in claims.items() if jobs and activities[jobs[0]].live}
@@ -41,12 +40,10 @@ def show(intent: Intent) -> None:
         job = job_of.get(stage.entry)
         table.add_row(stage.name, state, _describe(job.planned.shape) if job else "here" * (stage in due))
     out.print(table)
-    stages = {stage.name: stage for stage in intent.plan.stages}
-    for stage in (stage for stage in due if stage.kind == "pretrain"):
-        work = estimate_pretraining(stage, stages, store, job_of[stage.entry].planned.shape)
-        time = f", {format_roughly(work.seconds)} at its last speed here" if work.seconds else ""
-        basis = "" if work.counted else " (guessed from the files' size)"
-        out.print(f"\n{stage.name}: {work.steps:,} steps, {work.tokens:,} tokens{basis}{time}.")
+    for stage in (stage for stage in due if stage.entry in job_of):
+        ranks = job_of[stage.entry].planned.shape.tasks
+        if work := KINDS[stage.kind].estimate(stage, intent.plan.named, store, ranks):
+            out.print(f"\n{stage.name}: {work}.")
     if due:
         room = format_bytes(estimate_disk(due)), format_bytes(free_disk(intent.workspace.path))
         out.print(f"\n{len(drafts)} jobs. Disk: about {room[0]}, of {room[1]} free.")

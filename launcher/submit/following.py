@@ -5,13 +5,13 @@ from typing import Any
 
 from sarto.configs.errors import SartoError
 from sarto.configs.records import read_record
+from sarto.jobs.store.run import RESULTS, Run
 from sarto.launcher.monitor.status.bars import showing_progress
 from sarto.launcher.monitor.status.snapshot import Status, take_status
 from sarto.launcher.monitor.status.view import explain_failures
 from sarto.launcher.submit.cancelling import cancel_run
 from sarto.launcher.submit.launch import Launched, interruptible
 from sarto.launcher.terminal import say
-from sarto.launcher.workspace.runs import RESULTS, Run
 
 _LONGEST_PAUSE = 30
 
@@ -43,7 +43,7 @@ def require_done(status: Status) -> None:
         raise SartoError("\n\n".join(explain_failures(status)) or stopped)
 
 
-def read_results(run: Run) -> dict[str, Any]:
+def read_results(run: Run) -> Any:
     if not (run.folder / RESULTS).exists():
         raise SartoError(
             f"{run.name} has no results yet. `sarto report {run.name}` gathers what is finished."

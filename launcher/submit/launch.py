@@ -6,24 +6,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sarto.configs.errors import InputError
+from sarto.configs.errors import InputError, placed
 from sarto.configs.records import find_record
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import RESOURCE_CLASSES, Site
-from sarto.corpus.shards.sources import check_sources, survey
 from sarto.jobs.runtime.job import all_jobs
-from sarto.jobs.stages.graph import Plan, plan_recipe
-from sarto.jobs.stages.kinds import resource_class
+from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.kinds import KINDS, plan_recipe, resource_class
+from sarto.jobs.store.run import PLAN, RESULTS, Run, select_stages
 from sarto.jobs.store.stage import Stage
 from sarto.launcher.backends.activity import observe
 from sarto.launcher.backends.draft import Draft
 from sarto.launcher.backends.machine import fit_to_this_machine
 from sarto.launcher.planning.disk import check_disk
-from sarto.launcher.planning.sources import find_sources, placed
 from sarto.launcher.submit import dispatch
 from sarto.launcher.terminal import say
 from sarto.launcher.workspace.lock import locked
-from sarto.launcher.workspace.runs import PLAN, RESULTS, Run, Workspace, select_stages
+from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.submit.script import check_folder
 
 
@@ -34,7 +33,7 @@ class Intent:
     recipe: Recipe
     site: Site
     workspace: Workspace
-    plan: Plan
+    plan: Graph
     redo: list[Stage]
 
     def is_reported(self) -> bool:
@@ -64,10 +63,11 @@ def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str]
     check_folder(workspace.path)
     if site.backend == "local":
         site = fit_to_this_machine(site)
-    plan = plan_recipe(recipe, site, find_sources(recipe, site, workspace))
+    folder = workspace.path / recipe.name
+    runs = sorted(workspace.runs_and_history(), key=lambda run: run.folder != folder)
+    plan = plan_recipe(recipe, site, {name: kind.find(recipe, site, runs) for name, kind in KINDS.items()})
     if len(plan.stages) == 1:
         raise InputError(f"The recipe '{recipe.name}' is empty. `sarto init demo` writes one to start from.")
-    folder = workspace.path / recipe.name
     if (
         folder.exists()
         and not {PLAN, "history", "recipe.yaml"} & {path.name for path in folder.iterdir()}
@@ -86,28 +86,17 @@ def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str]
     )
 
 
-def check_files(intent: Intent, stages: Sequence[Stage]) -> None:
-    """Read labelled files through, and a sample of each corpus."""
+def check_files(stages: Sequence[Stage]) -> None:
     for stage in stages:
-        warnings: Sequence[str] = ()
-        if stage.kind == "task":
-            from sarto.jobs.stages.task.stage import check_task
-
-            with placed(key := f"tasks.{stage.labels['task']}"):
-                warnings = check_task(intent.recipe.tasks[stage.labels["task"]]).warnings
-        elif stage.kind == "shard":
-            corpus = intent.recipe.corpora[stage.labels["corpus"]]
-            with placed(key := f"corpora.{stage.labels['corpus']}"):
-                warnings = check_sources(corpus, survey(corpus))
-        for warning in warnings:
-            say(f"warning: {key}: {warning}", "yellow")
+        for warning in KINDS[stage.kind].check(stage):
+            say(f"warning: {warning}", "yellow")
 
 
 def launch(intent: Intent) -> Launched:
     """Submit all that is neither finished nor under way. A local site's jobs are only claimed."""
     store, site, stages, name = intent.workspace.store, intent.site, intent.plan.stages, intent.recipe.name
     unfinished = intent.unfinished()
-    check_files(intent, unfinished)
+    check_files(unfinished)
     if site.check_disk:
         check_disk(
             [stage for stage in unfinished if not store.scratch(stage).exists()], intent.workspace.path

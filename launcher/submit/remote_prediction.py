@@ -9,7 +9,7 @@ from sarto.configs.loading.load import load_site
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import Notes
 from sarto.jobs.models.stream import check_prediction
-from sarto.jobs.stages.predict import PREDICTIONS
+from sarto.jobs.stages.predict import KIND, PREDICTIONS, PredictSettings
 from sarto.launcher.monitor.status.logs import log_files
 from sarto.launcher.submit.errands import remove_errand, start_errand
 from sarto.launcher.submit.following import follow
@@ -23,10 +23,14 @@ def predict_as_job(
     """With an `output`, a Slurm job is only submitted. Without one, it is waited for and its rows printed."""
     place = load_site(site)
     check_prediction(model, file, output, reading, Notes())
-    paths = {"model": model, "file": file, "output": output}
-    settings: dict[str, Any] = {name: path and str(path.resolve()) for name, path in paths.items()}
-    settings |= {"reading": reading.model_dump(mode="json"), **options}
-    launched = start_errand("predict", settings, place, Workspace(workspace))
+    settings = PredictSettings(
+        model=model.resolve(),
+        file=file.resolve(),
+        output=output and output.resolve(),
+        reading=reading,
+        **options,
+    )
+    launched = start_errand(KIND, settings, place, Workspace(workspace))
     run, stage = launched.run, launched.run.stages[0]
     if output and place.backend == "slurm":
         say(f"Submitted. Follow it with `sarto status {run.name}`; the predictions go to {output}.")

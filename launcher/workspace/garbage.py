@@ -27,7 +27,8 @@ def find_garbage(workspace: Workspace) -> Iterator[Path]:
     for kind in KINDS:
         for folder in (*store.path.glob(f"{kind}/*"), *store.path.glob(f"scratch/{kind}/*")):
             entry = f"{kind}/{folder.name}"
-            if entry not in wanted and (store.manifest(entry) or {}).get("family") not in families:
+            manifest = None if entry in wanted else store.manifest(entry)
+            if entry not in wanted and not (manifest and manifest["family"] in families):
                 yield folder
     logged = {job.folder for stage in stages for job in jobs_of(store, stage)} | {job.folder for job in live}
     logged |= {link.resolve() for run in workspace.runs() for link in run.folder.glob("logs/*")}

@@ -1,18 +1,19 @@
-"""Base encoders: found on the login node, pinned, and copied into the store, so that jobs run offline."""
+"""Models in folders and on the hub."""
 
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from pydantic import BaseModel, model_serializer
 
 from sarto.configs.errors import InputError, SartoError
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.graph import Found
-from sarto.jobs.store.store import MANIFEST
+from sarto.jobs.store.manifest import MANIFEST
 
 FAMILIES = ("bert", "camembert", "distilbert", "roberta", "xlm-roberta")
 
@@ -20,6 +21,23 @@ _SMALL_FILES = ("*.json", "*.txt", "*.model")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _TOKENIZERS = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model")
 _COUNTED_BY_CONTENT = 32 * 2**20
+
+
+class Pin(BaseModel):
+    model: str
+    revision: str | None = None
+
+
+class BaseSettings(BaseModel):
+    origin: Pin
+    folder: str | None = None
+    asked: str | None = None
+    """The revision as the recipe gave it."""
+    cache: str | None = None
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: Callable[[Self], dict[str, object]]) -> dict[str, object]:
+        return {name: value for name, value in dump(self).items() if name in self.model_fields_set}
 
 
 def find_folder(folder: Path) -> Found:
@@ -31,9 +49,7 @@ def find_folder(folder: Path) -> Found:
         identity[path.name] = (
             hashlib.sha256(path.read_bytes()).hexdigest() if small else [status.st_size, int(status.st_mtime)]
         )
-    return Found(
-        identity, {"folder": str(folder), "origin": {"model": folder.name, "revision": None}}, weights
-    )
+    return Found(identity, weights, BaseSettings(origin=Pin(model=folder.name), folder=str(folder)))
 
 
 def find_on_hub(model: str, revision: str | None, cache: str | None) -> Found:
@@ -42,10 +58,8 @@ def find_on_hub(model: str, revision: str | None, cache: str | None) -> Found:
 
     with _explained(model):
         config = Path(hf_hub_download(model, "config.json", revision=revision, cache_dir=cache))
-    origin = {"model": model, "revision": config.parent.name}
-    return Found(
-        origin, {"origin": origin, "asked": revision, "cache": cache}, _estimate_weights(config, model)
-    )
+    settings = BaseSettings(origin=Pin(model=model, revision=config.parent.name), asked=revision, cache=cache)
+    return Found(settings.origin.model_dump(), _estimate_weights(config, model), settings)
 
 
 def fetch(model: str, revision: str | None = None, cache: str | None = None) -> Path:
@@ -70,12 +84,11 @@ def fetch(model: str, revision: str | None = None, cache: str | None = None) -> 
     return folder
 
 
-def run(context: Context) -> None:
-    """The `base` stage."""
-    origin, local = context.settings["origin"], context.settings.get("folder")
-    folder = Path(local) if local else _fetch_unless_cached(origin, context.settings["cache"])
+def copy_model(settings: BaseSettings, out: Path) -> None:
+    local = settings.folder
+    folder = Path(local) if local else _fetch_unless_cached(settings.origin, settings.cache)
     for path in _model_files(folder):
-        (target := context.out / path.name).unlink(missing_ok=True)
+        (target := out / path.name).unlink(missing_ok=True)
         try:
             # The hub's cache never changes a file, so a link is safe. A user's folder may be overwritten.
             (shutil.copyfile if local else os.link)(path.resolve(), target)
@@ -83,12 +96,12 @@ def run(context: Context) -> None:
             shutil.copyfile(path, target)
 
 
-def _fetch_unless_cached(origin: dict[str, str], cache: str | None) -> Path:
+def _fetch_unless_cached(origin: Pin, cache: str | None) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
-    config = try_to_load_from_cache(origin["model"], "config.json", cache, origin["revision"])
+    config = try_to_load_from_cache(origin.model, "config.json", cache, origin.revision)
     try:
-        return fetch(origin["model"], origin["revision"], cache)
+        return fetch(origin.model, origin.revision, cache)
     except SartoError:
         if isinstance(config, str) and not _lacking(Path(config).parent):
             return Path(config).parent

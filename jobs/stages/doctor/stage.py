@@ -1,4 +1,4 @@
-"""The job of `sarto doctor`: each rank tries what pretraining will need."""
+"""What each rank tries."""
 
 import importlib
 import os

@@ -9,7 +9,6 @@ from sarto.configs.errors import SartoError
 from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.ensemble.combine import combine, greedy
 from sarto.jobs.models.folder import Member, ModelInfo, read_model_info, write_model_info
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.tasks.decoding import decode
 from sarto.jobs.tasks.metrics import default_metric
@@ -21,13 +20,6 @@ from sarto.jobs.tasks.predictions import (
     write_predictions,
 )
 from sarto.jobs.tasks.tallies import figures, tally
-
-
-def run(context: Context) -> None:
-    count = sum(role.startswith("member.") for role in context.inputs)
-    members = [context.inputs[f"member.{i}"].resolve() for i in range(count)]
-    method, metric = context.settings.get("method", "vote"), context.settings.get("metric")
-    build(context.inputs["task"], members, method, metric, out=context.out, monitor=context.monitor)
 
 
 def build(

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import count, islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +35,8 @@ class Sample:
     of_domain: list[Question]
 
 
-def run(context: Context) -> None:
-    settings = FillMask.model_validate(context.settings)
-    roles = takewhile(context.inputs.__contains__, (f"encoder.{number}" for number in count()))
-    encoders = [context.inputs[role] for role in roles]
+def run(context: Context[FillMask]) -> None:
+    settings, encoders = context.settings, context.numbered("encoder")
     corpus, scored = open_corpus(context.inputs["corpus"]), open_terms(context.inputs["terms"])
     device = choose_device(context.allocation.gpus_per_node > 0)
     torch.set_num_threads(context.allocation.cpus)

@@ -1,7 +1,6 @@
 """Checkpoints that hold whole tensors, and so load on any number of ranks at any ZeRO stage."""
 
 import logging
-import os
 import re
 import shutil
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ import torch
 import xxhash
 from safetensors.torch import load_file, save_file
 
+from sarto.configs.atomic import atomically
 from sarto.configs.records import read_record, write_record
 
 log = logging.getLogger(__name__)
@@ -42,21 +42,13 @@ class Checkpoints:
 
     def write(self, state: State, parts: Iterable[tuple[str, dict[str, torch.Tensor]]]) -> None:
         """Build it aside, publish it by rename, and only then prune."""
-        aside = self.folder / "partial"
-        shutil.rmtree(aside, ignore_errors=True)
-        aside.mkdir(parents=True)
-        try:
+        with atomically(self._path(state.step), reuse="partial") as aside:
+            aside.mkdir(parents=True)
             digests = {}
             for name, tensors in parts:
-                file = aside / f"{name}.safetensors"
-                save_file(tensors, file)
-                with file.open("r+b") as written:
-                    os.fsync(written.fileno())
+                save_file(tensors, file := aside / f"{name}.safetensors")
                 digests[file.name] = _digest(file)
             write_record(aside / RECORD, {"state": asdict(state), "files": digests})
-            aside.rename(self._path(state.step))
-        finally:
-            shutil.rmtree(aside, ignore_errors=True)
         for step in self.steps()[:-_KEPT]:
             shutil.rmtree(self._path(step), ignore_errors=True)
 

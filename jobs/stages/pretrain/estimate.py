@@ -1,32 +1,21 @@
 """How much work a pretraining stage is, and how long it took where this workspace has seen its like."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 
 from sarto.configs.records import find_record
+from sarto.configs.schema.pretrain import Pretrain
+from sarto.configs.schema.values import format_roughly
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
-from sarto.slurm.submit.request import Shape
 
 _BYTES_A_TOKEN = 4.5
 _BYTES_A_SENTENCE = 190
 
 
-@dataclass(frozen=True)
-class Estimate:
-    steps: int
-    tokens: int
-    counted: bool
-    """Whether these come from the token shards, and not from the size of the files."""
-    seconds: float | None
-
-
-def estimate_pretraining(stage: Stage, stages: Mapping[str, Stage], store: Store, shape: Shape) -> Estimate:
-    settings, tokenized = stage.settings, stages[stage.inputs["tokens"]]
+def estimate_pretraining(stage: Stage, settings: Pretrain, tokenized: Stage, store: Store, ranks: int) -> str:
     if counts := find_record(store.folder(tokenized) / "tokens.json"):
         weighted = [
-            (settings["domain_weights"].get(name, 1), domain["train"])
+            (settings.domain_weights.get(name, 1), domain["train"])
             for name, domain in counts["domains"].items()
         ]
         tokens, sequences = (
@@ -35,15 +24,17 @@ def estimate_pretraining(stage: Stage, stages: Mapping[str, Stage], store: Store
     else:
         tokens = tokenized.labels["bytes"] / _BYTES_A_TOKEN
         sequences = (
-            tokens / settings["max_length"]
-            if settings["join_sentences"]
+            tokens / settings.max_length
+            if settings.join_sentences
             else tokenized.labels["bytes"] / _BYTES_A_SENTENCE
         )
-    steps_an_epoch = max(1, math.ceil(sequences / settings["batch_size"]))
-    steps = settings["max_steps"] or settings["epochs"] * steps_an_epoch
+    steps_an_epoch = max(1, math.ceil(sequences / settings.batch_size))
+    steps = settings.max_steps or settings.epochs * steps_an_epoch
     total = round(tokens * steps / steps_an_epoch)
     speed = _speed_of_a_rank(stage, store)
-    return Estimate(steps, total, bool(counts), speed and total / speed / shape.tasks)
+    time = f", {format_roughly(total / speed / ranks)} at its last speed here" if speed else ""
+    basis = "" if counts else " (guessed from the files' size)"
+    return f"{steps:,} steps, {total:,} tokens{basis}{time}"
 
 
 def _speed_of_a_rank(stage: Stage, store: Store) -> float | None:

@@ -13,15 +13,14 @@ import torch
 import torch.distributed as dist
 
 from sarto.configs.errors import SartoError
-from sarto.configs.records import read_record, write_record
 from sarto.jobs.encoders.device import choose_device
+from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.slurm.in_job.allocation import Allocation
 
 log = logging.getLogger(__name__)
 
 _MEETING = timedelta(minutes=15)
 _COLLECTIVE = timedelta(minutes=30)
-_NOTE = "rendezvous.json"
 
 
 @dataclass(frozen=True)
@@ -92,23 +91,23 @@ def _meet(allocation: Allocation) -> dist.Store:
     if allocation.ranks == 1:
         return dist.HashStore()
     assert allocation.exchange, "ranks need a folder to meet in"
-    note = allocation.exchange / _NOTE
+    rendezvous = Rendezvous(allocation.exchange)
     if allocation.rank == 0:
         # The store takes over a socket that is already bound, so no other job can get the port in between.
         family = socket.AF_INET6 if ":" in allocation.address else socket.AF_INET
         listener = socket.create_server((allocation.address, 0), family=family, backlog=allocation.ranks)
         port = listener.getsockname()[1]
-        write_record(note, {"address": allocation.address, "port": port})
+        rendezvous.post("first-rank", {"address": allocation.address, "port": port})
         return dist.TCPStore(
             allocation.address, port, allocation.ranks, True, _MEETING, master_listen_fd=listener.detach()
         )
     deadline = time.monotonic() + _MEETING.total_seconds()
-    # NFS remembers that a name was missing for longer than it remembers a listing.
-    while note not in allocation.exchange.iterdir():
+
+    def check() -> None:
         if time.monotonic() > deadline:
             raise SartoError(
                 f"Rank 0 left no address in {allocation.exchange}. Do all nodes share that folder?"
             )
-        time.sleep(0.05)
-    first = read_record(note)
+
+    first = rendezvous.wait("first-rank", check)
     return dist.TCPStore(first["address"], first["port"], allocation.ranks, False, _MEETING)

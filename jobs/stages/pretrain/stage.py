@@ -10,7 +10,7 @@ from sarto.jobs.runtime.context import Context
 from sarto.slurm.in_job.allocation import Allocation
 
 
-def run(context: Context) -> None:
+def run(context: Context[Pretrain]) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("sarto").setLevel(logging.INFO)
     os.environ.update(environment(context.allocation))
@@ -20,7 +20,7 @@ def run(context: Context) -> None:
     with join(context.allocation) as team:
         from sarto.jobs.stages.pretrain.training import pretrain
 
-        pretrain(Pretrain.model_validate(context.settings), context, team)
+        pretrain(context.settings, context, team)
 
 
 def environment(allocation: Allocation) -> dict[str, str]:

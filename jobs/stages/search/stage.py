@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from sarto.configs.errors import SartoError
-from sarto.configs.schema.search import Search
 from sarto.jobs.ray_cluster.cluster import run_trials
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from sarto.jobs.stages.search import SearchSettings
 from sarto.jobs.sweep.asha import should_stop
 from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE, Entry, best, read_ledger, write_ledger
 from sarto.jobs.sweep.sampling import draw
@@ -23,7 +23,7 @@ class _NoDevice(SartoError):
     pass
 
 
-def run(context: Context) -> None:
+def run(context: Context[SearchSettings]) -> None:
     """Call in one task a node."""
     started = time.time()
     sweep = Sweep(context) if context.allocation.rank == 0 else None
@@ -42,9 +42,9 @@ def run(context: Context) -> None:
 class Sweep:
     """A `Schedule` that writes each draw and each score to its ledger before acting on it."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context[SearchSettings]) -> None:
         self._context = context
-        self._search = Search.model_validate(context.settings["search"])
+        self._search = context.settings.search
         self._encoders = sum(role.startswith("encoder.") for role in context.inputs)
         self._size = self._search.size(self._encoders)
         if not _ledger(context).exists():
@@ -60,7 +60,7 @@ class Sweep:
         if self._to_resume:
             entry = self._to_resume.pop(0)
         elif len(self._entries) < self._size:
-            entry = draw(self._search, self._encoders, context.settings["seed"], list(self._entries.values()))
+            entry = draw(self._search, self._encoders, context.settings.seed, list(self._entries.values()))
             self._store(entry)
         else:
             return None
@@ -114,11 +114,11 @@ class Sweep:
         self._context.monitor.progress(done, self._size, "trials", trials=trials)
 
 
-def _ledger(context: Context) -> Path:
+def _ledger(context: Context[SearchSettings]) -> Path:
     return context.scratch / LEDGER_FILE
 
 
-def _take_over(context: Context) -> None:
+def _take_over(context: Context[SearchSettings]) -> None:
     """Start the ledger with the trials of the largest sweep that this one extends."""
     folders = [folder for role, folder in sorted(context.inputs.items()) if role.startswith("earlier.")]
     earlier = {folder: read_ledger(folder / SEARCH_FILE) for folder in folders}
@@ -137,10 +137,10 @@ def _summary(error: BaseException) -> str:
     return re.sub(r"(?<![\w/])/(?:[^\s/]+/)+", ".../", message.partition("\n")[0])
 
 
-def _train(context: Context, entry: Entry, monitor: Monitor, on_epoch: OnEpoch) -> None:
+def _train(context: Context[SearchSettings], entry: Entry, monitor: Monitor, on_epoch: OnEpoch) -> None:
     """With no `out`, neither kind of model writes weights or reads the test split."""
     training, encoder = apply(entry, context)
-    task, seed, scratch = context.inputs["task"], context.settings["seed"], context.scratch / entry.name
+    task, seed, scratch = context.inputs["task"], context.settings.seed, context.scratch / entry.name
     if encoder is None:
         from sarto.jobs.models import linear
 

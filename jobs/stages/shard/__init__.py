@@ -1,1 +1,64 @@
-"""A corpus's files to clean, distinct sentences in Arrow shards."""
+"""A corpus's files to clean, distinct sentences in Arrow shards, with a held-out split."""
+
+from collections.abc import Iterable
+
+from sarto.configs.errors import placed
+from sarto.configs.schema.corpus import Corpus
+from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.site import Site
+from sarto.corpus.shards.sources import check_sources, survey
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.graph import Found, Graph
+from sarto.jobs.stages.kind import ShardedKind
+from sarto.jobs.stages.shard.report import Corpora
+from sarto.jobs.store.run import Run
+from sarto.jobs.store.stage import Stage
+
+
+class ShardSettings(Corpus):
+    fingerprint: str
+    """Of the files as they were at submission."""
+
+
+class ShardKind(ShardedKind[ShardSettings]):
+    name, settings, chapter = "shard", ShardSettings, Corpora()
+    disk = (1.1, 1.2)
+
+    def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
+        found = {}
+        for name, corpus in recipe.corpora.items():
+            with placed(f"corpora.{name}"):
+                files = survey(corpus)
+            found[name] = Found(files.fingerprint, files.bytes)
+        return found
+
+    def plan(self, graph: Graph) -> None:
+        for name in graph.recipe.corpora:
+            add(graph, name)
+
+    def check(self, stage: Stage) -> list[str]:
+        """Reads a sample of the corpus."""
+        corpus = self.read(stage)
+        with placed(key := f"corpora.{stage.labels['corpus']}"):
+            return [f"{key}: {warning}" for warning in check_sources(corpus, survey(corpus))]
+
+    def share(self, context: Context[ShardSettings]) -> None:
+        from sarto.corpus.shards.sharding import read_corpus
+
+        read_corpus(context.settings, context.settings.fingerprint, context.scratch, context.pool)
+
+    def run(self, context: Context[ShardSettings]) -> None:
+        from sarto.corpus.shards.sharding import shard_corpus
+
+        shard_corpus(context.settings, context.settings.fingerprint, context.scratch, context.pool)
+
+
+KIND = ShardKind()
+
+
+def add(graph: Graph, name: str) -> Stage:
+    corpus, found = graph.recipe.corpora[name], graph.found[KIND.name][name]
+    settings = ShardSettings.model_construct(**dict(corpus), fingerprint=str(found.identity))
+    identity = [corpus.identity("domains"), found.identity]
+    stage = KIND.stage(f"shard/{name}", settings, identity, labels={"corpus": name, "bytes": found.bytes})
+    return graph.add(stage, f"corpora/{name}")

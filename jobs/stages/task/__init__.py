@@ -1,1 +1,70 @@
-"""A task's labelled files, checked; and in the report, its models' scores."""
+"""A task's labelled files, read and checked on the login node."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from sarto.configs.errors import InputError, placed
+from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.site import Site
+from sarto.configs.schema.task import Task
+from sarto.corpus.readers.files import data_files, extension
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.graph import Found, Graph
+from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.store.run import Run
+from sarto.jobs.store.stage import Stage
+
+
+class TaskStageKind(StageKind[Task]):
+    name, settings, resource_class = "task", Task, None
+    disk = (1, 0)
+
+    def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
+        found = {}
+        for name, task in recipe.tasks.items():
+            with placed(f"tasks.{name}"):
+                found[name] = _find_task(task)
+        return found
+
+    def plan(self, graph: Graph) -> None:
+        for name in graph.recipe.tasks:
+            add(graph, name)
+
+    def check(self, stage: Stage) -> list[str]:
+        from sarto.jobs.stages.task.stage import check_task
+
+        with placed(key := f"tasks.{stage.labels['task']}"):
+            return [f"{key}: {warning}" for warning in check_task(self.read(stage)).warnings]
+
+    def run(self, context: Context[Task]) -> None:
+        from sarto.jobs.stages.task.stage import build_task
+
+        build_task(context.settings, context.out)
+
+
+KIND = TaskStageKind()
+
+
+def add(graph: Graph, name: str) -> Stage:
+    task, found = graph.recipe.tasks[name], graph.found[KIND.name][name]
+    identity = [task.identity("train", "dev", "test"), found.identity]
+    stage = KIND.stage(f"task/{name}", task, identity, labels={"task": name, "bytes": found.bytes})
+    return graph.add(stage, f"tasks/{name}")
+
+
+def _find_task(task: Task) -> Found:
+    paths = {"train": task.train, "dev": task.dev, "test": task.test}
+    files = {split: data_files(path) for split, path in paths.items() if path}
+    identity = {
+        split: [[extension(file.name), _digest(file)] for file in found] for split, found in files.items()
+    }
+    return Found(identity, sum(file.stat().st_size for found in files.values() for file in found))
+
+
+def _digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None

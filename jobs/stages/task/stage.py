@@ -17,7 +17,6 @@ from sarto.corpus.labelled.labels import label_warnings, labels_of
 from sarto.corpus.readers import Notes, Row, Tagged, looks_tagged, read_rows, read_tagged
 from sarto.corpus.readers.columns import MissingColumn
 from sarto.corpus.readers.findings import shown
-from sarto.jobs.runtime.context import Context
 
 Example = Row | Tagged
 
@@ -32,10 +31,6 @@ class Checked:
     @property
     def rows(self) -> dict[str, int]:
         return {split: len(examples) for split, examples in self.splits.items()}
-
-
-def run(context: Context) -> None:
-    build_task(Task.model_validate(context.settings), context.out)
 
 
 def check_task(task: Task) -> Checked:

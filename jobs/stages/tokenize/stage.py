@@ -4,44 +4,31 @@ from pathlib import Path
 from typing import Any
 
 from sarto.configs.errors import InputError
-from sarto.configs.schema.section import Section
 from sarto.corpus.labelled.folder import open_task
 from sarto.corpus.labelled.task_corpus import write_task_corpus
-from sarto.corpus.pool import Pool
 from sarto.corpus.shards.folder import TextCorpus, open_corpus
 from sarto.corpus.tokens.layout import Layout
 from sarto.corpus.tokens.token_shards import ShardTokenizer, tokenize_corpus, tokenize_shards
 from sarto.jobs.encoders.loading import length_limit, load_tokenizer
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.tokenize import TokenizeSettings
 
 
-class Settings(Section):
-    """Those of an encoder's `pretrain` that shape the sequences."""
-
-    splits: tuple[str, ...] = ("train",)
-    max_chars: int | None = None
-    max_length: int = 512
-    join_sentences: bool = False
-
-
-def share(context: Context) -> None:
+def share(context: Context[TokenizeSettings]) -> None:
     if "task" in context.inputs:  # A task is too small to be worth sharing out.
         return
-    pool = Pool(context.monitor, context.allocation.cpus, context.allocation.rank, context.allocation.ranks)
-    tokenizer = shard_tokenizer(
-        context.inputs["encoder"], Settings.model_validate(context.settings), context.scratch
-    )
-    tokenize_shards(open_corpus(context.inputs["corpus"]), tokenizer, pool)
+    tokenizer = shard_tokenizer(context.inputs["encoder"], context.settings, context.scratch)
+    tokenize_shards(open_corpus(context.inputs["corpus"]), tokenizer, context.pool)
 
 
-def run(context: Context) -> None:
-    settings = Settings.model_validate(context.settings)
+def run(context: Context[TokenizeSettings]) -> None:
+    settings = context.settings
     corpus, notes = _text(context, settings)
     tokenizer = shard_tokenizer(context.inputs["encoder"], settings, context.scratch)
-    tokenize_corpus(corpus, tokenizer, Pool(context.monitor, context.allocation.cpus), **notes)
+    tokenize_corpus(corpus, tokenizer, context.pool, **notes)
 
 
-def shard_tokenizer(encoder: Path, settings: Settings, scratch: Path) -> ShardTokenizer:
+def shard_tokenizer(encoder: Path, settings: TokenizeSettings, scratch: Path) -> ShardTokenizer:
     """The tokenizer as transformers builds it, which is not always what `tokenizer.json` says."""
     tokenizer = load_tokenizer(encoder)
     if not tokenizer.is_fast:
@@ -60,7 +47,9 @@ def shard_tokenizer(encoder: Path, settings: Settings, scratch: Path) -> ShardTo
     return ShardTokenizer(backend.to_str(), backend.encode_special_tokens, layout, scratch)
 
 
-def _text(context: Context, settings: Settings) -> tuple[TextCorpus, dict[str, Any]]:
+def _text(
+    context: Context[TokenizeSettings], settings: TokenizeSettings
+) -> tuple[TextCorpus, dict[str, Any]]:
     if "task" not in context.inputs:
         return open_corpus(context.inputs["corpus"]), {}
     task = open_task(context.inputs["task"])

@@ -1,15 +1,13 @@
 """The `trial` stage. All the trials of a job share one Ray cluster, and each is published as it ends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from sarto.jobs.ray_cluster.cluster import run_trials
-from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.context import Context, Finish
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.sweep.trial import OnEpoch, Trial
-from sarto.jobs.sweep.winner import resolve
-
-Finish = Callable[[Context, BaseException | None], None]
+from sarto.jobs.sweep.winner import TrialSettings, resolve
 
 
 def run_all(contexts: Sequence[Context], finish: Finish) -> None:
@@ -39,7 +37,7 @@ class _InOrder:
         self._finish(self._contexts[name], error)
 
 
-def _train(context: Context, monitor: Monitor, _on_epoch: OnEpoch) -> None:
+def _train(context: Context[TrialSettings], monitor: Monitor, _on_epoch: OnEpoch) -> None:
     from sarto.jobs.stages.trial.training import train
 
     training, encoder = resolve(context)
@@ -48,7 +46,7 @@ def _train(context: Context, monitor: Monitor, _on_epoch: OnEpoch) -> None:
         context.inputs["task"],
         encoder,
         training,
-        context.settings["seed"],
+        context.settings.seed,
         out=context.out,
         scratch=context.scratch,
         gpu=context.allocation.gpus_per_trial > 0,

@@ -1,1 +1,32 @@
-"""New terms for an encoder: which words, how they enter its tokenizer, and their embeddings."""
+"""An encoder with a corpus's terms as tokens of their own."""
+
+from sarto.configs.schema.vocab import Vocab
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages import shard, terms
+from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.stages.vocab.report import Vocabularies
+from sarto.jobs.store.stage import Labels, Stage
+
+
+class VocabKind(StageKind[Vocab]):
+    name, settings, chapter = "vocab", Vocab, Vocabularies()
+    disk = (1, 0)
+
+    def run(self, context: Context[Vocab]) -> None:
+        from sarto.jobs.stages.vocab.stage import run
+
+        run(context)
+
+
+KIND = VocabKind()
+
+
+def add(graph: Graph, name: str, start: Stage, vocab: Vocab) -> Stage:
+    inputs = {
+        "encoder": start,
+        "terms": terms.add(graph, vocab.corpus),
+        "corpus": shard.add(graph, vocab.corpus),
+    }
+    labels = Labels(encoder=name, corpus=vocab.corpus, bytes=start.labels["bytes"])
+    return graph.add(KIND.stage(f"vocab/{name}", vocab, vocab.identity("corpus"), inputs, labels))

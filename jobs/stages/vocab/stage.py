@@ -25,10 +25,9 @@ log = logging.getLogger(__name__)
 _SENTENCES_AT_ONCE = 2048
 
 
-def run(context: Context) -> None:
+def run(context: Context[Vocab]) -> None:
     scored, corpus = open_terms(context.inputs["terms"]), open_corpus(context.inputs["corpus"])
-    settings = Vocab.model_validate(context.settings)
-    extend_encoder(context.inputs["encoder"], scored, corpus, settings, context.out, context.monitor)
+    extend_encoder(context.inputs["encoder"], scored, corpus, context.settings, context.out, context.monitor)
 
 
 def extend_encoder(

@@ -14,11 +14,12 @@ def report(
 
     from sarto.configs.errors import SartoError
     from sarto.configs.records import find_record
+    from sarto.jobs.store.run import RESULTS
     from sarto.launcher.report.gather import FORMAT, gather
     from sarto.launcher.report.printing import print_results
     from sarto.launcher.report.write import PAGE, write_files
     from sarto.launcher.terminal import say
-    from sarto.launcher.workspace.runs import RESULTS, Workspace
+    from sarto.launcher.workspace.runs import Workspace
 
     found = Workspace(workspace).find_run(run)
     results, earlier = gather(found), find_record(found.folder / RESULTS, FORMAT)

@@ -19,12 +19,12 @@ from sarto.launcher.monitor.dashboard.access import Tokens, admit
 from sarto.launcher.monitor.dashboard.cluster import Queue, lay_out
 from sarto.launcher.monitor.dashboard.latest import Latest
 from sarto.launcher.monitor.dashboard.metrics import Metrics
-from sarto.launcher.monitor.dashboard.runs import Watched, read_runs, stage_line
+from sarto.launcher.monitor.dashboard.runs import Watched, read_runs
 from sarto.launcher.monitor.dashboard.tails import read_tails
 from sarto.launcher.monitor.queue.filters import Filter, parse_filter
 from sarto.launcher.monitor.queue.snapshot import take_snapshot
 from sarto.launcher.monitor.status.logs import log_files
-from sarto.launcher.monitor.status.view import explain_failures
+from sarto.launcher.monitor.status.view import explain_failures, stage_line
 from sarto.launcher.terminal import one_line, plain
 from sarto.launcher.workspace.runs import Workspace
 

@@ -1,79 +1,42 @@
 """A run's curves so far, drawn as in its report."""
 
-import json
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, partial
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from sarto.jobs.reporting import charts
-from sarto.jobs.reporting.charts import Chart
-from sarto.jobs.runtime.curves import read_curves
-from sarto.launcher.workspace.runs import Run
+from sarto.jobs.reporting.chapter import Chart, LiveChart
+from sarto.jobs.stages.kinds import CHAPTERS
+from sarto.jobs.store.run import Run
 
+_CHARTS_KEPT = 192
+_drawn: dict[object, Chart] = {}
 # matplotlib's style is global to the process.
 _matplotlib = threading.Lock()
 
 
-class _Source(NamedTuple):
-    """A stage's curves in one state, so that a chart is drawn again only when it has changed."""
-
-    record: Path
-    size: int
-    modified: int
-
-
-def draw_curves(run: Run, sweeps: Mapping[str, Mapping[str, Any]]) -> tuple[list[Chart], list[str]]:
+def draw_curves(run: Run) -> tuple[list[Chart], list[str]]:
     """Charts, and why any are missing."""
     drawn, problems = [], []
-    for name, draw in _charts(run, sweeps):
+    for live in (live for chapter in CHAPTERS for live in chapter.live_charts(run)):
         try:
-            with _matplotlib:
-                drawn.append(draw())
+            if state := tuple(filter(None, map(_state, live.files))):
+                drawn.append(_draw(live, (run.folder, live.name, state)))
         except (OSError, ValueError) as error:
-            problems.append(f"The curves of {name} cannot be read: {error}")
+            problems.append(f"The curves of {live.name} cannot be read: {error}")
     return drawn, problems
 
 
-def _charts(run: Run, sweeps: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, Callable[[], Chart]]]:
-    tasks: dict[str, dict[str, tuple[_Source, ...]]] = {}
-    for stage in run.stages:
-        if stage.kind not in ("pretrain", "trial") or not (source := _source(run.record(stage))):
-            continue
-        if stage.kind == "pretrain":
-            yield stage.name, partial(_pretraining, stage.labels["encoder"], source)
-        else:
-            models = tasks.setdefault(stage.labels["task"], {})
-            model = "/".join(stage.labels[label] for label in ("group", "encoder") if label in stage.labels)
-            models[model] = (*models.get(model, ()), source)
-    for name, sweep in sweeps.items():
-        if any(trial["curve"] for trial in sweep["trials"]):
-            yield name, partial(_sweep, name, json.dumps(sweep))
-    for task, models in tasks.items():
-        yield task, partial(_finetuning, task, tuple(models.items()))
+def _state(file: Path) -> tuple[Path, int, int] | None:
+    with suppress(FileNotFoundError):
+        if (facts := file.stat()).st_size:
+            return file, facts.st_size, facts.st_mtime_ns
+    return None
 
 
-def _source(record: Path) -> _Source | None:
-    try:
-        facts = (record / "curves.jsonl").stat()
-    except FileNotFoundError:
-        return None
-    return _Source(record, facts.st_size, facts.st_mtime_ns) if facts.st_size else None
-
-
-@lru_cache(maxsize=64)
-def _pretraining(encoder: str, source: _Source) -> Chart:
-    return charts.pretraining_chart(encoder, read_curves(source.record))
-
-
-@lru_cache(maxsize=64)
-def _finetuning(task: str, models: tuple[tuple[str, tuple[_Source, ...]], ...]) -> Chart:
-    return charts.finetuning_chart(
-        task, {name: [read_curves(s.record) for s in seeds] for name, seeds in models}
-    )
-
-
-@lru_cache(maxsize=64)
-def _sweep(name: str, sweep: str) -> Chart:
-    return charts.sweep_chart(name, json.loads(sweep))
+def _draw(live: LiveChart, key: object) -> Chart:
+    """The chart that was used longest ago makes room."""
+    with _matplotlib:
+        _drawn[key] = chart = _drawn.pop(key, None) or live.draw()
+        if len(_drawn) > _CHARTS_KEPT:
+            del _drawn[next(iter(_drawn))]
+        return chart

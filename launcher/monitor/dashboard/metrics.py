@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from sarto.launcher.monitor.dashboard.cluster import Queue
 from sarto.launcher.monitor.dashboard.runs import RUN_STATES, Runs
-from sarto.launcher.monitor.status.snapshot import Status
+from sarto.launcher.monitor.status.snapshot import StageStatus
 from sarto.launcher.terminal import one_line
 
 _RUNNING = {
@@ -58,7 +58,7 @@ def _runs(runs: Runs) -> Iterator[GaugeMetricFamily]:
         yield _gauge(f"stage_{name}", f"A running stage. {meaning}", "run stage", values)
 
 
-def _figures(stage: Status) -> dict[str, float | None]:
+def _figures(stage: StageStatus) -> dict[str, float | None]:
     progress = stage["progress"] or {}
     gpu_percent = progress.get("gpu_percent")
     return {
@@ -67,7 +67,9 @@ def _figures(stage: Status) -> dict[str, float | None]:
         "checkpoint_age_seconds": stage["checkpoint_age"],
         "silent_seconds": stage["silent_for"] or 0,
         "gpu_use_ratio": None if gpu_percent is None else gpu_percent / 100,
-        **{name: progress.get(name) for name in ("loss", "tokens_per_second", "gpu_memory_bytes")},
+        "loss": progress.get("loss"),
+        "tokens_per_second": progress.get("tokens_per_second"),
+        "gpu_memory_bytes": progress.get("gpu_memory_bytes"),
     }
 
 

@@ -3,18 +3,17 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sarto.configs.records import find_record
-from sarto.jobs.reporting.charts import Chart
-from sarto.jobs.store.stage import Stage
-from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE
+from sarto.jobs.reporting.chapter import Chart
+from sarto.jobs.stages.search.report import sweeps_so_far
+from sarto.jobs.store.run import Run
 from sarto.launcher.monitor.dashboard.curves import draw_curves
-from sarto.launcher.monitor.status.snapshot import Status, take_status
-from sarto.launcher.monitor.status.view import describe_stage
-from sarto.launcher.workspace.runs import Run, Workspace
+from sarto.launcher.monitor.status.snapshot import StageStatus, Status, take_status
+from sarto.launcher.workspace.runs import Workspace
 
 RUN_STATES = ("failed", "running", "waiting", "unknown", "stopped", "done")
 """Most worth a look first."""
@@ -42,7 +41,7 @@ class Watched:
         return (self.run.folder / "report.html").is_file()
 
     @property
-    def leads(self) -> list[Status]:
+    def leads(self) -> list[StageStatus]:
         """The stages that say most about the run: the first that failed, and one that is under way or due."""
         stages = sorted(self.status["stages"], key=lambda stage: not stage["silent_for"])
         first = {stage["state"]: stage for stage in reversed(stages)}
@@ -50,10 +49,9 @@ class Watched:
         return ([first["failed"]] if "failed" in first else []) + current[:1]
 
     @cached_property
-    def sweeps(self) -> dict[str, dict[str, Any]]:
+    def sweeps(self) -> Mapping[str, Any]:
         """Each sweep's trials and winner so far, by its stage's name."""
-        found = {stage.name: self._ledger(stage) for stage in self.run.stages if stage.kind == "search"}
-        return {name: sweep for name, sweep in found.items() if sweep}
+        return sweeps_so_far(self.run)
 
     def curves(self) -> tuple[list[Chart], list[str]]:
         """Charts, and why any are missing."""
@@ -62,11 +60,7 @@ class Watched:
 
     @cached_property
     def _curves(self) -> tuple[list[Chart], list[str]]:
-        return draw_curves(self.run, self.sweeps)
-
-    def _ledger(self, stage: Stage) -> dict[str, Any] | None:
-        output = self.run.output(stage)
-        return find_record(output / SEARCH_FILE if output else self.run.store.scratch(stage) / LEDGER_FILE)
+        return draw_curves(self.run)
 
 
 @dataclass(frozen=True)
@@ -87,10 +81,3 @@ def read_runs(workspace: Workspace) -> Runs:
     watched = [Watched(run, status) for run, status in zip(runs, take_status(runs), strict=True)]
     watched.sort(key=lambda one: RUN_STATES.index(one.status["state"]))
     return Runs(at, {one.name: one for one in watched}, unreadable)
-
-
-def stage_line(stage: Status) -> str:
-    """The terminal's wording, with a failure's first line."""
-    if stage["state"] == "failed":
-        return stage["why"].split("\n")[0][:160]
-    return describe_stage(stage)

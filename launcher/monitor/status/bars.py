@@ -8,10 +8,10 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from sarto.jobs.store.run import Run
 from sarto.launcher.monitor.status.snapshot import Status, take_status
 from sarto.launcher.monitor.status.view import describe_stage
 from sarto.launcher.terminal import err, one_line, say
-from sarto.launcher.workspace.runs import Run
 
 _SECONDS_BETWEEN_LINES = 60
 

@@ -36,26 +36,24 @@ def find_cause(stage: Stage, jobs: Sequence[Job], slurm_state: str | None) -> Ca
         return Cause("failed", "it ran out of memory", _MORE_MEMORY)
     job = next((job for job in reversed(jobs) if job.attempts()), jobs[-1])
     verdicts = [attempt.verdict() for attempt in job.attempts()]
-    last = next((v for v in verdicts if v and v["action"] == "failed"), verdicts[-1] if verdicts else None)
-    if last and last["action"] == "failed":
-        advice = (
-            _MORE_MEMORY if "memory" in last["cause"] else _MORE_TIME if "time limit" in last["cause"] else ""
-        )
-        tail = f"\n{_log_tail(job)}" if "could record" in last["cause"] else ""
-        return Cause("failed", last["cause"] + tail, advice)
-    if last and last["action"] == "stopped":
-        return Cause("stopped", last["cause"])
+    last = next((v for v in verdicts if v and v.action == "failed"), verdicts[-1] if verdicts else None)
+    if last and last.action == "failed":
+        advice = _MORE_MEMORY if "memory" in last.cause else _MORE_TIME if "time limit" in last.cause else ""
+        tail = f"\n{_log_tail(job)}" if "could record" in last.cause else ""
+        return Cause("failed", last.cause + tail, advice)
+    if last and last.action == "stopped":
+        return Cause("stopped", last.cause)
     if slurm_state in _BY_SLURM_STATE:
         return Cause("failed", *_BY_SLURM_STATE[slurm_state])
     if jobs[-1].cancelled.exists() or (verdicts and slurm_state == "CANCELLED"):
         return Cause("stopped", "cancelled")
-    if last and last["action"] == "again":
+    if last and last.action == "again":
         advice = (
             "Run again. If the cluster forbids requeueing, set `requeue: false`, or raise `continuations`."
         )
-        return Cause("failed", f"{last['cause']}, and it was not started again", advice)
-    if last and last["action"] == "ended":
-        return Cause("stopped", last["cause"])
+        return Cause("failed", f"{last.cause}, and it was not started again", advice)
+    if last and last.action == "ended":
+        return Cause("stopped", last.cause)
     if verdicts and last is None:
         return Cause("failed", "it was killed, or its node was lost")
     if not verdicts and (tail := _log_tail(job)):

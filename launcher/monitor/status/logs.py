@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sarto.configs.errors import InputError
 from sarto.jobs.runtime.job import jobs_of
+from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 from sarto.launcher.monitor.status.snapshot import take_status
 from sarto.launcher.terminal import plain, say
-from sarto.launcher.workspace.runs import Run
 
 _SECONDS_BETWEEN_QUERIES = 5
 

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypedDict, cast
 
 from sarto.configs.records import find_record
 from sarto.jobs.runtime.job import Job, jobs_of
-from sarto.jobs.runtime.monitor import PROGRESS
+from sarto.jobs.runtime.monitor import PROGRESS, Progress
+from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 from sarto.launcher.backends.activity import Activity, observe
 from sarto.launcher.monitor.status.causes import find_cause, own_failure
-from sarto.launcher.workspace.runs import Run
 from sarto.slurm.commands import SlurmError
 from sarto.slurm.query.reasons import explain_reason
 from sarto.slurm.query.tracking import recall
@@ -18,7 +18,33 @@ from sarto.slurm.query.tracking import recall
 SILENT_AFTER = 600
 """Seconds without news after which a running stage is flagged, or half the site's `stall_timeout` if less."""
 
-Status = dict[str, Any]
+
+class StageStatus(TypedDict, total=False):
+    """docs/monitoring.md describes the keys. A whole one has them all."""
+
+    name: str
+    kind: str
+    key: str
+    state: str
+    slurm_state: str | None
+    job_id: str | None
+    why: str | None
+    advice: str | None
+    expected_start: int | None
+    progress: Progress | None
+    checkpoint_age: int | None
+    silent_for: int | None
+    last_restart: str | None
+    seconds: float | None
+    restarts: int
+
+
+class Status(TypedDict):
+    name: str
+    folder: str
+    state: str
+    note: str | None
+    stages: list[StageStatus]
 
 
 def take_status(runs: Sequence[Run]) -> list[Status]:
@@ -60,8 +86,8 @@ def _with_history(activities: dict[Job, Activity]) -> dict[Job, Activity]:
 
 
 def _left_no_word(job: Job) -> bool:
-    attempts = job.attempts()
-    return bool(attempts) and (attempts[-1].verdict() or {}).get("action") in (None, "ended", "again")
+    last = [attempt.verdict() for attempt in job.attempts()[-1:]]
+    return any(verdict is None or verdict.action in ("ended", "again") for verdict in last)
 
 
 def _last_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
@@ -70,7 +96,7 @@ def _last_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
 
 
 def _run_status(run: Run, activities: Mapping[Job, Activity], note: str | None) -> Status:
-    stages: dict[str, Status] = {}
+    stages: dict[str, StageStatus] = {}
     for stage in run.stages:
         stages[stage.name] = _stage_status(run, stage, activities, stages)
     states = {stage["state"] for stage in stages.values()}
@@ -89,23 +115,19 @@ def _run_status(run: Run, activities: Mapping[Job, Activity], note: str | None) 
 
 
 def _stage_status(
-    run: Run, stage: Stage, activities: Mapping[Job, Activity], earlier: Mapping[str, Status]
-) -> Status:
-    status: Status = {
-        "name": stage.name,
-        "kind": stage.kind,
-        "key": stage.key,
-        **dict.fromkeys(("state", "slurm_state", "job_id", "why", "advice", "expected_start", "progress")),
-        **dict.fromkeys(("checkpoint_age", "silent_for", "last_restart", "seconds")),
-        "restarts": 0,
-    }
+    run: Run, stage: Stage, activities: Mapping[Job, Activity], earlier: Mapping[str, StageStatus]
+) -> StageStatus:
+    status = cast(StageStatus, dict.fromkeys(StageStatus.__annotations__))
+    status |= {"name": stage.name, "kind": stage.kind, "key": stage.key, "restarts": 0}
     jobs = _last_jobs(jobs_of(run.store, stage))
     if jobs:
         status |= _restarts(jobs[-1]) | {"job_id": next(iter(jobs[-1].submission().get("ids", ())), None)}
     if run.output(stage):
-        return status | {"state": "done", "seconds": (run.store.manifest(stage.entry) or {}).get("seconds")}
-    progress = find_record(run.store.scratch(stage) / PROGRESS) or {}
-    status["progress"] = {k: v for k, v in progress.items() if k not in ("format", "at", "saved_at")} or None
+        manifest = run.store.manifest(stage.entry)
+        return status | {"state": "done", "seconds": manifest.get("seconds") if manifest else None}
+    progress: Progress = find_record(run.store.scratch(stage) / PROGRESS) or Progress()
+    shown = {k: v for k, v in progress.items() if k not in ("format", "at", "saved_at")}
+    status["progress"] = cast(Progress, shown) or None
     status["checkpoint_age"] = round(time.time() - progress["saved_at"]) if "saved_at" in progress else None
     if any(job not in activities for job in jobs):
         return status | {"state": "unknown", "why": "Slurm could not be asked"}
@@ -140,16 +162,16 @@ def _may_be_hidden(run: Run, stage: Stage, job: Job) -> bool:
     return not run.store.folder(stage).exists() and time.time() - written < 120
 
 
-def _restarts(job: Job) -> Status:
+def _restarts(job: Job) -> StageStatus:
     attempts = [] if job.orders.shape.workers else job.attempts()
     verdicts = [attempt.verdict() for attempt in attempts]
-    again = [v["cause"] if v else "its node was lost" for v in verdicts[:-1]]
-    again += [v["cause"] for v in verdicts[-1:] if v and v["action"] == "again"]
+    again = [v.cause if v else "its node was lost" for v in verdicts[:-1]]
+    again += [v.cause for v in verdicts[-1:] if v and v.action == "again"]
     return {"restarts": max(0, len(attempts) - 1), "last_restart": again[-1] if again else None}
 
 
-def _live(job: Job, now: Activity, awaited: Sequence[str], progress: Mapping[str, Any]) -> Status:
-    status: Status = {"slurm_state": now.state if now.ids else None, "job_id": next(iter(now.ids), None)}
+def _live(job: Job, now: Activity, awaited: Sequence[str], progress: Progress) -> StageStatus:
+    status: StageStatus = {"slurm_state": now.state if now.ids else None, "job_id": next(iter(now.ids), None)}
     if job.cancelled.exists():
         return status | {"state": "running", "why": "cancelled, and saving"}
     if awaited:

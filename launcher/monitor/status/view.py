@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from sarto.configs.schema.values import format_bytes, format_roughly
-from sarto.jobs.runtime.monitor import describe_progress
-from sarto.launcher.monitor.status.snapshot import Status
+from sarto.jobs.runtime.monitor import Progress, describe_progress
+from sarto.launcher.monitor.status.snapshot import StageStatus, Status
 from sarto.launcher.terminal import one_line, plain
 
 STYLES = {"done": "green", "running": "cyan", "waiting": "yellow", "failed": "bold red"}
@@ -21,7 +21,7 @@ def state_text(state: str) -> Text:
     return Text(state, STYLES.get(state, "dim"))
 
 
-def describe_stage(stage: Status) -> str:
+def describe_stage(stage: StageStatus) -> str:
     """What is worth knowing of a stage beside its state."""
     parts = []
     progress = stage["progress"] or {}
@@ -38,9 +38,8 @@ def describe_stage(stage: Status) -> str:
         if progress.get("gpu_memory_bytes"):
             parts.append(f"{format_bytes(progress['gpu_memory_bytes'])} on the GPU")
     elif "total" in progress:
-        parts.append(
-            "reached " + describe_progress({name: progress[name] for name in ("done", "total", "unit")})
-        )
+        reached = Progress(done=progress["done"], total=progress["total"], unit=progress["unit"])
+        parts.append(f"reached {describe_progress(reached)}")
     if stage["checkpoint_age"] is not None:
         parts.append(f"saved {format_roughly(stage['checkpoint_age'])} ago")
     if stage["restarts"] or stage["last_restart"]:
@@ -53,9 +52,16 @@ def describe_stage(stage: Status) -> str:
     return "; ".join(filter(None, parts))
 
 
+def stage_line(stage: StageStatus) -> str:
+    """The same, or a failure's first line."""
+    if stage["state"] == "failed":
+        return (stage["why"] or "").split("\n")[0][:160]
+    return describe_stage(stage)
+
+
 def explain_failures(status: Status) -> list[str]:
     """Each cause once, with the stages that it struck and what to do."""
-    struck: dict[tuple[str, str | None], list[str]] = {}
+    struck: dict[tuple[str | None, str | None], list[str]] = {}
     for stage in status["stages"]:
         if stage["state"] == "failed":
             struck.setdefault((stage["why"], stage["advice"]), []).append(stage["name"])
@@ -94,7 +100,7 @@ def _group(name: str) -> str:
     return name.rpartition("/")[0] if name.startswith("finetune/") else ""
 
 
-def _add_stage(table: Table, name: str, stage: Status) -> None:
+def _add_stage(table: Table, name: str, stage: StageStatus) -> None:
     unusual = [] if stage["slurm_state"] in _SAID_OTHERWISE else [stage["slurm_state"]]
     detail = one_line("; ".join(filter(None, (*unusual, describe_stage(stage)))))
     style = "bold red" if stage["silent_for"] else ""
@@ -112,14 +118,12 @@ def runs_view(statuses: Sequence[Status]) -> RenderableType:
         lead = next(
             (s for state in ("failed", "running", "waiting") for s in stages if s["state"] == state), None
         )
-        detail = (
-            lead and f"{lead['name']}: {lead['why'] if lead['state'] == 'failed' else describe_stage(lead)}"
-        )
+        detail = f"{lead['name']}: {stage_line(lead)}" if lead else ""
         table.add_row(
             status["name"],
             state_text(status["state"]),
             f"{done}/{len(stages)}",
-            one_line((detail or "").split("\n")[0][:160]),
+            one_line(detail.split("\n")[0][:160]),
         )
     return Group(table, *(Text(plain(note)) for note in {status["note"] for status in statuses} if note))
 

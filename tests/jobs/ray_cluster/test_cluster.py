@@ -208,7 +208,7 @@ def test_nothing_is_left_behind(job):
 def test_two_nodes_beat_while_trials_do_and_save_on_a_stop(tmp_path):
     with working_on_two_nodes(tmp_path) as job:
         assert len(job.homes()) == 2, "both trials were put on one node"
-        assert (tmp_path / "exchange/ray.head").stat().st_mode & 0o777 == 0o600
+        assert (tmp_path / "exchange/head").stat().st_mode & 0o777 == 0o600
         (tmp_path / "stuck").touch()
         wait_for(lambda: min(job.silences()) > 4)
         (tmp_path / "stuck").unlink()
@@ -243,7 +243,10 @@ def test_a_dead_daemon_ends_the_job_with_its_cause_and_fails_no_trial(tmp_path):
 
 
 def test_a_folder_whose_job_was_killed_whole_is_removed_by_the_next():
-    script = "from sarto.jobs.ray_cluster.environment import *\nwith private_home() as h: print(h.folder, flush=True); input()"
+    script = (
+        "from sarto.jobs.ray_cluster.environment import *\n"
+        "with private_home() as h: print(h.folder, flush=True); input()"
+    )
     with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1, text=True) as other:
         folder = Path(other.stdout.readline().strip())
         with private_home():

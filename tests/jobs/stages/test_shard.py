@@ -15,18 +15,20 @@ from sarto.corpus.shards.sources import survey
 from sarto.corpus.text import duplicates
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.stages.shard import stage as shard
+from sarto.jobs.stages.shard import KIND, ShardSettings
 from sarto.slurm.in_job.allocation import Allocation
 
 
 def context_for(scratch, domains, allocation=None, monitor=None, **settings):
     corpus = Corpus(domains={name: str(path) for name, path in domains.items()}, **settings)
     dump = {**corpus.model_dump(mode="json"), "fingerprint": survey(corpus).fingerprint}
-    return Context("shard", dump, {}, scratch, allocation or Allocation(), monitor or Monitor())
+    return Context(
+        "shard", ShardSettings(**dump), {}, scratch, allocation or Allocation(), monitor or Monitor()
+    )
 
 
 def build(scratch, domains, **settings):
-    shard.run(context_for(scratch, domains, **settings))
+    KIND.run(context_for(scratch, domains, **settings))
     return open_corpus(scratch / "out")
 
 
@@ -97,9 +99,9 @@ def test_held_out_text_shares_no_sentence_with_training(text, tmp_path, deduplic
 def test_any_number_of_workers_and_cores_give_the_same_bytes(text, tmp_path):
     build(tmp_path / "one", text[0])
     for rank in (2, 0):  # The worker of rank 1 never ran.
-        shard.share(context_for(tmp_path / "many", text[0], Allocation(rank=rank, ranks=3)))
+        KIND.share(context_for(tmp_path / "many", text[0], Allocation(rank=rank, ranks=3)))
     kept = {path: path.stat().st_ino for path in (tmp_path / "many").rglob("*.arrow")}
-    shard.run(context_for(tmp_path / "many", text[0], Allocation(cpus=2)))
+    KIND.run(context_for(tmp_path / "many", text[0], Allocation(cpus=2)))
     assert contents(tmp_path / "many" / "out") == contents(tmp_path / "one" / "out")
     assert kept
     assert all(path.stat().st_ino == inode for path, inode in kept.items())
@@ -122,7 +124,7 @@ def test_a_full_disk_at_any_write_costs_only_that_shard(text, tmp_path, monkeypa
     for attempt in range(100):
         left = attempt % 5
         try:
-            shard.run(context)
+            KIND.run(context)
             break
         except OSError:
             pass
@@ -191,6 +193,6 @@ def test_files_that_change_after_submission_are_refused(tmp_path, while_reading)
     if not while_reading:
         file.write_text("Dopo!!")
     with pytest.raises(InputError, match="changed since the run was submitted"):
-        shard.run(context)
+        KIND.run(context)
     file.write_text("Prima.")
     assert list(build(tmp_path, {"pa": file}).sentences()) == ["Prima."]

@@ -6,7 +6,8 @@ from sarto.configs.errors import InputError
 from sarto.configs.schema.task import Task
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.stages.task.stage import build_task, check_task, run
+from sarto.jobs.stages.task import KIND
+from sarto.jobs.stages.task.stage import build_task, check_task
 
 TRAIN = "text,label\n" + "".join(f"text {n},{'aaaaaaabbc'[n % 10]}\n" for n in range(100))
 
@@ -27,8 +28,8 @@ def test_the_stage_stores_rows_ids_and_what_was_seen_in_train(tmp_path):
         test="key,text\n007,text 2\n8,x\n",
         columns={"id": "key"},
     )
-    context = Context("task", task.model_dump(mode="json"), {}, tmp_path / "scratch")
-    run(context)
+    context = Context("task", task, {}, tmp_path / "scratch")
+    KIND.run(context)
     data = open_task(context.out)
     assert (data.kind, data.labels, data.splits) == (
         "classification",

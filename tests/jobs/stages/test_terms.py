@@ -34,7 +34,7 @@ def published(context):
 
 
 def finish(context):
-    terms.run(context)
+    terms.KIND.run(context)
     return published(context)
 
 
@@ -54,7 +54,7 @@ def expected(corpus, tmp_path_factory):
 
 
 def test_an_array_that_lost_a_worker_gives_the_same_bytes(corpus, expected, tmp_path):
-    terms.share(work_on(corpus, tmp_path, rank=1, ranks=3))
+    terms.KIND.share(work_on(corpus, tmp_path, rank=1, ranks=3))
     counted = {file: file.stat().st_mtime_ns for file in tmp_path.glob("count/*.arrow")}
     assert len(counted) == 2
     assert finish(work_on(corpus, tmp_path, cpus=2)) == expected
@@ -63,7 +63,7 @@ def test_an_array_that_lost_a_worker_gives_the_same_bytes(corpus, expected, tmp_
 
 def test_interrupted_equals_uninterrupted(corpus, expected, tmp_path):
     with pytest.raises(Interrupted):
-        terms.run(work_on(corpus, tmp_path, StopsAfter(3)))
+        terms.KIND.run(work_on(corpus, tmp_path, StopsAfter(3)))
     assert len(list(tmp_path.glob("count/*.arrow"))) == 3
     assert finish(work_on(corpus, tmp_path)) == expected
 

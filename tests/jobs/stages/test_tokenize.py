@@ -9,6 +9,7 @@ from sarto.corpus.tokens.sequences import open_sequences
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.task.stage import build_task
+from sarto.jobs.stages.tokenize import TokenizeSettings
 from sarto.jobs.stages.tokenize import stage as tokenize
 from sarto.slurm.in_job.allocation import Allocation
 from tests.jobs.stages.test_shard import build, contents
@@ -31,7 +32,7 @@ def encoder(tmp_path_factory):
 
 
 def run(scratch, settings, cpus=1, **inputs):
-    context = Context("tokenize", settings, inputs, scratch, Allocation(cpus=cpus))
+    context = Context("tokenize", TokenizeSettings(**settings), inputs, scratch, Allocation(cpus=cpus))
     tokenize.run(context)
     return context.out
 
@@ -87,7 +88,11 @@ def test_joined_sequences_lose_no_token_and_stay_within_the_encoders_limit(encod
 def test_any_number_of_workers_and_cores_give_the_same_bytes(encoder, tmp_path):
     inputs = {"encoder": encoder, "corpus": write_corpus(tmp_path / "corpus", TRAIN, TRAIN).folder}
     settings = {"join_sentences": True}
-    tokenize.share(Context("tokenize", settings, inputs, tmp_path / "many", Allocation(rank=1, ranks=3)))
+    tokenize.share(
+        Context(
+            "tokenize", TokenizeSettings(**settings), inputs, tmp_path / "many", Allocation(rank=1, ranks=3)
+        )
+    )
     assert len(contents(tmp_path / "many" / "out")) == 1
     many = run(tmp_path / "many", settings, cpus=2, **inputs)
     assert contents(many) == contents(run(tmp_path / "one", settings, **inputs))

@@ -5,12 +5,12 @@ import pytest
 from safetensors.numpy import save_file
 
 from sarto.configs.errors import InputError, SartoError
-from sarto.jobs.stages.kinds import make_stage
 from sarto.jobs.store.store import Store
+from tests.bare_stages import bare_stage
 
-TEXT = make_stage("shard/a", "shard", {}, 1)
-TERMS = make_stage("terms/a", "terms", {}, 1, {"corpus": TEXT})
-VOCAB = make_stage("vocab/a", "vocab", {}, 1, {"terms": TERMS})
+TEXT = bare_stage("shard/a", "shard", 1)
+TERMS = bare_stage("terms/a", "terms", 1, {"corpus": TEXT})
+VOCAB = bare_stage("vocab/a", "vocab", 1, {"terms": TERMS})
 CHAIN = [TEXT, TERMS, VOCAB]
 
 

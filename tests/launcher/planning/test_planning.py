@@ -7,8 +7,9 @@ from sarto.configs.loading.document import read_document
 from sarto.configs.loading.load import load_site, presets
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.values import PRESETS
-from sarto.jobs.stages.graph import Found, Sources, plan_recipe
-from sarto.jobs.stages.kinds import KINDS
+from sarto.jobs.stages.base.hub import BaseSettings, Pin
+from sarto.jobs.stages.graph import Found
+from sarto.jobs.stages.kinds import KINDS, plan_recipe
 from sarto.launcher.planning.disk import check_disk
 from sarto.launcher.planning.grouping import plan_jobs
 from sarto.slurm.submit.request import Shape
@@ -23,10 +24,13 @@ def stages(*overrides, preset="demo", on=None, text_bytes=1000):
     for override in overrides:
         document.override(override)
     recipe = Recipe.model_validate(document.values)
-    bases = {name: Found(encoder.base, {}, 10**6) for name, encoder in recipe.encoders.items()}
-    tasks = {name: Found(name, {}, 1000) for name in recipe.tasks}
-    sources = Sources(bases, defaultdict(lambda: Found("text", {}, text_bytes)), tasks)
-    return plan_recipe(recipe, on or site(), sources).stages
+    bases = {
+        name: Found(encoder.base, 10**6, BaseSettings(origin=Pin(model=encoder.base)))
+        for name, encoder in recipe.encoders.items()
+    }
+    tasks = {name: Found(name, 1000) for name in recipe.tasks}
+    found = {"base": bases, "shard": defaultdict(lambda: Found("text", text_bytes)), "task": tasks}
+    return plan_recipe(recipe, on or site(), found).stages
 
 
 def changed(*overrides, **options):

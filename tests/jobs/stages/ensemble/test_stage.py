@@ -11,7 +11,7 @@ from sarto.jobs.models.ensemble.predictor import export_ensemble, load_ensemble
 from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.stages.ensemble import stage
+from sarto.jobs.stages.ensemble import KIND, EnsembleSettings
 from sarto.jobs.tasks.predictions import inputs_of, read_probabilities, read_scores
 from tests.synthetic_tasks import built_task, labelled_rows, without_labels
 
@@ -38,9 +38,9 @@ def members(task, tmp_path_factory):
 def published(task, members, folder, **settings):
     """The ensemble, in a copy of its members' store at another place."""
     inputs = {"task": task.folder} | {f"member.{n}": member for n, member in enumerate(members)}
-    context = Context("ensemble/final", settings, inputs, folder / "scratch")
+    context = Context("ensemble/final", EnsembleSettings(**settings), inputs, folder / "scratch")
     context.out.mkdir(parents=True)
-    stage.run(context)
+    KIND.run(context)
     shutil.copytree(members[0].parent, folder / "store/linear")
     (folder / "store/ensemble").mkdir()
     (folder / "link").symlink_to(context.out.rename(folder / "store/ensemble/key"))
@@ -78,5 +78,6 @@ def test_members_of_another_task_are_refused(members, tmp_path):
 
 
 def test_it_needs_no_torch():
-    code = "import sys, sarto.jobs.stages.ensemble.stage, sarto.jobs.models.linear; sys.exit('torch' in sys.modules)"
+    modules = "sarto.jobs.stages.ensemble.stage, sarto.jobs.models.linear"
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

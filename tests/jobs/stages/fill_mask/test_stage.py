@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 from transformers import AutoModel, AutoModelForMaskedLM, AutoTokenizer
 
 from sarto.configs.errors import InputError
+from sarto.configs.schema.vocab import FillMask
 from sarto.corpus.terms.scored import open_terms
 from sarto.jobs.encoders.loading import FAMILIES
 from sarto.jobs.runtime.context import Context
@@ -96,7 +97,7 @@ def inputs(tmp_path_factory):
 
 def run(inputs, scratch, monitor=None):
     settings = {"corpus": "c", "encoders": ["a", "b"], "k": KS, "sentences": 80, "domain_words": 6}
-    context = Context("fill", settings, inputs, scratch, monitor=monitor or Monitor())
+    context = Context("fill", FillMask(**settings), inputs, scratch, monitor=monitor or Monitor())
     context.out.mkdir(parents=True, exist_ok=True)
     stage.run(context)
     return json.loads((context.out / "fill_mask.json").read_bytes())

@@ -9,6 +9,7 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from pathlib import Path
 
+from sarto.configs.schema.pretrain import Pretrain
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
@@ -68,7 +69,7 @@ class Ranks:
             allocation = Allocation(rank, ranks, rank, gpus_per_node=ranks * self.gpu, exchange=exchange)
             monitor = Signalled(stop_at if last else -1, None if rank else scratch / "progress.json")
             context = Context(
-                "pretrain", {"corpus": "text", **settings}, inputs, scratch, allocation, monitor
+                "pretrain", Pretrain(**{"corpus": "text", **settings}), inputs, scratch, allocation, monitor
             )
             futures.append(self.processes[rank].submit(_run, context, before if last else None))
         wait(futures, return_when=FIRST_COMPLETED)

@@ -11,6 +11,7 @@ import pytest
 from sarto.configs.errors import SartoError
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.search import SearchSettings
 from sarto.jobs.stages.search.stage import Sweep
 from sarto.jobs.sweep.ledger import read_ledger
 from sarto.jobs.sweep.winner import resolve
@@ -23,7 +24,9 @@ def context_in(folder, inputs=None, **search):
     settings = {"training": {"epochs": EPOCHS, "batch_size": 4}, "search": search, "seed": 1}
     inputs = {"encoder.0": Path("/first"), "encoder.1": Path("/second"), **(inputs or {})}
     (folder / "out").mkdir(parents=True, exist_ok=True)
-    return Context("sweep", settings, inputs, folder, monitor=Monitor(folder / "progress.json"))
+    return Context(
+        "sweep", SearchSettings(**settings), inputs, folder, monitor=Monitor(folder / "progress.json")
+    )
 
 
 def score(name, epoch):

@@ -12,8 +12,10 @@ from sarto.configs.schema.training import Training
 from sarto.jobs.models import linear
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.search import SearchSettings
 from sarto.jobs.stages.task.stage import build_task
 from sarto.jobs.stages.trial.training import train
+from sarto.jobs.sweep.winner import TrialSettings
 from sarto.slurm.in_job.allocation import Allocation
 from tests.jobs.ray_cluster.offline import offline_network
 from tests.jobs.sweep.inputs import write_rows
@@ -55,7 +57,8 @@ def inputs(tmp_path_factory):
 def context_in(folder, settings, inputs, allocation=None):
     (folder / "out").mkdir(parents=True)
     monitor = Monitor(folder / "progress.json")
-    return Context(folder.name, {"seed": 1, **settings}, inputs, folder, allocation or Allocation(), monitor)
+    typed = (SearchSettings if "search" in settings else TrialSettings)(**{"seed": 1, **settings})
+    return Context(folder.name, typed, inputs, folder, allocation or Allocation(), monitor)
 
 
 def test_a_reused_worker_trains_what_a_plain_call_does_and_one_failure_spares_the_rest(tmp_path, inputs):

@@ -37,7 +37,7 @@ def inputs(tmp_path_factory):
 
 
 def extend(base, inputs, scratch, **settings):
-    context = Context("vocab", {"corpus": "c", **settings}, {**inputs, "encoder": base}, scratch)
+    context = Context("vocab", Vocab(corpus="c", **settings), {**inputs, "encoder": base}, scratch)
     context.out.mkdir(parents=True)
     stage.run(context)
     return context.out, json.loads((context.out / "new_terms.json").read_bytes())

@@ -8,7 +8,7 @@ from sarto.configs.schema.recipe import Recipe
 from sarto.jobs.runtime.curves import Curves
 from sarto.jobs.runtime.job import Job, Orders
 from sarto.jobs.runtime.monitor import PROGRESS, Monitor
-from sarto.jobs.stages.kinds import make_stage, step_for
+from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.sweep.ledger import Entry, write_ledger
 from sarto.launcher.backends.activity import this_process
 from sarto.launcher.monitor.dashboard import app
@@ -17,6 +17,7 @@ from sarto.launcher.monitor.queue.answers import Answer, Answers, Note
 from sarto.launcher.monitor.queue.snapshot import DAY, describe
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.submit.request import Shape
+from tests.bare_stages import bare_stage
 
 ODD = '<img src=x onerror="alert(1)"></pre>\x1b[31m\u202e{{7*7}}'
 
@@ -34,10 +35,11 @@ class Training:
 
     def __post_init__(self):
         store = self.workspace.store
-        self.pretrain = make_stage("pretrain/base", "pretrain", {}, 1, encoder="base")
-        search = make_stage("search/swept", "search", {}, 2, task="topics", group="swept")
-        vocab = make_stage("vocab/wide", "vocab", {}, 3, encoder="wide")
-        trial = make_stage("finetune/main/wide-seed1", "trial", {}, 4, {"encoder": vocab}, task="topics")
+        self.pretrain = bare_stage("pretrain/base", "pretrain", 1, encoder="base")
+        search = bare_stage("search/swept", "search", 2, task="topics", group="swept")
+        vocab = bare_stage("vocab/wide", "vocab", 3, encoder="wide")
+        labels = {"task": "topics", "group": "main", "encoder": "wide", "seed": 1}
+        trial = bare_stage("finetune/main/wide-seed1", "trial", 4, {"encoder": vocab}, **labels)
         self.run = self.workspace.save_run(Recipe(name="live"), [self.pretrain, search, vocab, trial], {})
         self.job = self._job(self.pretrain, Shape(tasks_per_node=2))
         self._job(search, Shape())
@@ -64,7 +66,7 @@ class Training:
 
     def _job(self, stage, shape, over=False):
         job = Job(self.workspace.store.path / "jobs" / stage.kind)
-        job.create(Orders(stage.name, (step_for(stage),), shape, None, None, 60, 1800, 3))
+        job.create(Orders(stage.name, (KINDS[stage.kind].step(stage),), shape, None, None, 60, 1800, 3))
         job.note_submission(
             backend="local", host=socket.gethostname(), processes=[this_process()] * 2, over=over
         )

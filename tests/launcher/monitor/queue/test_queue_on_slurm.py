@@ -189,7 +189,8 @@ def test_many_viewers_cost_three_queries(busy, tmp_path):
         )
         (tmp_path / name).chmod(0o755)
     code = (
-        "from concurrent.futures import ThreadPoolExecutor; from sarto.launcher.monitor.queue.snapshot import *; "
+        "from concurrent.futures import ThreadPoolExecutor; "
+        "from sarto.launcher.monitor.queue.snapshot import *; "
         "list(ThreadPoolExecutor(8).map(take_snapshot, [Filter(frozenset(user)) for user in 'abcdefgh']))"
     )
     busy[0].run([sys.executable, "-c", code], env=os.environ | {"PATH": str(tmp_path)})

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sarto.jobs.reporting.table import NOTHING, Cell, Table, between, count, percent, setting, spread
+from sarto.jobs.reporting.table import (
+    METRIC_NAMES,
+    NOTHING,
+    Cell,
+    Table,
+    between,
+    count,
+    percent,
+    setting,
+    spread,
+)
 
-METRIC_NAMES = {
-    "weighted_f1": "Weighted F1",
-    "macro_f1": "Macro F1",
-    "micro_f1": "Micro F1",
-    "accuracy": "Accuracy",
-}
 MOST_CLASSES_IN_A_MATRIX = 40
 
 _SHOWN = {"classification": ("weighted_f1", "macro_f1", "accuracy"), "ner": ("micro_f1", "macro_f1")}

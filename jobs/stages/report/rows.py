@@ -7,9 +7,9 @@ from typing import Any
 from sarto.configs.schema.recipe import Finetune, Recipe
 from sarto.configs.schema.training import Training
 from sarto.jobs.models.folder import read_model_info
+from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.sweep.ledger import SEARCH_FILE, best, read_ledger
-from sarto.launcher.workspace.runs import Run
 
 _CHOICES = ("epoch", "settings", "members")
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from sarto.configs.schema.recipe import Recipe
 from sarto.corpus.labelled.folder import TaskData, open_task
-from sarto.jobs.stages.task.rows import Row, rows_of
+from sarto.jobs.stages.report.rows import Row, rows_of
+from sarto.jobs.store.run import Run
 from sarto.jobs.tasks.metrics import default_metric
 from sarto.jobs.tasks.predictions import (
     answers_of,
@@ -20,7 +21,6 @@ from sarto.jobs.tasks.predictions import (
 )
 from sarto.jobs.tasks.tallies import Tallies, figures, tally
 from sarto.jobs.tasks.uncertainty import interval, resample
-from sarto.launcher.workspace.runs import Run
 
 _F1 = ("weighted_f1", "macro_f1", "micro_f1", "accuracy")
 _METRICS = {

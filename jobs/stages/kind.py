@@ -1,0 +1,107 @@
+"""What a kind of stage is. Each module that defines one is quick to import: `run` imports the rest."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel
+
+from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.site import Site
+from sarto.jobs.reporting.chapter import Chapter
+from sarto.jobs.runtime.context import Context, Finish
+from sarto.jobs.runtime.job import Step
+from sarto.jobs.stages.graph import Found, Graph
+from sarto.jobs.store.manifest import Origin
+from sarto.jobs.store.run import Run
+from sarto.jobs.store.stage import Labels, Stage, digest_of
+from sarto.jobs.store.store import Store
+
+S = TypeVar("S", bound=BaseModel)
+ResourceClass = Literal["corpus", "pretrain", "finetune"]
+
+
+class StageKind(Generic[S]):
+    """A kind sets `name` and `settings`, defines `run`, and overrides whatever else does not fit it."""
+
+    name: str
+    settings: type[S]
+    version = 1
+    """Raise it when the same settings come to give another result: all such stages are then made again."""
+    resource_class: ResourceClass | None = "corpus"
+    """Sizes its job by cores, ranks or trials. None is for the login node, before anything is queued."""
+    layout: Literal["one task", "array", "a task a rank", "a task a node"] = "one task"
+    together = False
+    """Whether `run_all` gets all such stages of a job at once, in place of `run`."""
+    disk: tuple[float, float] = (0, 0)
+    """The room that it keeps, and needs on top while it runs, as multiples of its `bytes` label."""
+    chapter: Chapter[Any] | None = None
+    """Its part of `results.json`, the report and the dashboard."""
+
+    def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> Mapping[str, Found]:
+        """Look at what the recipe points to outside itself. `runs` are the workspace's, its own first."""
+        return {}
+
+    def plan(self, graph: Graph) -> None:
+        """Add the stages that the recipe asks for. One that only serves others is added by those."""
+
+    def check(self, stage: Stage) -> Sequence[str]:
+        """Before anything is queued: raise for bad input, and return warnings."""
+        return ()
+
+    def runs_on(self, stage: Stage) -> ResourceClass | None:
+        """Which of the site's resources it gets."""
+        return self.resource_class
+
+    def width(self, stage: Stage) -> int:
+        """The most cores that it can use, or for the `pretrain` class, ranks."""
+        return 2
+
+    def estimate(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> str | None:
+        """How much work it is, for `--dry-run`."""
+        return None
+
+    def origin(self, stage: Stage) -> Origin | None:
+        """Where it was taken from, for its manifest."""
+        return None
+
+    def run(self, context: Context[S]) -> None:
+        """Write `context.out`. With a task for each rank or node, every one of them calls this."""
+        raise NotImplementedError
+
+    def share(self, context: Context[S]) -> None:
+        """In an array, do one worker's part ahead of `run`."""
+        raise NotImplementedError
+
+    def run_all(self, contexts: Sequence[Context[S]], finish: Finish) -> None:
+        """The first task calls `finish` as each stage ends."""
+        raise NotImplementedError
+
+    def stage(
+        self,
+        name: str,
+        settings: S,
+        identity: object,
+        inputs: Mapping[str, Stage] | None = None,
+        labels: Labels | None = None,
+    ) -> Stage:
+        """`identity` is the part of `settings` that decides the result. Names never enter it."""
+        reads = {role: stage.entry for role, stage in (inputs or {}).items()}
+        names = {role: stage.name for role, stage in (inputs or {}).items()}
+        key = digest_of([self.name, self.version, identity, reads])
+        return Stage(name, self.name, key, settings.model_dump(mode="json"), names, reads, labels or {})
+
+    def read(self, stage: Stage) -> S:
+        return self.settings.model_validate(stage.settings)
+
+    def step(self, stage: Stage) -> Step:
+        return Step(stage, type(self).__module__, self.layout.startswith("a task a"), self.together)
+
+
+class ShardedKind(StageKind[S]):
+    """Work on a corpus, shard by shard, which an array of jobs can share."""
+
+    layout = "array"
+
+    def width(self, stage: Stage) -> int:
+        """Less than 8 MB of text is not worth another core."""
+        return max(1, -(-stage.labels["bytes"] // 8_000_000))

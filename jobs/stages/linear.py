@@ -1,0 +1,20 @@
+"""The linear model on one task, with one seed."""
+
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.sweep.winner import TrialSettings, resolve
+
+
+class LinearKind(StageKind[TrialSettings]):
+    name, settings = "linear", TrialSettings
+
+    def run(self, context: Context[TrialSettings]) -> None:
+        from sarto.jobs.models.linear import train
+
+        training, _ = resolve(context)
+        train(
+            context.inputs["task"], training, context.settings.seed, out=context.out, monitor=context.monitor
+        )
+
+
+KIND = LinearKind()

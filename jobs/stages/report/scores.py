@@ -1,0 +1,129 @@
+"""Each task's models in the report."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sarto.jobs.reporting.chapter import Block, Chapter, Chart, Fold, LiveChart, Paragraph, Part
+from sarto.jobs.reporting.table import (
+    METRIC_NAMES,
+    Cell,
+    Table,
+    between,
+    percent,
+    spread,
+)
+from sarto.jobs.runtime.curves import CURVES, read_curves
+from sarto.jobs.stages.report.tables import (
+    MOST_CLASSES_IN_A_MATRIX,
+    dev_notes,
+    full_name,
+    models_table,
+    scored_splits,
+)
+from sarto.jobs.store.run import Run
+
+
+class Scores(Chapter[Any]):
+    key = "tasks"
+
+    def gather(self, run: Run) -> dict[str, Any]:
+        from sarto.jobs.stages.report.results import task_results
+
+        tasks = {stage.labels["task"]: folder for stage, folder in run.outputs("task")}
+        return {name: task_results(run, run.recipe(), name, folder) for name, folder in tasks.items()}
+
+    def brief(self, records: Mapping[str, Any]) -> Iterable[Table | Paragraph]:
+        for name, task in records.items():
+            yield from (Paragraph(f"{name}: {warning}", warning=True) for warning in task["warnings"])
+            for split in scored_splits(name, task):
+                yield from split.overview()
+
+    def parts(self, run: Run, records: Mapping[str, Any]) -> list[Part]:
+        return [Part(f"Task {name}", list(_task(run, name, task))) for name, task in records.items()]
+
+    def summary(self, records: Mapping[str, Any]) -> list[Table]:
+        return [summary_table(records)]
+
+    def live_charts(self, run: Run) -> Iterator[LiveChart]:
+        tasks: dict[str, dict[str, list[Path]]] = {}
+        for stage in run.of_kind("trial"):
+            if (run.record(stage) / CURVES).exists():
+                model = f"{stage.labels['group']}/{stage.labels['encoder']}"
+                tasks.setdefault(stage.labels["task"], {}).setdefault(model, []).append(run.record(stage))
+        for task, models in tasks.items():
+            files = tuple(record / CURVES for records in models.values() for record in records)
+            yield LiveChart(task, files, partial(_curves_chart, task, models))
+
+
+def _curves_chart(task: str, models: Mapping[str, Sequence[Path]]) -> Chart:
+    from sarto.jobs.reporting.charts import finetuning_chart
+
+    return finetuning_chart(task, {name: list(map(read_curves, seeds)) for name, seeds in models.items()})
+
+
+def summary_table(records: Mapping[str, Any]) -> Table:
+    """The model is the best on dev, also in a row for test: picking by test would spoil that score."""
+    rows, shown = [], []
+    for name, task in records.items():
+        splits, metric = scored_splits(name, task), task["metric"]
+        if not splits or not (model := splits[0].best):
+            continue
+        shown.append(model)
+        floor = next((m for m in task["models"] if m["model"] == "linear" and m["complete"]), None)
+        for split in splits:
+            score, unseen = split.of(model)[metric], split.of(model)["unseen"]
+            rows.append(
+                [
+                    *(Cell(name), Cell(split.split), split.name_cell(model), Cell(METRIC_NAMES[metric])),
+                    spread(score["mean"], score["sd"]),
+                    between(score["interval"]),
+                    percent(unseen[metric]["mean"] if unseen else None),
+                    percent(split.of(floor)[metric]["mean"] if floor else None),
+                ]
+            )
+    header = ["Task", "Split", "Model", "Metric", "Score", "95% CI", "Unseen", "Linear"]
+    notes = [
+        "Unseen is the score on the rows whose text is not in train, where some are.",
+        "Linear is the linear model's score on all rows.",
+        *dev_notes(shown),
+    ]
+    return Table(
+        "summary", "Each task's best model on dev", header, rows, notes, text_columns=4, printed=False
+    )
+
+
+def _task(run: Run, name: str, task: dict[str, Any]) -> Iterator[Block]:
+    from sarto.jobs.stages.report.chart import score_chart
+
+    what = "entity types" if task["kind"] == "ner" else "classes"
+    sizes = ", ".join(
+        f"{split} {counts['rows']:,}" + ("" if counts["labelled"] else " (no labels)")
+        for split, counts in task["splits"].items()
+    )
+    yield Paragraph(
+        f"{len(task['labels']):,} {what}. {'Sentences' if task['kind'] == 'ner' else 'Rows'}: {sizes}."
+    )
+    yield from (Paragraph(warning, warning=True) for warning in task["warnings"])
+    for split in scored_splits(name, task):
+        scores, *others = split.overview()
+        yield scores
+        if split.scored:
+            yield score_chart(split)
+        yield from others
+        for model in split.scored:
+            if tables := split.details(model):
+                yield Fold(
+                    f"{full_name(model)} on {split.split}: classes and confusion", tables, model is split.best
+                )
+    if task["kind"] != "ner" and len(task["labels"]) > MOST_CLASSES_IN_A_MATRIX:
+        yield Paragraph("The confusion matrices are too large to show. They are in results.json.")
+    stages = {stage.name: stage for stage in run.stages}
+    curves = {
+        full_name(model): [run.record(stages[one["stage"]]) for one in model["runs"]]
+        for model in task["models"]
+    }
+    if drawn := {model: seeds for model, seeds in curves.items() if any(map(read_curves, seeds))}:
+        yield _curves_chart(name, drawn)
+    yield models_table(name, task)

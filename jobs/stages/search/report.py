@@ -1,0 +1,112 @@
+"""Sweeps in the report."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sarto.configs.records import find_record, read_content
+from sarto.configs.schema.recipe import Recipe
+from sarto.jobs.reporting.chapter import Block, Chapter, Chart, LiveChart, Paragraph, Part
+from sarto.jobs.reporting.table import (
+    METRIC_NAMES,
+    NOTHING,
+    Cell,
+    Table,
+    count,
+    percent,
+    setting,
+)
+from sarto.jobs.store.run import Run
+from sarto.jobs.store.stage import Stage
+from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE
+
+
+class Sweeps(Chapter[Any]):
+    key = "sweeps"
+
+    def gather(self, run: Run) -> dict[str, Any]:
+        return {s.labels["group"]: _sweep(run.recipe(), s, folder) for s, folder in run.outputs("search")}
+
+    def brief(self, records: Mapping[str, Any]) -> Iterable[Table | Paragraph]:
+        return [winners_table(records)]
+
+    def parts(self, run: Run, records: Mapping[str, Any]) -> list[Part]:
+        return [Part("Sweeps", list(_sweeps(records)))]
+
+    def live_charts(self, run: Run) -> Iterator[LiveChart]:
+        for stage in run.of_kind("search"):
+            sweep = find_record(file := _ledger(run, stage))
+            if sweep and any(trial["curve"] for trial in sweep["trials"]):
+                yield LiveChart(stage.name, (file,), partial(_chart, stage.name, sweep))
+
+
+def sweeps_so_far(run: Run) -> dict[str, Any]:
+    """Each sweep's trials and winner, finished or not, by its stage's name."""
+    return {s.name: sweep for s in run.of_kind("search") if (sweep := find_record(_ledger(run, s)))}
+
+
+def _ledger(run: Run, stage: Stage) -> Path:
+    output = run.output(stage)
+    return output / SEARCH_FILE if output else run.store.scratch(stage) / LEDGER_FILE
+
+
+def _chart(name: str, sweep: Mapping[str, Any]) -> Chart:
+    from sarto.jobs.reporting.charts import sweep_chart
+
+    return sweep_chart(name, sweep)
+
+
+def _sweep(recipe: Recipe, stage: Stage, folder: Path) -> dict[str, Any]:
+    from sarto.jobs.tasks.metrics import default_metric
+
+    group, record = recipe.finetune[stage.labels["group"]], read_content(folder / SEARCH_FILE)
+    trials = [
+        {
+            **{key: trial[key] for key in ("number", "settings", "state", "score", "curve", "error")},
+            "encoder": None if trial["encoder"] is None else group.encoders[trial["encoder"]],
+        }
+        for trial in record["trials"]
+    ]
+    metric = group.metric or default_metric(recipe.tasks[group.task].kind)
+    return {"task": group.task, "metric": metric, "winner": record["winner"], "trials": trials}
+
+
+def _sweeps(records: Mapping[str, Any]) -> Iterator[Block]:
+    yield winners_table(records)
+    for name, sweep in records.items():
+        yield sweep_table(name, sweep)
+        if any(len(trial["curve"]) > 1 for trial in sweep["trials"]):
+            yield _chart(name, sweep)
+
+
+def winners_table(records: Mapping[str, Any]) -> Table:
+    rows = []
+    for name, sweep in records.items():
+        winner = next(trial for trial in sweep["trials"] if trial["number"] == sweep["winner"])
+        drawn = ({"encoder": winner["encoder"]} if winner["encoder"] else {}) | winner["settings"]
+        text = ", ".join(f"{key}: {setting(value)}" for key, value in drawn.items())
+        rows.append([Cell(name), Cell(text), count(len(sweep["trials"])), percent(winner["score"])])
+    return Table(
+        "sweeps", "Sweeps and their winners", ["Group", "Winner", "Trials", "Dev score"], rows, text_columns=2
+    )
+
+
+def sweep_table(name: str, sweep: dict[str, Any]) -> Table:
+    trials = sorted(sweep["trials"], key=lambda t: (t["number"] != sweep["winner"], -(t["score"] or 0)))
+    keys = list(trials[0]["settings"])
+    rows = [
+        [
+            Cell(str(t["number"])),
+            Cell("winner", strong=True) if t["number"] == sweep["winner"] else Cell(t["state"]),
+            Cell(t["encoder"] or NOTHING),
+            *(Cell(setting(value := t["settings"].get(key)), {"": value}) for key in keys),
+            count(len(t["curve"])),
+            percent(t["score"]),
+        ]
+        for t in trials
+    ]
+    header = ["Trial", "State", "Encoder", *keys, "Epochs", METRIC_NAMES[sweep["metric"]]]
+    notes = [f"Trial {trial['number']} failed: {trial['error']}" for trial in trials if trial["error"]]
+    title = f"{name}: every trial's best epoch on {sweep['task']}, dev"
+    return Table(f"sweep.{name}", title, header, rows, notes, text_columns=3, printed=False)
