@@ -43,10 +43,14 @@ def render(name: str, sections: Sequence[Part]) -> str:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        # A browser would hide control codes and obey direction overrides.
-        finalize=lambda value: value if isinstance(value, markupsafe.Markup) else one_line(value),
+        finalize=visible,
     )
     return environment.get_template("report.html").render(name=name, sections=sections)
+
+
+def visible(value: object) -> object:
+    """A browser would hide control codes and obey direction overrides."""
+    return value if isinstance(value, markupsafe.Markup) else one_line(value)
 
 
 def _summary(results: Results) -> Iterator[Block]:

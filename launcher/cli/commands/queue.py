@@ -34,7 +34,7 @@ def queue(
     """
     from sarto.configs.schema.values import parse_duration
     from sarto.launcher.monitor.queue.filters import parse_filter
-    from sarto.launcher.monitor.queue.snapshot import take_snapshot
+    from sarto.launcher.monitor.queue.snapshot import failure_of, take_snapshot
 
     wanted = parse_filter(user or (), account or (), partition or (), state or ())
     try:
@@ -46,7 +46,7 @@ def queue(
         # A long queue is a million small objects with no cycles. Searching them takes a quarter of the time.
         gc.disable()
     snapshot = take_snapshot(wanted, seconds)
-    failure = next((n for n in snapshot["notes"] if n["about"] == "jobs" and n["cause"] != "hidden"), None)
+    failure = failure_of(snapshot)
     if failure and failure["cause"] == "missing" and not as_json:
         raise SartoError(failure["message"])
     if watch:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import markupsafe
@@ -25,7 +24,8 @@ from sarto.launcher.monitor.queue.filters import Filter, parse_filter
 from sarto.launcher.monitor.queue.snapshot import take_snapshot
 from sarto.launcher.monitor.status.logs import log_files
 from sarto.launcher.monitor.status.view import explain_failures, stage_line
-from sarto.launcher.terminal import one_line, plain
+from sarto.launcher.report.page import visible
+from sarto.launcher.terminal import plain
 from sarto.launcher.workspace.runs import Workspace
 
 SECONDS = 10
@@ -113,7 +113,7 @@ class Views:
 
 def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -> Flask:
     app, views = Flask(__name__), Views(workspace, seconds)
-    app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "finalize": _visible}
+    app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "finalize": visible}
     app.jinja_env.globals.update(workspace=workspace.path, poll=seconds / 2, stage_line=stage_line)
     app.jinja_env.filters.update(
         clock=lambda at: time.strftime("%H:%M:%S %Z", time.localtime(at)), lines=_lines
@@ -138,11 +138,6 @@ def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -
 
 def _read_queue(wanted: Filter) -> Queue:
     return lay_out(take_snapshot(wanted))
-
-
-def _visible(value: Any) -> Any:
-    """A browser would hide control codes and obey direction overrides."""
-    return value if isinstance(value, markupsafe.Markup) else one_line(value)
 
 
 def _lines(text: str) -> markupsafe.Markup:

@@ -7,7 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from sarto.launcher.monitor.queue import view
-from sarto.launcher.monitor.queue.snapshot import fold_arrays
+from sarto.launcher.monitor.queue.snapshot import count_states
 
 ROWS = 50
 _WORDS = {
@@ -18,7 +18,7 @@ _LONGEST_CELL = 200
 
 
 @dataclass(frozen=True)
-class Listing:
+class PageListing:
     title: str
     columns: list[tuple[str, bool]]
     """Each heading, and whether figures stand under it."""
@@ -31,26 +31,20 @@ class Queue:
     snapshot: dict[str, Any]
     messages: list[str]
     jobs: Counter[str] | None
-    """By state, an array's tasks each counted. None where Slurm did not answer."""
-    listings: list[Listing]
+    listings: list[PageListing]
 
 
 def lay_out(snapshot: dict[str, Any]) -> Queue:
     """The tables of `sarto queue`, less that of the partitions, which a page draws as bars."""
-    folded = fold_arrays(snapshot["jobs"])
-    sections = view.lay_out(snapshot, folded, ROWS)
+    sections = view.lay_out(snapshot, ROWS)
     listings = [_listing(section) for section in sections if section.rows and section.title != "Partitions"]
-    jobs: Counter[str] = Counter()
-    for job in folded:
-        jobs[job["state"].lower()] += job["tasks"]
-    failed = any(note["about"] == "jobs" and note["cause"] != "hidden" for note in snapshot["notes"])
-    return Queue(snapshot, view.messages(snapshot), None if failed else jobs, listings)
+    return Queue(snapshot, view.messages(snapshot), count_states(snapshot), listings)
 
 
-def _listing(section: view.Section) -> Listing:
+def _listing(section: view.Listing) -> PageListing:
     rows = [[_cell(cell) for cell in row] for row in section.rows[:ROWS]]
     columns = [(heading, heading not in _WORDS) for heading in section.headers]
-    return Listing(section.title, columns, rows, max(section.total, len(section.rows)) - len(rows))
+    return PageListing(section.title, columns, rows, max(section.total, len(section.rows)) - len(rows))
 
 
 def _cell(cell: view.Cell) -> str:

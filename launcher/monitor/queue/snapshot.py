@@ -2,6 +2,7 @@
 
 import heapq
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
@@ -54,6 +55,19 @@ def describe(answers: Answers, wanted: Filter, since: int) -> dict[str, Any]:
         ],
         "accounting": accounting,
     }
+
+
+def failure_of(snapshot: dict[str, Any]) -> dict[str, str] | None:
+    """The note that says why the jobs could not be read."""
+    return next((n for n in snapshot["notes"] if n["about"] == "jobs" and n["cause"] != "hidden"), None)
+
+
+def count_states(snapshot: dict[str, Any]) -> Counter[str] | None:
+    """An array's tasks each count. None where Slurm did not answer."""
+    states: Counter[str] = Counter()
+    for job in snapshot["jobs"]:
+        states[job["state"].lower()] += job["tasks"]
+    return None if failure_of(snapshot) else states
 
 
 def fold_arrays(jobs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:

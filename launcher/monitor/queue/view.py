@@ -1,7 +1,6 @@
 """A snapshot of the queue, laid out for a terminal of 80 columns or more."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sarto.configs.schema.values import format_duration
-from sarto.launcher.monitor.queue.snapshot import fold_arrays
+from sarto.launcher.monitor.queue.snapshot import count_states, fold_arrays
 from sarto.launcher.monitor.queue.usage import IDLE_PERCENT
 from sarto.launcher.terminal import one_line
 
@@ -32,7 +31,7 @@ _ROOM = (
 )
 
 
-class Section(NamedTuple):
+class Listing(NamedTuple):
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -40,8 +39,8 @@ class Section(NamedTuple):
     """How many rows there would be, where only the first were worth making."""
 
 
-def lay_out(snapshot: Record, jobs: Sequence[Record], limit: int) -> list[Section]:
-    """The view's tables. `jobs` are the snapshot's, with arrays folded."""
+def lay_out(snapshot: Record, limit: int) -> list[Listing]:
+    jobs = fold_arrays(snapshot["jobs"])
     return [
         *_partitions(snapshot),
         *_started([job for job in jobs if not job["wait"]], limit),
@@ -52,7 +51,7 @@ def lay_out(snapshot: Record, jobs: Sequence[Record], limit: int) -> list[Sectio
 
 def render(snapshot: Record, width: int, limit: int) -> Group:
     """No table has more than `limit` rows; it then says how many it leaves out."""
-    sections = lay_out(snapshot, fold_arrays(snapshot["jobs"]), limit)
+    sections = lay_out(snapshot, limit)
     parts: list[RenderableType] = [_headline(snapshot)]
     for title, headers, rows, total in sections:
         if rows:
@@ -86,17 +85,14 @@ def messages(snapshot: Record) -> list[str]:
 
 
 def _headline(snapshot: Record) -> Text:
-    if any(note["about"] == "jobs" and note["cause"] != "hidden" for note in snapshot["notes"]):
+    if (states := count_states(snapshot)) is None:
         return Text("The queue cannot be read.", "bold red")
-    states: Counter[str] = Counter()
-    for job in snapshot["jobs"]:
-        states[job["state"].lower()] += job["tasks"]
     counts = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items(), reverse=True))
     clock = time.strftime("%H:%M:%S", time.localtime(snapshot["at"]))
     return Text.assemble((counts or "No jobs", "bold"), (f" at {clock}", "dim"))
 
 
-def _partitions(snapshot: Record) -> Iterator[Section]:
+def _partitions(snapshot: Record) -> Iterator[Listing]:
     def capacity(counts: dict[str, int]) -> list[Cell]:
         if not counts["total"]:
             return ["-"] * 3
@@ -116,7 +112,7 @@ def _partitions(snapshot: Record) -> Iterator[Section]:
         ]
         for row in snapshot["partitions"]
     ]
-    yield Section(
+    yield Listing(
         "Partitions",
         ["PARTITION", "CPUS FREE", "USED", "UNAVAIL", "GPUS FREE", "USED", "UNAVAIL", "TYPES"],
         rows,
@@ -130,10 +126,10 @@ def _partitions(snapshot: Record) -> Iterator[Section]:
         since = min((node["since"] for node in nodes if node["since"]), default=None)
         names = nodes[0]["name"] + (f" +{len(nodes) - 1}" if len(nodes) > 1 else "")
         rows.append([names, state, _span(since and snapshot["at"] - since), reason])
-    yield Section("Unavailable nodes", ["NODES", "STATE", "FOR", "REASON"], rows)
+    yield Listing("Unavailable nodes", ["NODES", "STATE", "FOR", "REASON"], rows)
 
 
-def _started(jobs: Sequence[Record], limit: int) -> Iterator[Section]:
+def _started(jobs: Sequence[Record], limit: int) -> Iterator[Listing]:
     def size(job: Record) -> tuple[int, int, int]:
         return job["gpus"] * job["tasks"], job["cpus"] * job["tasks"], job["elapsed"]
 
@@ -149,16 +145,16 @@ def _started(jobs: Sequence[Record], limit: int) -> Iterator[Section]:
             ]
             for job in alike[:limit]
         ]
-        yield Section(state.capitalize(), headers, rows, len(alike))
+        yield Listing(state.capitalize(), headers, rows, len(alike))
     rows = [
         [_id(job), job["sarto"]["run"], job["sarto"]["stage"], job["sarto"]["status"]]
         for job in jobs
         if job["sarto"] and job["sarto"]["status"]
     ]
-    yield Section("Progress of Sarto's jobs", ["JOB", "RUN", "STAGE", "STATUS"], rows)
+    yield Listing("Progress of Sarto's jobs", ["JOB", "RUN", "STAGE", "STATUS"], rows)
 
 
-def _waiting(jobs: Sequence[Record], now: int, limit: int) -> Iterator[Section]:
+def _waiting(jobs: Sequence[Record], now: int, limit: int) -> Iterator[Listing]:
     for kind, title in _WAITS.items():
         waiting = sorted((job for job in jobs if job["wait"] == kind), key=lambda job: -job["waited"])
         rows = [
@@ -172,7 +168,7 @@ def _waiting(jobs: Sequence[Record], now: int, limit: int) -> Iterator[Section]:
             ]
             for job in waiting[:limit]
         ]
-        yield Section(title, ["JOB", "USER", "NAME", "GPUS", "WAITED", "WHY"], rows, len(waiting))
+        yield Listing(title, ["JOB", "USER", "NAME", "GPUS", "WAITED", "WHY"], rows, len(waiting))
 
 
 def _why(job: Record, now: int) -> str:
@@ -183,7 +179,7 @@ def _why(job: Record, now: int) -> str:
     return str(job["why"])
 
 
-def _accounting(usage: Record | None) -> Iterator[Section]:
+def _accounting(usage: Record | None) -> Iterator[Listing]:
     if usage is None:
         return
     period = format_duration(usage["end"] - usage["start"])
@@ -201,12 +197,12 @@ def _accounting(usage: Record | None) -> Iterator[Section]:
         if rows and not rows[0][0] and len(rows) == 1:
             continue  # The site has no accounts.
         legend = " (TIME, MEM: used, of what was asked for)" if group == "user" else ""
-        yield Section(f"Last {period}, by {group}{legend}", [group.upper(), *headers], rows)
+        yield Listing(f"Last {period}, by {group}{legend}", [group.upper(), *headers], rows)
     rows = [
         [job["id"], job["user"], job["name"], job["gpus"], _hours(job["gpu_hours"])]
         for job in usage["idle_gpu_jobs"]
     ]
-    yield Section(
+    yield Listing(
         f"Idle GPUs: jobs that never reached {IDLE_PERCENT}% use",
         ["JOB", "USER", "NAME", "GPUS", "GPU H"],
         rows,

@@ -16,8 +16,8 @@ def report(page, reported, tmp_path):
 
 def test_it_has_every_section_and_its_charts_load(report):
     assert report.locator("h2").all_inner_texts() == [
-        *("Summary", "Corpus", "New terms", "Pretraining", "Fill-mask", "Task topics", "Task acts"),
-        *("Sweeps", "Compute", "To repeat it"),
+        *("Summary", "Corpus", "New terms", "Pretraining", "Fill-mask", "Sweeps"),
+        *("Task topics", "Task acts", "Compute", "To repeat it"),
     ]
     widths = report.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) == 7

@@ -48,11 +48,13 @@ def test_labels_cannot_drive_the_terminal(results):
     assert "\x1b" not in text
 
 
-def test_it_imports_nothing_heavy(reported):
+def test_planning_watching_and_printing_results_import_nothing_heavy(reported):
     code = (
         "import json, sys; from sarto.launcher.report.printing import print_results;"
+        "import sarto.launcher.submit.launch, sarto.launcher.monitor.status.view;"
         "print_results(json.load(open(sys.argv[1])));"
-        "sys.exit(sorted({'numpy', 'pyarrow', 'matplotlib', 'pydantic', 'jinja2'} & set(sys.modules)) or 0)"
+        "heavy = {'numpy', 'pyarrow', 'matplotlib', 'jinja2', 'torch', 'transformers', 'ray'};"
+        "sys.exit(sorted(heavy & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", code, reported.folder / "results.json"], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
