@@ -23,7 +23,8 @@ from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record, write_record
 
 Job = TypeVar("Job")
-Record = dict[str, Any]
+Record = TypeVar("Record", bound=Mapping[str, object])
+_Results = Generator[tuple[str, Record], None, None]
 
 _STOP_SIGNALS = (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)
 _pulse: ContextVar[Callable[[], None]] = ContextVar("pulse", default=lambda: None)
@@ -60,12 +61,8 @@ class Pool:
         folder = scratch / phase
         folder.mkdir(parents=True, exist_ok=True)
         names = list(jobs)[self.rank :: self.ranks]
-        records = {}
-        for name in names:
-            record = find_record(folder / f"{name}.json")
-            if record is not None and all((scratch / file).exists() for file in record.get("files", ())):
-                del record["format"]
-                records[name] = record
+        stored = {name: finished(folder / f"{name}.json", scratch) for name in names}
+        records = {name: record for name, record in stored.items() if record is not None}
         missing = {name: jobs[name] for name in names if name not in records}
         self.watcher.progress(len(records), len(names), "shards", phase=phase)
         alone = min(self.cpus, len(missing)) <= 1
@@ -77,9 +74,7 @@ class Pool:
                 self.watcher.progress(len(records), len(names), "shards", phase=phase)
         return {name: records[name] for name in names}
 
-    def _here(
-        self, function: Callable[[Job], Record], jobs: Mapping[str, Job]
-    ) -> Generator[tuple[str, Record], None, None]:
+    def _here(self, function: Callable[[Job], Record], jobs: Mapping[str, Job]) -> _Results[Record]:
         token = _pulse.set(self.watcher.check)
         try:
             for name, job in jobs.items():
@@ -88,9 +83,7 @@ class Pool:
         finally:
             _pulse.reset(token)
 
-    def _on_workers(
-        self, function: Callable[[Job], Record], jobs: Mapping[str, Job]
-    ) -> Generator[tuple[str, Record], None, None]:
+    def _on_workers(self, function: Callable[[Job], Record], jobs: Mapping[str, Job]) -> _Results[Record]:
         waiting = iter(jobs)
         workers: dict[Connection, BaseProcess] = {}
         busy: dict[Connection, str] = {}
@@ -126,6 +119,15 @@ class Pool:
                 pipe.close()
 
 
+def finished(path: Path, scratch: Path) -> Any:
+    """The record at `path`, or None if that or one of the `files` that it lists is missing."""
+    record = find_record(path)
+    if record is None or not all((scratch / file).exists() for file in record.get("files", ())):
+        return None
+    del record["format"]
+    return record
+
+
 def pulse() -> None:
     """Call now and then in a long job. It is a sign of life, and a place where the job can be stopped."""
     _pulse.get()()
@@ -146,9 +148,8 @@ def _alive(process: BaseProcess, name: str) -> Iterator[None]:
 
 
 def _start_worker() -> tuple[Connection, BaseProcess]:
-    context = multiprocessing.get_context(
-        "spawn"
-    )  # Arrow's and the tokenizer's threads do not survive a fork.
+    # Arrow's and the tokenizer's threads do not survive a fork.
+    context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(theirs,), daemon=True)
     # A child inherits blocked signals, which shields it from its first instruction on. The first start also

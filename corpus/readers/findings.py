@@ -2,9 +2,24 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from sarto.configs.errors import InputError
+
+
+class Detected(TypedDict, total=False):
+    """How a file was read, as `sarto inspect` shows it."""
+
+    format: str
+    compression: str | None
+    encoding: str | None
+    delimiter: str | None
+    quoting: bool | None
+    sheet: str
+    header: bool
+    skip_lines: int
+    columns: dict[str, int | str]
+    comments: int
 
 
 class Unreadable(InputError):
@@ -22,7 +37,7 @@ class Unreadable(InputError):
 class Notes:
     """Filled in as a file is read. A warning that applies to many lines is kept once, with their count."""
 
-    detected: dict[str, Any] = field(default_factory=dict)
+    detected: Detected = field(default_factory=Detected)
     others: list[str] = field(default_factory=list)
     """Warnings that come worded in full."""
     _warnings: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)

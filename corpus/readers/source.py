@@ -18,7 +18,7 @@ from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
 from sarto.corpus.readers.files import JSON, TABLES, data_files, extension
-from sarto.corpus.readers.findings import Notes, Unreadable
+from sarto.corpus.readers.findings import Detected, Notes, Unreadable
 
 CHUNK_CHARS = 1 << 20
 _HEAD_BYTES = 1 << 16
@@ -56,7 +56,7 @@ class Source:
 
 def open_source(path: Path | str, reading: Reading, notes: Notes) -> Source:
     source = _identify(Path(path), reading)
-    notes.detected.update(format=source.format, compression=source.compression, encoding=source.encoding)
+    notes.detected |= Detected(format=source.format, compression=source.compression, encoding=source.encoding)
     if source.encoding and not reading.encoding and not source.encoding.startswith("utf"):
         notes.warn(
             path,

@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sarto.configs.atomic import atomically
 from sarto.configs.records import read_record, write_record
+from sarto.corpus.records import SPLITS, CorpusRecord, DomainSize, Split, TextShardEntry, TextSize, total
 
-Split = Literal["train", "held_out"]
-SPLITS: tuple[Split, ...] = ("train", "held_out")
 RECORD = "corpus.json"
 
 SCHEMA = pa.schema([("document", pa.int64()), ("text", pa.string())])
@@ -48,7 +46,7 @@ class TextCorpus:
     """What the shard stage published."""
 
     folder: Path
-    record: dict[str, Any]
+    record: CorpusRecord
 
     @property
     def domains(self) -> list[str]:
@@ -88,39 +86,21 @@ def write_batches(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatc
             writer.write_batch(batch)
 
 
-def text_bytes(texts: pa.StringArray) -> int:
-    return int(pc.sum(pc.binary_length(texts)).as_py() or 0)
-
-
 def write_shard(
     folder: Path, name: str, domain: str, split: Split, batches: Iterable[pa.RecordBatch]
-) -> list[dict[str, Any]]:
-    """Store one shard, and return its entry for `corpus.json`: none, and no file, if it has no rows."""
-    entry: dict[str, Any] = {"file": f"{split}/{name}.arrow", "domain": domain, "split": split}
-    entry.update(sentences=0, bytes=0)
-
-    def counted() -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            if batch.num_rows:
-                entry["sentences"] += batch.num_rows
-                entry["bytes"] += text_bytes(batch["text"])
-                yield batch
-
-    write_batches(folder / entry["file"], SCHEMA, counted())
-    if not entry["sentences"]:
-        (folder / entry["file"]).unlink()
-        return []
-    return [entry]
+) -> TextShardEntry:
+    """Store one shard, which must have a row, and return its entry for `corpus.json`."""
+    file = f"{split}/{name}.arrow"
+    write_batches(folder / file, SCHEMA, filter(len, batches))
+    texts = pa.Table.from_batches(read_batches(folder / file))["text"]
+    size = pc.sum(pc.binary_length(texts)).as_py()
+    return TextShardEntry(file=file, domain=domain, split=split, sentences=len(texts), bytes=size)
 
 
-def describe_splits(entries: Sequence[dict[str, Any]], domain: str) -> dict[str, Any]:
-    """A domain's sentences and bytes, in all and by split."""
+def domain_size(entries: Sequence[TextShardEntry], domain: str) -> DomainSize:
     own = [entry for entry in entries if entry["domain"] == domain]
-
-    def total(*splits: Split) -> dict[str, int]:
-        return {key: sum(e[key] for e in own if e["split"] in splits) for key in ("sentences", "bytes")}
-
-    return {**total(*SPLITS), **{split: total(split) for split in SPLITS}}
+    train, held_out = (total(TextSize, [e for e in own if e["split"] == split]) for split in SPLITS)
+    return {**total(TextSize, own), "train": train, "held_out": held_out}
 
 
 def write_corpus(
@@ -129,15 +109,14 @@ def write_corpus(
     held_out: Mapping[str, Sequence[Sequence[str]]] | None = None,
 ) -> TextCorpus:
     """Store sentences as they are, given as `{domain: [document, ...]}` with a document a list of them."""
-    entries: list[dict[str, Any]] = []
-    first = 0
+    entries, first = [], 0
     for split, domains in zip(SPLITS, (train, held_out or {}), strict=True):
         for number, (domain, documents) in enumerate(domains.items()):
             ids = [first + index for index, document in enumerate(documents) for _ in document]
-            texts = [sentence for document in documents for sentence in document]
-            batch = pa.record_batch([ids, texts], schema=SCHEMA)
-            entries += write_shard(folder, f"{number:05}", domain, split, [batch])
+            if texts := [sentence for document in documents for sentence in document]:
+                batch = pa.record_batch([ids, texts], schema=SCHEMA)
+                entries.append(write_shard(folder, f"{number:05}", domain, split, [batch]))
             first += len(documents)
-    described = {name: describe_splits(entries, name) for name in (*train, *(held_out or {}))}
-    write_record(folder / RECORD, {"domains": described, "shards": entries})
+    sizes = {name: domain_size(entries, name) for name in (*train, *(held_out or {}))}
+    write_record(folder / RECORD, CorpusRecord(domains=sizes, shards=entries))
     return open_corpus(folder)

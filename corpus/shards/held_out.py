@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from sarto.corpus.tokens.order import scramble
 
-ENOUGH_DOCUMENTS = 20
+_ENOUGH_DOCUMENTS = 20
 _BINS = 1 << 16
 
 
@@ -16,7 +16,7 @@ _BINS = 1 << 16
 class ByDocument:
     """Documents are shuffled into bins. Those in the first bins are held out, unless they are too long."""
 
-    unit: ClassVar = "document"
+    unit: ClassVar[Literal["document"]] = "document"
     bins: int
     too_long: tuple[int, ...]
 
@@ -29,7 +29,7 @@ class ByDocument:
 class BySentence:
     """The candidates are cut into `wanted` equal stretches, and one is drawn from each."""
 
-    unit: ClassVar = "sentence"
+    unit: ClassVar[Literal["sentence"]] = "sentence"
     wanted: int
     candidates: int
 
@@ -63,7 +63,7 @@ def choose(documents: Callable[[], Iterable[np.ndarray]], candidates: int, wante
         sentences += np.bincount(_bin(ids[fits]), weights=sizes[fits], minlength=_BINS)
     running = np.cumsum(sentences)
     last = int(np.abs(running - wanted).argmin())
-    enough = fitting >= ENOUGH_DOCUMENTS and running[-1] >= candidates / 10
+    enough = fitting >= _ENOUGH_DOCUMENTS and running[-1] >= candidates / 10
     if enough and wanted / 2 <= running[last] < running[-1]:
         return ByDocument(last + 1, tuple(too_long))
     return BySentence(wanted, candidates)

@@ -2,11 +2,11 @@
 
 import math
 import shutil
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +15,30 @@ from sarto.configs.atomic import remove_leftovers
 from sarto.configs.errors import InputError
 from sarto.configs.records import write_record
 from sarto.configs.schema.corpus import Corpus
-from sarto.corpus.pool import Pool, Record
+from sarto.corpus.pool import Pool
+from sarto.corpus.readers.files import Listing
+from sarto.corpus.records import (
+    SPLITS,
+    CleaningCounts,
+    CorpusRecord,
+    DomainReading,
+    DomainRecord,
+    SkippedFile,
+    TextShardEntry,
+    total,
+)
 from sarto.corpus.shards import held_out, staging
-from sarto.corpus.shards.folder import RECORD, SPLITS, describe_splits, read_batches, write_shard
-from sarto.corpus.shards.sources import Sources, survey
+from sarto.corpus.shards.folder import RECORD, domain_size, read_batches, write_shard
+from sarto.corpus.shards.sources import CorpusFiles, survey
+from sarto.corpus.shards.staging import StagedJob
 from sarto.corpus.text import duplicates
 
 _READING = "reading"
-_COUNTS = ("sentences_read", "normalized_lines", "repaired_accents", "too_short", "too_long")
+
+
+class _Written(TypedDict):
+    shards: list[TextShardEntry]
+    files: list[str]
 
 
 @dataclass(frozen=True)
@@ -49,7 +65,7 @@ class _Staged:
 
 def read_corpus(
     settings: Corpus, fingerprint: str, scratch: Path, pool: Pool
-) -> tuple[Sources, list[Record]]:
+) -> tuple[CorpusFiles, list[StagedJob]]:
     """Stage the pool's share of the files, which must be those that `fingerprint` was taken of."""
     sources = survey(settings)
     if sources.fingerprint == fingerprint:
@@ -70,35 +86,33 @@ def shard_corpus(settings: Corpus, fingerprint: str, scratch: Path, pool: Pool) 
     sources, records = read_corpus(settings, fingerprint, scratch, pool)
     staged = _find_duplicates(records, settings.deduplicate, scratch, pool)
 
-    jobs, domains = {}, {}
-    for domain in sources.domains:
+    jobs, readings = {}, {}
+    for domain, listing in sources.domains.items():
         pool.watcher.check()
         shards = [shard for shard in staged if shard.domain == domain]
-        read = _describe_reading(sources, domain, records)
         kept = sum(int(shard.kept().sum()) for shard in shards)
-        read["duplicates"] = sum(shard.index.rows for shard in shards) - kept
-        if not kept:
-            raise InputError(_nothing_left(domain, read))
         firsts = np.cumsum([0, *(shard.candidates().sum() for shard in shards)]).tolist()
         wanted = max(1, round(kept * settings.held_out)) if settings.held_out else 0
         choice = held_out.choose(partial(_candidate_documents, shards), firsts[-1], wanted)
-        jobs.update(
-            {shard.name: (shard, choice, first) for shard, first in zip(shards, firsts, strict=False)}
-        )
-        sizes = held_out.document_sizes(shard.documents()[shard.kept()] for shard in shards)
-        domains[domain] = {**read, "documents": sum(len(ids) for ids, _ in sizes), "held_out_by": choice.unit}
+        for shard, first in zip(shards, firsts, strict=False):
+            jobs[shard.name] = shard, choice, first
+        own = [record for record in records if record["domain"] == domain]
+        readings[domain] = _describe_reading(listing, own, shards, kept, choice)
+        if not kept:
+            raise InputError(_nothing_left(domain, readings[domain]))
 
     written = pool.run(partial(_write, scratch / "out"), jobs, scratch, "writing")
     entries = [entry for record in written.values() for entry in record["shards"]]
     sentences = sum(entry["sentences"] for entry in entries)
-    for domain, read in domains.items():
-        sizes_by_split = describe_splits(entries, domain)
-        domains[domain] = {**sizes_by_split, "share": sizes_by_split["sentences"] / sentences, **read}
+    domains: dict[str, DomainRecord] = {}
+    for domain, read in readings.items():
+        size = domain_size(entries, domain)
+        domains[domain] = {**size, "share": size["sentences"] / sentences, **read}
     remove_leftovers(scratch / "out")
-    write_record(scratch / "out" / RECORD, {"domains": domains, "shards": entries})
+    write_record(scratch / "out" / RECORD, CorpusRecord(domains=domains, shards=entries))
 
 
-def _find_duplicates(records: list[Record], deduplicate: bool, scratch: Path, pool: Pool) -> list[_Staged]:
+def _find_duplicates(records: list[StagedJob], deduplicate: bool, scratch: Path, pool: Pool) -> list[_Staged]:
     shards = [(record["domain"], shard) for record in records for shard in record["shards"] if shard["rows"]]
     firsts = np.cumsum([0, *(shard["rows"] for _, shard in shards)]).tolist()
     indexes = [
@@ -117,25 +131,26 @@ def _find_duplicates(records: list[Record], deduplicate: bool, scratch: Path, po
 
 def _search(
     indexes: list[duplicates.Index], ranges: int, first_too: bool, scratch: Path, number: int
-) -> Record:
+) -> dict[str, list[str]]:
     file = f"copies/{number:05}.arrow"
     duplicates.find_copies(indexes, number, ranges, scratch / file, first_too=first_too)
     return {"files": [file]}
 
 
-def _candidate_documents(shards: Sequence[_Staged]) -> Iterator[np.ndarray]:
+def _candidate_documents(shards: list[_Staged]) -> Iterator[np.ndarray]:
     return (shard.documents()[shard.candidates()] for shard in shards)
 
 
-def _write(out: Path, job: tuple[_Staged, held_out.Choice, int]) -> Record:
+def _write(out: Path, job: tuple[_Staged, held_out.Choice, int]) -> _Written:
     shard, choice, first = job
     candidates = shard.candidates()
     held = np.zeros_like(candidates)
     held[candidates] = choice.picks(shard.documents()[candidates], first)
-    entries = []
-    for split, rows in zip(SPLITS, (shard.kept() & ~held, held), strict=True):
-        if rows.any():
-            entries += write_shard(out, shard.name, shard.domain, split, _selected(shard.text, rows))
+    entries = [
+        write_shard(out, shard.name, shard.domain, split, _selected(shard.text, rows))
+        for split, rows in zip(SPLITS, (shard.kept() & ~held, held), strict=True)
+        if rows.any()
+    ]
     return {"shards": entries, "files": [f"out/{entry['file']}" for entry in entries]}
 
 
@@ -146,25 +161,24 @@ def _selected(path: Path, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
         start += batch.num_rows
 
 
-def _describe_reading(sources: Sources, domain: str, records: list[Record]) -> Record:
-    listing = sources.domains[domain]
-    counts = Counter(dict.fromkeys(_COUNTS, 0))
-    own = [record for record in records if record["domain"] == domain]
-    for record in own:
-        for shard in record["shards"]:
-            counts.update(shard["counts"])
-    unreadable = [file for record in own for file in record["skipped"]]
-    unlisted = [{"name": file.name, "reason": file.reason} for file in listing.skipped]
+def _describe_reading(
+    listing: Listing, records: list[StagedJob], shards: list[_Staged], kept: int, choice: held_out.Choice
+) -> DomainReading:
+    unreadable = [file for record in records for file in record["skipped"]]
+    documents = held_out.document_sizes(shard.documents()[shard.kept()] for shard in shards)
     return {
         "files": len(listing.files) - len(unreadable),
         "file_bytes": sum(file.size for file in listing.files),
-        **counts,
-        "skipped": [*unlisted, *unreadable],
-        "warnings": [warning for record in own for warning in record["warnings"]],
+        **total(CleaningCounts, [shard["counts"] for record in records for shard in record["shards"]]),
+        "skipped": [*(SkippedFile(name=name, reason=why) for name, why in listing.skipped), *unreadable],
+        "warnings": [warning for record in records for warning in record["warnings"]],
+        "duplicates": sum(shard.index.rows for shard in shards) - kept,
+        "documents": sum(len(ids) for ids, _ in documents),
+        "held_out_by": choice.unit,
     }
 
 
-def _nothing_left(domain: str, read: Record) -> str:
+def _nothing_left(domain: str, read: DomainReading) -> str:
     skipped = "".join(f" Skipped {file['name']}: {file['reason']}." for file in read["skipped"][:3])
     return (
         f"domain {domain}: no sentence is left. Of {read['sentences_read']} read, {read['too_short']} are "

@@ -2,12 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sarto.configs.errors import InputError
+from sarto.configs.errors import InputError, placed
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.readers import File, Listing, check_corpus, list_files
 
@@ -16,7 +14,7 @@ _BY_CONTENT_FILES = 2000
 
 
 @dataclass(frozen=True)
-class Sources:
+class CorpusFiles:
     """What a corpus is made from."""
 
     domains: dict[str, Listing]
@@ -27,34 +25,26 @@ class Sources:
     """On disk, so compressed files count as they are."""
 
 
-def survey(corpus: Corpus) -> Sources:
+def survey(corpus: Corpus) -> CorpusFiles:
     """Find a corpus's files, refusing a domain that has none with anything in it."""
     domains = {}
     for name in sorted(corpus.domains):
-        with _in_domain(name):
+        with placed(f"domain {name}"):
             domains[name] = list_files(corpus.domains[name])
     files = [(name, file) for name, listing in domains.items() for file in listing.files]
     total = sum(file.size for _, file in files)
     by_content = total <= _BY_CONTENT_BYTES and len(files) <= _BY_CONTENT_FILES
     marks = [(name, f.name, f.size, _digest(f) if by_content else f.mtime_ns) for name, f in files]
-    return Sources(domains, hashlib.sha256(json.dumps(marks).encode()).hexdigest(), total)
+    return CorpusFiles(domains, hashlib.sha256(json.dumps(marks).encode()).hexdigest(), total)
 
 
-def check_sources(corpus: Corpus, sources: Sources) -> list[str]:
+def check_sources(corpus: Corpus, sources: CorpusFiles) -> list[str]:
     """Read the start of a few files of each domain, to refuse a bad one early. Returns any warnings."""
     warnings = []
     for name, listing in sources.domains.items():
-        with _in_domain(name):
+        with placed(f"domain {name}"):
             warnings += check_corpus(listing.files, corpus)
     return warnings
-
-
-@contextmanager
-def _in_domain(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"domain {name}: {error}") from error
 
 
 def _digest(file: File) -> str:

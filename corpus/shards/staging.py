@@ -3,20 +3,21 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from more_itertools import consume, ichunked
 
-from sarto.configs.records import find_record, write_record
+from sarto.configs.records import write_record
 from sarto.configs.schema.corpus import Corpus
-from sarto.corpus.pool import Record, pulse
+from sarto.corpus.pool import finished, pulse
 from sarto.corpus.readers import Notes, Part, Unreadable, read_documents, split_file
+from sarto.corpus.records import SkippedFile
 from sarto.corpus.shards.folder import SCHEMA, write_batches
-from sarto.corpus.shards.sources import Sources
+from sarto.corpus.shards.sources import CorpusFiles
 from sarto.corpus.text.cleaning import normalize, repair_accents
 from sarto.corpus.text.duplicates import hash_texts, write_index
 from sarto.corpus.text.splitting import split_lines, split_sentences, unwrap
@@ -30,7 +31,7 @@ Chunk = list[tuple[int, bytes]]
 
 
 @dataclass(frozen=True)
-class Job:
+class StagingJob:
     """Consecutive parts of a domain's files, each with its file's number in the corpus and its name."""
 
     name: str
@@ -38,12 +39,29 @@ class Job:
     parts: tuple[tuple[int, str, Part], ...]
 
 
+class StagedShard(TypedDict):
+    name: str
+    rows: int
+    counts: dict[str, int]
+    """Those of `CleaningCounts` that apply."""
+    files: list[str]
+    """Its sentences, then its index."""
+
+
+class StagedJob(TypedDict):
+    domain: str
+    shards: list[StagedShard]
+    skipped: list[SkippedFile]
+    warnings: list[str]
+    files: list[str]
+
+
 def shard_bytes(total: int) -> int:
     """Small enough to spread a corpus over many cores, and large enough to keep a vast one to few files."""
     return max(_MIB, min(total // 64, 32 * _MIB), min(total // 500, 64 * _MIB))
 
 
-def plan_jobs(sources: Sources, settings: Corpus) -> dict[str, Job]:
+def plan_jobs(sources: CorpusFiles, settings: Corpus) -> dict[str, StagingJob]:
     """The plan depends on the files alone, which is why any number of workers give the same bytes."""
     target = shard_bytes(sources.bytes)
     groups: list[tuple[str, list[tuple[int, str, Part]]]] = []
@@ -58,35 +76,30 @@ def plan_jobs(sources: Sources, settings: Corpus) -> dict[str, Job]:
                 groups[-1][1].append((number, file.name, part))
                 room -= part.size
         first_file += len(listing.files)
-    jobs = [Job(f"{number:05}", domain, tuple(parts)) for number, (domain, parts) in enumerate(groups)]
+    jobs = [StagingJob(f"{number:05}", domain, tuple(parts)) for number, (domain, parts) in enumerate(groups)]
     return {job.name: job for job in jobs}
 
 
-def stage(settings: Corpus, scratch: Path, target: int, job: Job) -> Record:
+def stage(settings: Corpus, scratch: Path, target: int, job: StagingJob) -> StagedJob:
     """Write a job's shards: one, unless a file that cannot be cut, such as a compressed one, holds more.
 
     After a restart such a file is read again, but the shards that were made of it are kept.
     """
-    found: dict[str, list[Any]] = {"skipped": [], "warnings": []}
-    chunks = _chunks(_documents(job, settings, found))
-    shards: list[Record] = []
-    for first in chunks:
-        own = chain([first], islice(chunks, 2 * target // _CHUNK_BYTES))
-        name = f"{job.name}-{len(shards):03}"
+    record = StagedJob(domain=job.domain, shards=[], skipped=[], warnings=[], files=[])
+    chunks = _chunks(_documents(job, settings, record))
+    for number, own in enumerate(ichunked(chunks, 1 + 2 * target // _CHUNK_BYTES)):
+        name = f"{job.name}-{number:03}"
         path = scratch / FOLDER / f"{name}.json"
-        shard = find_record(path)
-        if shard and all((scratch / file).exists() for file in shard["files"]):
-            for _ in own:
-                pass
+        if shard := finished(path, scratch):
+            consume(own)
         else:
-            shard = _write_shard(own, settings, scratch, name)
-            write_record(path, shard)
-        shards.append(shard)
-    files = [file for shard in shards for file in shard["files"]]
-    return {"domain": job.domain, "shards": shards, **found, "files": files}
+            write_record(path, shard := _write_shard(own, settings, scratch, name))
+        record["shards"].append(shard)
+        record["files"] += shard["files"]
+    return record
 
 
-def _documents(job: Job, settings: Corpus, found: dict[str, list[Any]]) -> Iterator[tuple[int, bytes]]:
+def _documents(job: StagingJob, settings: Corpus, record: StagedJob) -> Iterator[tuple[int, bytes]]:
     for file_number, name, part in job.parts:
         notes = Notes()
         try:
@@ -94,8 +107,8 @@ def _documents(job: Job, settings: Corpus, found: dict[str, list[Any]]) -> Itera
                 lines = unwrap(text) if settings.sentences == "wrapped" else text
                 yield file_number << 36 | number, lines.encode() + (b"" if lines.endswith("\n") else b"\n")
         except Unreadable as error:
-            found["skipped"].append({"name": name, "reason": error.reason})
-        found["warnings"] += [warning.replace(part.path, name) for warning in notes.warnings]
+            record["skipped"].append({"name": name, "reason": error.reason})
+        record["warnings"] += [warning.replace(part.path, name) for warning in notes.warnings]
 
 
 def _chunks(documents: Iterable[tuple[int, bytes]]) -> Iterator[Chunk]:
@@ -112,7 +125,7 @@ def _chunks(documents: Iterable[tuple[int, bytes]]) -> Iterator[Chunk]:
         yield chunk
 
 
-def _write_shard(chunks: Iterable[Chunk], settings: Corpus, scratch: Path, name: str) -> Record:
+def _write_shard(chunks: Iterable[Chunk], settings: Corpus, scratch: Path, name: str) -> StagedShard:
     counts: Counter[str] = Counter()
     hashes = bytearray()
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sarto.corpus.pool import pulse
+from sarto.corpus.text.scanning import matches
 
 PASSAGE = 500
 """A passage's length in chunks, which are what spaces separate."""
@@ -92,9 +93,9 @@ def _count_block(chunks: pa.StringArray) -> pa.Table:
     pairs, counts = np.unique(word_of[form_at].astype(np.int64) * span + place // PASSAGE, return_counts=True)
     uses = np.bincount(chunk_at, minlength=len(distinct))[owner]
 
-    hyphenated = _flags(pc.match_substring_regex(distinct, r"\p{L}-$"))
+    hyphenated = matches(distinct, r"\p{L}-$")
     endings = chunk_at[1:][hyphenated[chunk_at[:-1]]]
-    cut = np.where(_flags(pc.ends_with(forms, "'")), uses, 0)
+    cut = np.where(pc.ends_with(forms, "'"), uses, 0)
     np.add.at(cut, first[endings[sizes[endings] > 0]], 1)
 
     def by_word(values: np.ndarray) -> np.ndarray:
@@ -106,7 +107,7 @@ def _count_block(chunks: pa.StringArray) -> pa.Table:
         np.bincount(pairs // span, minlength=len(words)),
         np.bincount(pairs // span, 1 + np.log(counts), len(words)),
         by_word(cut),
-        by_word(np.where(_flags(pc.ends_with(forms, ".")), uses, 0)),
+        by_word(np.where(pc.ends_with(forms, "."), uses, 0)),
     ]
     return pa.table(columns, schema=SCHEMA)
 
@@ -116,17 +117,13 @@ def _forms(chunks: pa.StringArray) -> tuple[pa.StringArray, np.ndarray]:
 
     Addresses have none, and what holds a digit is none.
     """
-    plain = _flags(pc.utf8_is_alpha(chunks))
+    plain = np.asarray(pc.utf8_is_alpha(chunks))
     others = chunks.filter(~plain)
     others = pc.if_else(pc.match_substring_regex(others, _ADDRESS), "", others)
     for pattern, replacement in _MARKS:
         others = pc.replace_substring_regex(others, pattern, replacement)
     lists = pc.ascii_split_whitespace(pc.replace_with_mask(chunks, pa.array(~plain), others))
     forms, owner = lists.flatten(), pc.list_parent_indices(lists).to_numpy()
-    wordlike = pc.match_substring_regex(forms, rf"^\p{{L}}[{LETTER}]*['.]?$")
-    kept = _flags(pc.and_(wordlike, pc.less_equal(pc.binary_length(forms), _LONGEST_BYTES)))
+    wordlike = matches(forms, rf"^\p{{L}}[{LETTER}]*['.]?$")
+    kept = wordlike & (pc.binary_length(forms).to_numpy() <= _LONGEST_BYTES)
     return forms.filter(kept), owner[kept]
-
-
-def _flags(values: pa.BooleanArray) -> np.ndarray:
-    return np.asarray(values.to_numpy(zero_copy_only=False))

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sarto.configs.records import read_record, write_record
+from sarto.corpus.records import TermsRecord
 from sarto.corpus.spreadsheet import csv_line
 
 
@@ -19,11 +20,11 @@ class ScoredWords:
 
     table: pa.Table
     """Best first: `word`, `score`, `count`, `passages`, `left_out`, `count.DOMAIN` and `score.DOMAIN`."""
-    record: dict[str, Any]
+    record: TermsRecord
 
     @property
     def domains(self) -> list[str]:
-        return list(self.record["domains"])
+        return self.record["domains"]
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for batch in self.table.to_batches(4096):
@@ -44,7 +45,7 @@ def open_terms(folder: Path) -> ScoredWords:
     return ScoredWords(pq.ParquetFile(folder / "terms.parquet").read(use_threads=False), record)
 
 
-def write_terms(folder: Path, table: pa.Table, record: dict[str, Any]) -> None:
+def write_terms(folder: Path, table: pa.Table, record: TermsRecord) -> None:
     with (folder / "terms.parquet").open("wb") as file:
         pq.write_table(table.combine_chunks(), file)
     shown = table.select([name for name in table.column_names if not name.startswith("score.")])

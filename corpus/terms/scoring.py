@@ -4,19 +4,22 @@ No step holds all distinct words, so memory does not grow with the vocabulary. S
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sarto.corpus.pool import Pool, Record, pulse
+from sarto.corpus.pool import Pool, pulse
+from sarto.corpus.records import TermsRecord
 from sarto.corpus.shards.folder import Shard, TextCorpus, read_batches, write_batches
 from sarto.corpus.terms.counting import SCHEMA, add_up, count_words
 from sarto.corpus.terms.filters import reasons_to_leave_out
 from sarto.corpus.terms.languages import detect_languages
 from sarto.corpus.terms.scored import write_terms
+from sarto.corpus.text.scanning import unsliced
 
 _PARTITION_BYTES = 256 << 20
 _MOST_PARTITIONS = 512
@@ -24,30 +27,23 @@ _LISTED = 500_000
 _ROWS_BEFORE_ADDING = 1_000_000
 
 
-@dataclass(frozen=True)
-class _Count:
-    shard: Shard
-    scratch: Path
-    partitions: int
-
-
-@dataclass(frozen=True)
-class _Merge:
-    partition: int
-    scratch: Path
-    files: dict[str, list[str]]
-    """The shards' counts, by domain."""
+class _Counted(TypedDict):
+    files: list[str]
     passages: int
-    listed: int
+
+
+class _Merged(TypedDict):
+    files: list[str]
+    words: int
+    distinct_words: int
 
 
 def count_shards(
     corpus: TextCorpus, scratch: Path, pool: Pool, partition_bytes: int = _PARTITION_BYTES
-) -> dict[str, Record]:
+) -> dict[str, _Counted]:
     """Count the pool's share of the training shards. Held-out text has no say in the terms."""
-    partitions = _partitions(corpus, partition_bytes)
-    jobs = {shard.name: _Count(shard, scratch, partitions) for shard in corpus.shards()}
-    return pool.run(_count, jobs, scratch, "count")
+    count = partial(_count, scratch, _partitions(corpus, partition_bytes))
+    return pool.run(count, {shard.name: shard for shard in corpus.shards()}, scratch, "count")
 
 
 def score_terms(
@@ -62,14 +58,11 @@ def score_terms(
     counted = count_shards(corpus, scratch, pool, partition_bytes)
     passages = sum(record["passages"] for record in counted.values())
     files = {
-        domain: [counted[shard.name]["files"][0] for shard in corpus.shards(domain=domain)]
+        domain: [scratch / counted[shard.name]["files"][0] for shard in corpus.shards(domain=domain)]
         for domain in corpus.domains
     }
-    jobs = {
-        f"{number:03}": _Merge(number, scratch, files, passages, listed)
-        for number in range(_partitions(corpus, partition_bytes))
-    }
-    merged = pool.run(_merge, jobs, scratch, "merge").values()
+    jobs = {f"{number:03}": number for number in range(_partitions(corpus, partition_bytes))}
+    merged = pool.run(partial(_merge, scratch, files, passages, listed), jobs, scratch, "merge").values()
 
     first, *rest = (scratch / record["files"][0] for record in merged)
     table = pa.Table.from_batches(read_batches(first))
@@ -81,7 +74,7 @@ def score_terms(
     )
     reasons = reasons_to_leave_out(table, languages)
     table = table.drop_columns(["cut", "dotted"]).add_column(4, "left_out", pa.array(reasons, pa.string()))
-    summary = {
+    summary: TermsRecord = {
         "domains": corpus.domains,
         "passages": passages,
         "words": sum(record["words"] for record in merged),
@@ -97,41 +90,41 @@ def _partitions(corpus: TextCorpus, partition_bytes: int) -> int:
     return min(1 + sum(shard.bytes for shard in corpus.shards()) // partition_bytes, _MOST_PARTITIONS)
 
 
-def _count(job: _Count) -> Record:
+def _count(scratch: Path, partitions: int, shard: Shard) -> _Counted:
     """Write a shard's counts, with one record batch for each partition."""
-    table, passages = count_words(batch["text"] for batch in job.shard.batches())
-    partition = _hash(table["word"].combine_chunks()) % job.partitions
+    table, passages = count_words(batch["text"] for batch in shard.batches())
+    partition = _hash(table["word"].combine_chunks()) % partitions
     batch = _as_batch(table.take(np.argsort(partition, kind="stable")))
-    ends = np.cumsum(np.bincount(partition, minlength=job.partitions))
-    file = f"count/{job.shard.name}.arrow"
+    ends = np.cumsum(np.bincount(partition, minlength=partitions))
+    file = f"count/{shard.name}.arrow"
     parts = (batch[start:end] for start, end in zip([0, *ends], ends, strict=False))
-    write_batches(job.scratch / file, SCHEMA, parts)
+    write_batches(scratch / file, SCHEMA, parts)
     return {"files": [file], "passages": passages}
 
 
-def _merge(job: _Merge) -> Record:
-    """Write the best words of one partition."""
-    domains = {name: _add_files(job, files) for name, files in job.files.items()}
+def _merge(scratch: Path, files: dict[str, list[Path]], passages: int, listed: int, number: int) -> _Merged:
+    """Write the best words of one partition, from the shards' counts by domain."""
+    domains = {name: _add_files(own, number) for name, own in files.items()}
     total = add_up(pa.concat_tables(domains.values()))
-    idf = 1 + np.log((1 + job.passages) / (1 + total["passages"].to_numpy()))
+    idf = 1 + np.log((1 + passages) / (1 + total["passages"].to_numpy()))
     scored = total.add_column(1, "score", pa.array(idf * total["weight"].to_numpy()))
-    best = _best(scored.drop_columns("weight").append_column("idf", pa.array(idf)), job.listed)
+    best = _best(scored.drop_columns("weight").append_column("idf", pa.array(idf)), listed)
     for name, own in domains.items():
         rows = pc.index_in(best["word"], own["word"].combine_chunks())
         count, weight = (own[column].take(rows).fill_null(0) for column in ("count", "weight"))
         best = best.append_column(f"count.{name}", count)
         best = best.append_column(f"score.{name}", pc.multiply(weight, best["idf"]))
     batch = _as_batch(best.drop_columns("idf"))
-    file = f"merge/{job.partition:03}.arrow"
-    write_batches(job.scratch / file, batch.schema, [batch])
+    file = f"merge/{number:03}.arrow"
+    write_batches(scratch / file, batch.schema, [batch])
     return {"files": [file], "words": int(total["count"].to_numpy().sum()), "distinct_words": len(total)}
 
 
-def _add_files(job: _Merge, files: list[str]) -> pa.Table:
+def _add_files(files: list[Path], partition: int) -> pa.Table:
     total, added = SCHEMA.empty_table(), 0
     for file in files:
-        with pa.OSFile(str(job.scratch / file)) as source:
-            batch = pa.ipc.open_file(source).get_batch(job.partition)
+        with pa.OSFile(str(file)) as source:
+            batch = pa.ipc.open_file(source).get_batch(partition)
         total = pa.concat_tables([total, pa.Table.from_batches([batch])])
         if len(total) > 2 * added + _ROWS_BEFORE_ADDING:
             total = add_up(total)
@@ -153,8 +146,6 @@ def _hash(words: pa.StringArray) -> np.ndarray:
     """A number for each word that is the same in every process. Anagrams share theirs, which does no harm."""
     if not len(words):
         return np.zeros(0, np.int64)
-    _, offsets, data = words.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[words.offset : words.offset + len(words) + 1]
-    cubes = np.frombuffer(data, np.uint8)[: bounds[-1]].astype(np.uint32) ** 3
-    sums = np.add.reduceat(cubes, bounds[:-1], dtype=np.uint32)
+    data, offsets = unsliced(words)
+    sums = np.add.reduceat(data.astype(np.uint32) ** 3, offsets[:-1], dtype=np.uint32)
     return np.asarray((sums * np.uint32(2654435761)) >> 16, np.int64)

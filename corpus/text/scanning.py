@@ -67,5 +67,4 @@ def matches(texts: pa.StringArray, pattern: str) -> np.ndarray:
     """Whether an RE2 pattern occurs in each string."""
     if not len(texts):
         return np.zeros(0, dtype=bool)
-    found: np.ndarray = pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
-    return found
+    return np.asarray(pc.match_substring_regex(texts, pattern))

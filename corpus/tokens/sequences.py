@@ -4,14 +4,14 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from sarto.configs.records import read_record, write_record
-from sarto.corpus.shards.folder import SPLITS, Split, read_batches, write_batches
+from sarto.corpus.records import SPLITS, Split, TokenShardEntry, TokensRecord
+from sarto.corpus.shards.folder import read_batches, write_batches
 
 RECORD = "tokens.json"
 
@@ -20,14 +20,14 @@ class Sequences:
     """One split's sequences, domain after domain. A shard is mapped when it is first read."""
 
     def __init__(self, folder: Path, split: Split) -> None:
-        record = read_record(folder / RECORD)
+        record: TokensRecord = read_record(folder / RECORD)
         entries = [entry for entry in record["shards"] if entry["split"] == split]
         self._paths = [folder / entry["file"] for entry in entries]
         self._starts = list(accumulate((entry["sequences"] for entry in entries), initial=0))
         self._mapped: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        self.max_length: int = record["max_length"]
+        self.max_length = record["max_length"]
         """No sequence is longer."""
-        self.tokens: int = sum(entry["tokens"] for entry in entries)
+        self.tokens = sum(entry["tokens"] for entry in entries)
         """In all sequences, special tokens included."""
         self.domains: dict[str, range] = {}
         """The indices of each domain that has any."""
@@ -59,9 +59,6 @@ class Sequences:
             lengths[here] = offsets[rows + 1] - offsets[rows]
         return lengths
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_mapped": {}}
-
     def _shard(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         if number not in self._mapped:
             (batch,) = read_batches(self._paths[number])
@@ -77,7 +74,7 @@ def open_sequences(folder: Path, split: Split = "train") -> Sequences:
 
 def write_token_shard(
     folder: Path, name: str, domain: str, split: Split, ids: np.ndarray, lengths: np.ndarray
-) -> list[dict[str, Any]]:
+) -> list[TokenShardEntry]:
     """Store sequences laid end to end, and return their entry for `tokens.json`: none if there are none."""
     if not len(lengths):
         return []
@@ -94,7 +91,7 @@ def write_sequences(
     held_out: Mapping[str, Sequence[Sequence[int]]] | None = None,
 ) -> None:
     """Store ready-made sequences, given as `{domain: [ids, ...]}` with their special tokens."""
-    entries: list[dict[str, Any]] = []
+    entries: list[TokenShardEntry] = []
     longest = 0
     for split, domains in zip(SPLITS, (train, held_out or {}), strict=True):
         for number, (domain, sequences) in enumerate(domains.items()):

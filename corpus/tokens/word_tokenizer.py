@@ -6,11 +6,13 @@ ordinary words, and is checked on the text itself: what fails a check goes to th
 
 from array import array
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from more_itertools import sliced
 from tokenizers import Tokenizer
 
 from sarto.corpus.text.scanning import matches, slices, unsliced
@@ -31,7 +33,7 @@ _DEPENDS = array("i", [-1]).tobytes()
 
 
 @dataclass(frozen=True)
-class Tokens:
+class TokenIds:
     """Texts' ids, without special tokens, laid end to end."""
 
     ids: np.ndarray
@@ -53,7 +55,7 @@ class WordTokenizer:
             for token in tokenizer.get_added_tokens_decoder().values()
         )
 
-    def encode(self, texts: pa.StringArray) -> Tokens:
+    def encode(self, texts: pa.StringArray) -> TokenIds:
         if not self._tokens_span_words:
             ids, slow = self._by_words(texts)
             count = min(len(texts), max(_CHECK_AT_LEAST, len(texts) // _CHECK_ONE_IN))
@@ -110,10 +112,8 @@ class WordTokenizer:
         return _lists(self._reference(texts.to_pylist()))
 
     def _reference(self, texts: list[str]) -> list[bytes]:
-        encodings = chain.from_iterable(
-            self._tokenizer.encode_batch_fast(texts[start : start + _TEXTS_AT_ONCE], add_special_tokens=False)
-            for start in range(0, len(texts), _TEXTS_AT_ONCE)
-        )
+        encode = partial(self._tokenizer.encode_batch_fast, add_special_tokens=False)
+        encodings = chain.from_iterable(map(encode, sliced(texts, _TEXTS_AT_ONCE)))
         return [array("i", encoding.ids).tobytes() for encoding in encodings]
 
 
@@ -122,5 +122,5 @@ def _lists(packed: list[bytes]) -> pa.ListArray:
     return pa.ListArray.from_arrays(offsets.astype(np.int32), np.frombuffer(b"".join(packed), dtype=np.int32))
 
 
-def _flattened(ids: pa.ListArray, slow: int) -> Tokens:
-    return Tokens(ids.flatten().to_numpy(), np.diff(ids.offsets.to_numpy()), slow)
+def _flattened(ids: pa.ListArray, slow: int) -> TokenIds:
+    return TokenIds(ids.flatten().to_numpy(), np.diff(ids.offsets.to_numpy()), slow)

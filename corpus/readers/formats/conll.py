@@ -113,7 +113,7 @@ def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Note
     numbered = [(number, cells) for number, line in sample if (cells := _split(line, delimiter))]
     if not numbered:
         return Layout(delimiter, 2, 0, 1) if labelled else Layout(delimiter, 1, 0, None)
-    notes.detected.update(format="conll", delimiter=delimiter, header=False)
+    notes.detected |= {"format": "conll", "delimiter": delimiter, "header": False}
     first = [plain_name(cell) for cell in numbered[0][1]]
     tokens = names_for("text", reading.columns, TAGGED_NAMES) | {"text"}
     named = len(first) > 1 and not tokens.isdisjoint(first) and not any(map(TAG.fullmatch, numbered[0][1]))
@@ -144,7 +144,7 @@ def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Note
             f"{source.path} line {numbered[0][0]}: found no column of tags such as O and B-PER in "
             f"{shown(sample[0][1])}. Add them, or set `columns.label` or `delimiter`."
         )
-    notes.detected["columns"] = {"text": token + 1} | ({} if tag is None else {"label": tag + 1})
+    notes.detected["columns"] = {"text": token + 1, **({} if tag is None else {"label": tag + 1})}
     return Layout(delimiter, width, token, tag)
 
 

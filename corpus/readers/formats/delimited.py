@@ -27,7 +27,7 @@ def open_delimited(source: Source, reading: Reading, labelled: bool | None, note
     dialect = _dialect(source, window, reading, labelled)
     if dialect is None:
         return _plain_lines(source, reading, notes)
-    notes.detected.update(format="csv", delimiter=dialect.delimiter, quoting=reading.quoting)
+    notes.detected |= {"format": "csv", "delimiter": dialect.delimiter, "quoting": reading.quoting}
 
     def records(notes: Notes) -> Iterator[Record]:
         return split_records(source.path, read_lines(source, skip), dialect, notes)

@@ -67,7 +67,8 @@ def find_table(
     names = [name.strip() for name in header[:width]] if header else None
     if header and body and _has_row_names(width, body):
         width, names = width + 1, ["", *(names or [])]
-    notes.detected.update(header=bool(header), skip_lines=header_line - 1 if header else reading.skip_lines)
+    notes.detected["header"] = bool(header)
+    notes.detected["skip_lines"] = header_line - 1 if header else reading.skip_lines
     if position:
         notes.warn(path, "above the header, so taken for a title and left out.", f"{unit} {sample[0][0]}")
     remedy = "Remove it" if unit == "row" else "Put quotes around a text that holds the delimiter"

@@ -9,8 +9,9 @@ import pytest
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.corpus import Corpus
+from sarto.corpus.records import SPLITS
 from sarto.corpus.shards import staging
-from sarto.corpus.shards.folder import SPLITS, open_corpus
+from sarto.corpus.shards.folder import open_corpus
 from sarto.corpus.shards.sources import survey
 from sarto.corpus.text import duplicates
 from sarto.jobs.runtime.context import Context

@@ -1,0 +1,106 @@
+"""`corpus.json`, `terms.json` and `tokens.json`. Reading them needs neither Arrow nor NumPy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar
+
+R = TypeVar("R")
+Split = Literal["train", "held_out"]
+SPLITS: tuple[Split, ...] = ("train", "held_out")
+
+
+class ShardFile(TypedDict):
+    file: str
+    domain: str
+    split: Split
+
+
+class TextSize(TypedDict):
+    sentences: int
+    bytes: int
+
+
+class TextShardEntry(ShardFile, TextSize):
+    pass
+
+
+class DomainSize(TextSize):
+    train: TextSize
+    held_out: TextSize
+
+
+class CleaningCounts(TypedDict):
+    sentences_read: int
+    normalized_lines: int
+    repaired_accents: int
+    too_short: int
+    too_long: int
+
+
+class SkippedFile(TypedDict):
+    name: str
+    reason: str
+
+
+class DomainReading(CleaningCounts):
+    files: int
+    file_bytes: int
+    skipped: list[SkippedFile]
+    warnings: list[str]
+    duplicates: int
+    documents: int
+    held_out_by: Literal["document", "sentence"]
+
+
+class DomainRecord(DomainSize, DomainReading):
+    share: float
+
+
+class CorpusRecord(TypedDict):
+    domains: Mapping[str, DomainSize]
+    """Each is a `DomainRecord` where the corpus was read from files."""
+    shards: list[TextShardEntry]
+
+
+class TermsRecord(TypedDict):
+    domains: list[str]
+    passages: int
+    words: int
+    distinct_words: int
+    listed: int
+    languages: list[str]
+    left_out: dict[str, int]
+
+
+class TokenShardEntry(ShardFile):
+    sequences: int
+    tokens: int
+
+
+class TokenCounts(TypedDict):
+    bytes: int
+    sentences: int
+    tokens: int
+    sequences: int
+    cut_sentences: int
+    empty_sentences: int
+    slow_sentences: int
+
+
+class DomainTokens(TokenCounts):
+    share: float
+    train: TokenCounts
+    held_out: TokenCounts
+
+
+class TokensRecord(TypedDict):
+    max_length: int
+    join_sentences: bool
+    held_out: NotRequired[Mapping[str, object]]
+    """Which of a task's texts were held out."""
+    domains: dict[str, DomainTokens]
+    shards: list[TokenShardEntry]
+
+
+def total(kind: Callable[..., R], records: Sequence[Mapping[str, Any]]) -> R:
+    """A record of counts, each summed over those of `records` that have it."""
+    return kind(**{key: sum(record.get(key, 0) for record in records) for key in kind.__annotations__})
