@@ -4,11 +4,16 @@ import json
 import math
 import random
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
-from sarto.jobs.encoders.loading import FAMILIES, save_tokenizer
+from sarto.jobs.encoders import families
+from sarto.jobs.encoders.loading import save_tokenizer
 
-__all__ = ["FAMILIES", "WORDS", "sentences", "tiny_model", "tiny_tokenizer"]
+FAMILIES = tuple(families.FAMILIES)
+UNLISTED = ("electra", "modernbert")
+"""Families that Sarto refuses until a test gives them an entry."""
+_LIKE_BERT = ("bert", "distilbert", *UNLISTED)
 
 _TEXT = """il la un una di per con non che comune banca legge atto conto polizza premio rischio ufficio
 cliente tasso danno norma firma approva rilascia paga chiede copre nuovo annuale pubblico the a of and is
@@ -35,11 +40,11 @@ def tiny_tokenizer(family, max_length=64):
     import transformers
     from tokenizers import ByteLevelBPETokenizer
 
-    if family in ("bert", "distilbert"):
+    if family in _LIKE_BERT:
         pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_LETTERS, *WORDS]
         pieces += [f"##{letter}" for letter in _LETTERS]
         vocab = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
-        kind = transformers.BertTokenizer if family == "bert" else transformers.DistilBertTokenizer
+        kind = transformers.DistilBertTokenizer if family == "distilbert" else transformers.BertTokenizer
         return kind(vocab=vocab, do_lower_case=False, model_max_length=max_length)
     if family == "roberta":
         trained = ByteLevelBPETokenizer()
@@ -76,10 +81,12 @@ def tiny_model(folder, family="bert", *, dropout=0.1, max_length=64, hidden=32, 
         shape = {"hidden_size": hidden, "num_hidden_layers": layers, "num_attention_heads": 2}
         shape |= {"intermediate_size": 2 * hidden, "type_vocab_size": 2 if family == "bert" else 1}
         shape |= dict.fromkeys(("hidden_dropout_prob", "attention_probs_dropout_prob"), dropout)
+    if family == "modernbert":  # Its default ids lie beyond this vocabulary.
+        shape |= {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
     shape |= {
         "vocab_size": len(tokenizer),
         "pad_token_id": tokenizer.pad_token_id,
-        "max_position_embeddings": max_length + (0 if family in ("bert", "distilbert") else 2),
+        "max_position_embeddings": max_length + (0 if family in _LIKE_BERT else 2),
         # At the usual 0.02 attention is all but uniform, and a mistake in it would hardly show.
         "initializer_range": 0.1,
     }
@@ -89,3 +96,8 @@ def tiny_model(folder, family="bert", *, dropout=0.1, max_length=64, hidden=32, 
     model.save_pretrained(folder)
     save_tokenizer(tokenizer, Path(folder))
     return Path(folder)
+
+
+def on_the_stock_path(family):
+    """An entry for `families.FAMILIES`: a listed family's own less its wiring, or the plainest there is."""
+    return replace(families.FAMILIES.get(family, families.Family()), packed=None)

@@ -17,7 +17,7 @@ from sarto.corpus.tokens.sequences import open_sequences
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.pretrain import stage
-from sarto.jobs.stages.pretrain.schedule import Schedule
+from sarto.jobs.stages.pretrain.timetable import Timetable
 from sarto.slurm.in_job.allocation import Allocation
 
 MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
@@ -104,9 +104,9 @@ def _settings(setup: Setup, options: Options) -> dict[str, Any]:
 def _batches(setup: Setup, options: Options) -> list[list[np.ndarray]]:
     """The batches that the stage will take, so that both sides train on the same."""
     sequences = open_sequences(options.inputs / "tokens")
-    schedule = Schedule(Pretrain(**_settings(setup, options)), len(sequences))
-    order = Order(sequences.domains, schedule.settings.seed)
-    batches = (schedule.batch(step) for step in range(schedule.steps))
+    timetable = Timetable(Pretrain(**_settings(setup, options)), len(sequences))
+    order = Order(sequences.domains, timetable.settings.seed)
+    batches = (timetable.batch(step) for step in range(timetable.steps))
     return [[sequences[i] for i in order.indices(epoch, at.start, at.stop)] for epoch, at in batches]
 
 

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from sarto.jobs.encoders.batch import starts_of
 from sarto.jobs.encoders.device import send
 from sarto.jobs.encoders.packed.dropout import dropout
-from sarto.jobs.encoders.packed.packing import starts_of
+from sarto.jobs.encoders.torch_private import flash_attention
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +33,7 @@ class FusedAttention:
     longest: int
 
     def __call__(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, p: float) -> torch.Tensor:
-        # `torch.nn.attention.varlen` calls the same operator, but fixes its dropout at zero.
-        bounds = (self.query_bounds, self.key_bounds, self.longest, self.longest)
-        return torch.ops.aten._flash_attention_forward(query, key, value, *bounds, p, False, False)[0]
+        return flash_attention((query, key, value), (self.query_bounds, self.key_bounds), self.longest, p)
 
 
 @dataclass(frozen=True)

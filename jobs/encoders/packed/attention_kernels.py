@@ -1,7 +1,7 @@
 """Triton kernels for self-attention with dropout on packed sequences. They follow FlashAttention's method.
 
 `QKV` is `[tokens, 3, heads, size]`. Each program takes one tile of one head of one sequence. `SALTS` is
-`[2, heads, tokens]`, for queries and then keys, and a weight is dropped as `encoder.dropout.salts` describes.
+`[2, heads, tokens]`, for queries and then keys, and a weight is dropped as `dropout.salts` describes.
 Scores are in base 2. No gradient is added atomically, so the same inputs give the same bits.
 """
 

@@ -1,17 +1,18 @@
 """The encoder's forward pass on a packed batch, through the stock model's own modules and weights."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
+from sarto.jobs.encoders.batch import Batch, starts_of
 from sarto.jobs.encoders.device import send
-from sarto.jobs.encoders.loading import first_position
+from sarto.jobs.encoders.families import Wiring, first_position
 from sarto.jobs.encoders.packed.attention import Attention, plan_attention
 from sarto.jobs.encoders.packed.dropout import dropout
-from sarto.jobs.encoders.packed.packing import Packed
 
 
 class Layer(NamedTuple):
@@ -32,6 +33,9 @@ class Layer(NamedTuple):
     narrow_dropout: float
 
 
+RunLayer = Callable[[Layer, torch.Tensor, torch.Tensor | None, Attention], torch.Tensor]
+
+
 def run_layer(
     layer: Layer, hidden: torch.Tensor, asking: torch.Tensor | None, attend: Attention
 ) -> torch.Tensor:
@@ -50,88 +54,40 @@ def finish_layer(layer: Layer, rows: torch.Tensor, context: torch.Tensor) -> tor
     return layer.narrow_norm(rows + dropout(update, layer.narrow_dropout))
 
 
-def encode(
-    base_model: Any,
-    packed: Packed,
-    wanted: np.ndarray | None = None,
-    run: Callable[[Layer, torch.Tensor, torch.Tensor | None, Attention], torch.Tensor] = run_layer,
-) -> torch.Tensor:
-    """The last hidden state, `[tokens, hidden size]`, of a model's `base_model`.
-
-    `wanted` lists places in the packed row, such as `packed.starts`: the last layer is then computed only
-    there, and the result has a row for each. `run` may be a compiled `run_layer`.
-    """
-    config, device = base_model.config, packed.ids.device
-    if wanted is not None and len(wanted) == 0:
+def encode(base_model: Any, wiring: Wiring, batch: Batch, run: RunLayer) -> torch.Tensor:
+    """The last hidden state at the batch's places. The last layer is computed only there."""
+    config, device, lengths = base_model.config, base_model.device, batch.lengths
+    if len(batch.places) == 0:
         return torch.zeros(0, config.hidden_size, device=device)
-    hidden = _embed(base_model, packed)
+    hidden = _embed(base_model, batch, device)
     dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else hidden.dtype
-    head_size = config.hidden_size // config.num_attention_heads
-    attend = plan_attention(packed.lengths, packed.lengths, device, dtype, head_size)
-    *layers, last = _layers(base_model)
+    heads = config.num_attention_heads
+    attend = plan_attention(lengths, lengths, device, dtype, config.hidden_size // heads)
+    *layers, last = (_layer(block, wiring, heads) for block in base_model.get_submodule(wiring.layers))
     for layer in layers:
         hidden = run(layer, hidden, None, attend)
-    if wanted is None:
-        return run(last, hidden, None, attend)
 
-    places, order = np.unique(np.asarray(wanted, dtype=np.int64), return_inverse=True)
-    counts = np.diff(np.searchsorted(places, np.r_[0, np.cumsum(packed.lengths)]))
-    attend = plan_attention(counts, packed.lengths, device, dtype, head_size)
+    places, order = np.unique(batch.places, return_inverse=True)
+    counts = np.diff(np.searchsorted(places, np.r_[0, np.cumsum(lengths)]))
+    attend = plan_attention(counts, lengths, device, dtype, config.hidden_size // heads)
     hidden = run(last, hidden, hidden.index_select(0, send(places, device)), attend)
-    return hidden if np.array_equal(places, wanted) else hidden.index_select(0, send(order, device))
+    return hidden if np.array_equal(places, batch.places) else hidden.index_select(0, send(order, device))
 
 
-def _embed(base_model: Any, packed: Packed) -> torch.Tensor:
+def _embed(base_model: Any, batch: Batch, device: torch.device) -> torch.Tensor:
     config, tables = base_model.config, base_model.embeddings
-    hidden = tables.word_embeddings(packed.ids)
-    if config.model_type != "distilbert":
-        hidden = hidden + tables.token_type_embeddings(packed.ids.new_zeros(1))
-    positions = packed.positions + first_position(config.model_type, config.pad_token_id)
+    starts = starts_of(batch.lengths) - first_position(config.model_type, config.pad_token_id)
+    positions = send(np.arange(len(batch.ids)) - np.repeat(starts, batch.lengths), device)
+    hidden = tables.word_embeddings(send(batch.ids.astype(np.int64), device))
+    if hasattr(tables, "token_type_embeddings"):
+        hidden = hidden + tables.token_type_embeddings(positions.new_zeros(1))
     return dropout(tables.LayerNorm(hidden + tables.position_embeddings(positions)), _rate(tables.dropout))
 
 
-def _layers(base_model: Any) -> list[Layer]:
-    heads = base_model.config.num_attention_heads
-    if base_model.config.model_type == "distilbert":
-        return [_distilbert_layer(block, heads) for block in base_model.transformer.layer]
-    return [_bert_layer(block, heads) for block in base_model.encoder.layer]
-
-
-def _bert_layer(block: Any, heads: int) -> Layer:
-    attention, mixing = block.attention.self, block.attention.output
-    return Layer(
-        query=attention.query,
-        key=attention.key,
-        value=attention.value,
-        mix=mixing.dense,
-        mix_norm=mixing.LayerNorm,
-        widen=block.intermediate.dense,
-        activation=block.intermediate.intermediate_act_fn,
-        narrow=block.output.dense,
-        narrow_norm=block.output.LayerNorm,
-        heads=heads,
-        attention_dropout=_rate(attention.dropout),
-        mix_dropout=_rate(mixing.dropout),
-        narrow_dropout=_rate(block.output.dropout),
-    )
-
-
-def _distilbert_layer(block: Any, heads: int) -> Layer:
-    return Layer(
-        query=block.attention.q_lin,
-        key=block.attention.k_lin,
-        value=block.attention.v_lin,
-        mix=block.attention.out_lin,
-        mix_norm=block.sa_layer_norm,
-        widen=block.ffn.lin1,
-        activation=block.ffn.activation,
-        narrow=block.ffn.lin2,
-        narrow_norm=block.output_layer_norm,
-        heads=heads,
-        attention_dropout=_rate(block.attention.dropout),
-        mix_dropout=0.0,
-        narrow_dropout=_rate(block.ffn.dropout),
-    )
+def _layer(block: Any, wiring: Wiring, heads: int) -> Layer:
+    modules = attrgetter(*wiring.projections, *wiring.mixing, *wiring.widening, *wiring.narrowing)(block)
+    rates = [_rate(attrgetter(name)(block)) if name else 0.0 for name in wiring.dropouts]
+    return Layer._make((*modules, heads, *rates))
 
 
 def _rate(module: nn.Dropout) -> float:

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
-from transformers import AutoModel
 
 from sarto.configs.schema.training import Training
 from sarto.jobs.encoders.device import send
-from sarto.jobs.encoders.loading import load_model
+from sarto.jobs.encoders.loading import load_encoder
 from sarto.jobs.models.network.examples import Example
 from sarto.jobs.models.network.heads import Network
 
@@ -65,15 +63,16 @@ class FusionHead(nn.Module):
 
 
 class Fusion(Network):
-    def __init__(self, stock: Any, alphabet: Sequence[int], classes: int, training: Training) -> None:
-        super().__init__(stock)
-        stock.pooler = None
+    def __init__(self, folder: Path, alphabet: Sequence[int], classes: int, training: Training) -> None:
+        encoder = load_encoder(folder, "none")
+        super().__init__(encoder, encoder.hidden)
+        self.stock.pooler = None
         dropout = _DROPOUT if training.head_dropout is None else training.head_dropout
-        self.head = FusionHead(alphabet, stock.config.hidden_size, classes, dropout)
+        self.head = FusionHead(alphabet, self.stock.config.hidden_size, classes, dropout)
 
     def word_vectors(self, examples: Sequence[Example]) -> torch.Tensor:
         """The mean of each word's subword vectors."""
-        hidden = self.read(examples).float()
+        hidden = super().forward(examples).float()
         sizes = np.array([size for example in examples for _, size in example.words])
         owners = send(np.repeat(np.arange(len(sizes)), sizes), hidden.device)
         sums = hidden.new_zeros(len(sizes), hidden.shape[1]).index_add(0, owners, hidden)
@@ -96,11 +95,11 @@ class Fusion(Network):
 def new_fusion(encoder: Path, examples: Iterable[Example], classes: int, training: Training) -> Fusion:
     """With a random head that knows the characters of these examples."""
     alphabet = sorted({ord(c) for e in examples for word, _ in e.words for c in word[:_LONGEST_SPELLING]})
-    return Fusion(load_model(encoder, AutoModel), alphabet, classes, training)
+    return Fusion(encoder, alphabet, classes, training)
 
 
 def load_fusion(folder: Path, classes: int, training: Training) -> Fusion:
     weights = load_file(folder / FUSION_FILE)
-    fusion = Fusion(load_model(folder, AutoModel), weights["alphabet"].tolist(), classes, training)
+    fusion = Fusion(folder, weights["alphabet"].tolist(), classes, training)
     fusion.head.load_state_dict(weights)
     return fusion

@@ -1,74 +1,56 @@
-"""Transformers' own classifiers and taggers, run on packed sequences."""
+"""Transformers' own classifiers and taggers, run on examples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import nn
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoModelForTokenClassification
 
 from sarto.configs.schema.training import Training
-from sarto.jobs.encoders.loading import load_model, read_config
-from sarto.jobs.encoders.packed.forward import encode
-from sarto.jobs.encoders.packed.packing import pack
+from sarto.jobs.encoders.batch import Batch, batch_of
+from sarto.jobs.encoders.encoder import EncoderModel
+from sarto.jobs.encoders.loading import load_encoder, read_config
 from sarto.jobs.models.network.examples import Example
+
+M = TypeVar("M", bound=nn.Module)
 
 
 class Network(nn.Module):
-    """A stock model, and a way to get the logits of examples from it: one row for each of their outputs."""
+    """Gives the logits of examples, a row for each of their outputs. `run` is a method of the encoder."""
 
-    def __init__(self, stock: Any) -> None:
+    def __init__(self, encoder: EncoderModel, run: Callable[[Batch], torch.Tensor]) -> None:
         super().__init__()
-        self.stock = stock
+        self.encoder, self.stock, self._run = encoder, encoder.stock, run
 
-    def read(self, examples: Sequence[Example]) -> torch.Tensor:
-        """The encoder's last hidden state at each example's `reads`."""
-        packed = pack([example.ids for example in examples], self.stock.device)
-        places = [start + np.asarray(e.reads) for start, e in zip(packed.starts, examples, strict=True)]
-        return encode(self.stock.base_model, packed, np.concatenate(places))
+    def forward(self, examples: Sequence[Example]) -> torch.Tensor:
+        return self._run(batch_of([e.ids for e in examples], [e.reads for e in examples]))
 
     def save(self, folder: Path) -> None:
         self.stock.save_pretrained(folder)
 
-
-class Classifier(Network):
-    def __init__(self, stock: Any, pooler: bool = False) -> None:
-        super().__init__(stock)
-        self._pooler = pooler
-
-    def forward(self, examples: Sequence[Example]) -> torch.Tensor:
-        stock, first = self.stock, self.read(examples)
-        if stock.config.model_type == "bert":
-            return stock.classifier(stock.dropout(stock.bert.pooler(first[:, None])))
-        if stock.config.model_type == "distilbert":
-            return stock.classifier(stock.dropout(stock.pre_classifier(first).relu()))
-        head = stock.classifier
-        if self._pooler:  # RoBERTa's head is a pooler and a linear layer, with one more dropout ahead.
-            return head.out_proj(head.dropout(head.dense(first).tanh()))
-        return head(first[:, None])
-
-
-class Tagger(Network):
-    def forward(self, examples: Sequence[Example]) -> torch.Tensor:
-        return self.stock.classifier(self.stock.dropout(self.read(examples)))
+    def in_head(self, kind: type[M]) -> list[M]:
+        """The modules of that kind on top of the encoder, the output layer last."""
+        body = set(self.stock.base_model.modules())
+        return [module for module in self.modules() if isinstance(module, kind) and module not in body]
 
 
 def open_head(folder: Path, task_kind: str, columns: Sequence[str], training: Training) -> Network:
     """A classifier or tagger on the folder's weights. An encoder's folder gives a new, random head."""
     tagging = task_kind == "ner"
-    stock = load_model(
+    encoder = load_encoder(
         folder,
-        AutoModelForTokenClassification if tagging else AutoModelForSequenceClassification,
+        "token" if tagging else "text",
         id2label=dict(enumerate(columns)),
         label2id={name: number for number, name in enumerate(columns)},
         problem_type=None if tagging else "single_label_classification",
     )
-    head = stock if hasattr(stock, "dropout") else stock.classifier
+    by_text = encoder.pooler_logits if training.head == "pooler" else encoder.text_logits
+    network = Network(encoder, encoder.token_logits if tagging else by_text)
     if training.head_dropout is not None:
-        head.dropout.p = training.head_dropout
-    return Tagger(stock) if tagging else Classifier(stock, pooler=training.head == "pooler")
+        for dropout in network.in_head(nn.Dropout):
+            dropout.p = training.head_dropout
+    return network
 
 
 def forget_other_labels(network: Network, encoder: Path) -> None:
@@ -76,13 +58,11 @@ def forget_other_labels(network: Network, encoder: Path) -> None:
     config, stock = read_config(encoder), network.stock
     fine_tuned = any(name.endswith("Classification") for name in config.get("architectures") or ())
     if fine_tuned and config.get("id2label") != {str(n): name for n, name in stock.config.id2label.items()}:
-        output = getattr(stock.classifier, "out_proj", stock.classifier)
+        output = network.in_head(nn.Linear)[-1]
         nn.init.normal_(output.weight, std=stock.config.initializer_range)
         nn.init.zeros_(output.bias)
 
 
 def take_pooler(network: Network, encoder: Path) -> None:
-    """Start a RoBERTa-family head from the encoder's pooler, which transformers' own classifier discards."""
-    if hasattr(network.stock.classifier, "dense"):
-        pooler = load_model(encoder, AutoModel).pooler
-        network.stock.classifier.dense.load_state_dict(pooler.dense.state_dict())
+    """Start the head from the encoder's pooler, also where transformers' own classifier discards that."""
+    network.encoder.take_pooler(encoder)

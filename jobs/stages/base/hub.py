@@ -1,7 +1,6 @@
 """Models in folders and on the hub."""
 
 import hashlib
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -12,10 +11,9 @@ from typing import Any, Self
 from pydantic import BaseModel, model_serializer
 
 from sarto.configs.errors import InputError, SartoError
+from sarto.jobs.encoders.loading import read_config, weight_bytes
 from sarto.jobs.stages.graph import Found
 from sarto.jobs.store.manifest import MANIFEST
-
-FAMILIES = ("bert", "camembert", "distilbert", "roberta", "xlm-roberta")
 
 _SMALL_FILES = ("*.json", "*.txt", "*.model")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
@@ -41,7 +39,7 @@ class BaseSettings(BaseModel):
 
 
 def find_folder(folder: Path) -> Found:
-    weights = _estimate_weights(folder / "config.json", str(folder))
+    weights = weight_bytes(read_config(folder))
     identity = {}
     for path in _model_files(folder):
         status = path.stat()
@@ -59,7 +57,7 @@ def find_on_hub(model: str, revision: str | None, cache: str | None) -> Found:
     with _explained(model):
         config = Path(hf_hub_download(model, "config.json", revision=revision, cache_dir=cache))
     settings = BaseSettings(origin=Pin(model=model, revision=config.parent.name), asked=revision, cache=cache)
-    return Found(settings.origin.model_dump(), _estimate_weights(config, model), settings)
+    return Found(settings.origin.model_dump(), weight_bytes(read_config(config.parent, model)), settings)
 
 
 def fetch(model: str, revision: str | None = None, cache: str | None = None) -> Path:
@@ -124,21 +122,6 @@ def _model_files(folder: Path) -> list[Path]:
     weights = next(pattern for pattern in _WEIGHTS if any(folder.glob(pattern)))
     found = (path for pattern in (*_SMALL_FILES, weights) for path in folder.glob(pattern))
     return sorted(path for path in found if path.is_file() and path.name != MANIFEST)
-
-
-def _estimate_weights(config_file: Path, name: str) -> int:
-    """Bytes in fp32, from a configuration, which is also checked to be of a family that Sarto can train."""
-    try:
-        config: dict[str, Any] = dict(json.loads(config_file.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(
-            f"{name} is not a Hugging Face model: its config.json cannot be read ({error})."
-        ) from None
-    if (family := config.get("model_type")) not in FAMILIES:
-        raise InputError(f"{name} is a model of type {family!r}. Sarto can train: {', '.join(FAMILIES)}.")
-    width = config.get("hidden_size") or config.get("dim", 768)
-    layers = config.get("num_hidden_layers") or config.get("n_layers", 12)
-    return 4 * width * (config.get("vocab_size", 30522) + 12 * layers * width)
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any
+
+from sarto.jobs.stages.fill_mask.record import TopK
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -15,12 +16,9 @@ def wilson_interval(hits: int, count: int) -> list[float]:
     return [centre - half if hits else 0.0, centre + half if hits < count else 1.0]
 
 
-def top_k(ranks: Sequence[int | None], k: int) -> dict[str, Any]:
+def top_k(ranks: Sequence[int | None], k: int) -> TopK:
     """`ranks` has the place of each right word among its candidates, from 1, or None."""
+    if not ranks:
+        return TopK(k=k, hits=0, accuracy=None, interval=None)
     hits = sum(rank is not None and rank <= k for rank in ranks)
-    return {
-        "k": k,
-        "hits": hits,
-        "accuracy": hits / len(ranks) if ranks else None,
-        "interval": wilson_interval(hits, len(ranks)) if ranks else None,
-    }
+    return TopK(k=k, hits=hits, accuracy=hits / len(ranks), interval=wilson_interval(hits, len(ranks)))

@@ -4,28 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-from transformers import AutoModelForMaskedLM
 
 from sarto.configs.errors import InputError
+from sarto.jobs.encoders.batch import batch_of
 from sarto.jobs.encoders.device import CPU
-from sarto.jobs.encoders.loading import length_limit, load_noting_heads, load_tokenizer
-from sarto.jobs.encoders.packed.forward import encode
-from sarto.jobs.encoders.packed.masked_head import masked_logits
-from sarto.jobs.encoders.packed.packing import pack
+from sarto.jobs.encoders.loading import length_limit, load_encoder, load_tokenizer
 from sarto.jobs.stages.fill_mask.questions import MASK, Question
+from sarto.jobs.stages.fill_mask.record import Candidate
 from sarto.jobs.stages.vocab.subwords import normalize, plain_backend
 
 _BATCH_TOKENS = 4096
 _BATCH_MASKS = 128
-
-
-@dataclass(frozen=True)
-class Candidate:
-    word: str
-    """What its token decodes to."""
-    probability: float
 
 
 @dataclass(frozen=True)
@@ -44,14 +34,13 @@ class Guesser:
         self._backend = plain_backend(tokenizer)
         self._mask, self._mask_id = tokenizer.mask_token, tokenizer.mask_token_id
         self._limit = length_limit(folder)
-        self._device = device
-        model, drawn = load_noting_heads(folder, AutoModelForMaskedLM)
-        if drawn or self._mask is None:
+        self._encoder = load_encoder(folder, "masked")
+        if self._encoder.drawn or self._mask is None:
             raise InputError(
                 f"{folder} has no trained language-model head, so its guesses would be random. Give a "
                 "pretrained encoder, not a fine-tuned or sentence-embedding model."
             )
-        self._model = model.to(device).eval()
+        self._encoder.stock.to(device).eval()
 
     def blank(self, question: Question) -> Blank:
         """One mask in place of all the word's tokens.
@@ -76,20 +65,19 @@ class Guesser:
 
     def guess(self, blanks: Sequence[Blank], count: int) -> Iterator[list[Candidate]]:
         """The best `count` candidates for each blank."""
-        for batch in _batches(blanks):
+        for some in _batches(blanks):
+            batch = batch_of([blank.ids for blank in some], [[blank.place] for blank in some])
             with torch.inference_mode():
-                packed = pack([blank.ids for blank in batch], self._device)
-                places = packed.starts + np.array([blank.place for blank in batch])
-                logits = masked_logits(self._model, encode(self._model.base_model, packed, places))
-                best = logits.softmax(-1).topk(min(count, logits.shape[-1]))
+                shares = self._encoder.masked_logits(batch).softmax(-1)
+                best = shares.topk(min(count, shares.shape[-1]))
             for ids, probabilities in zip(best.indices.tolist(), best.values.tolist(), strict=True):
                 words = (self._backend.decode([id_], skip_special_tokens=False).strip() for id_ in ids)
-                yield list(map(Candidate, words, probabilities))
+                yield [Candidate(word=w, probability=p) for w, p in zip(words, probabilities, strict=True)]
 
     def rank(self, word: str, candidates: Sequence[Candidate]) -> int | None:
         """The place, from 1, of the first candidate that is `word`, as far as this tokenizer can spell it."""
         spelt = normalize(self._backend, word)
-        return next((place for place, guess in enumerate(candidates, 1) if guess.word == spelt), None)
+        return next((place for place, guess in enumerate(candidates, 1) if guess["word"] == spelt), None)
 
     def _fit(self, ids: list[int], place: int) -> Blank:
         """Cut a long sequence down to a window around the mask, between its two special tokens."""

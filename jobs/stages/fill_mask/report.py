@@ -1,48 +1,42 @@
 """Fill-mask tests in the report."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from sarto.configs.records import read_content
-from sarto.configs.schema.recipe import Recipe
-from sarto.jobs.reporting.chapter import Block, Chapter, Fold, Paragraph, Part
-from sarto.jobs.reporting.table import (
-    NOTHING,
-    Cell,
-    Table,
-    between,
-    count,
-    percent,
-)
+from sarto.jobs.reporting.chapter import Block, Chapter, Fold, Part
+from sarto.jobs.reporting.table import NOTHING, Cell, Table, between, count, percent
+from sarto.jobs.stages.fill_mask.record import Candidate, FillMaskRecord, FillMaskResult, ShownGap
 from sarto.jobs.store.run import Run
-from sarto.jobs.store.stage import Stage
 
 _WORDS = {"random": "random", "random_single": "one-token", "domain": "domain"}
-
-
 _WORDS_NOTE = "One-token words are those of the random ones that are a single token in every encoder."
 
 
-class FillMaskTests(Chapter[Any]):
+class FillMaskTests(Chapter[FillMaskResult]):
     key = "fill_mask"
 
-    def gather(self, run: Run) -> dict[str, Any]:
-        return dict(_fill_mask(run.recipe(), s, folder) for s, folder in run.outputs("fill_mask"))
+    def gather(self, run: Run) -> dict[str, FillMaskResult]:
+        folders = {stage.labels["fill_mask"]: folder for stage, folder in run.outputs("fill_mask")}
+        return {
+            name: _named(read_content(folder / "fill_mask.json"), list(run.recipe().fill_mask[name].encoders))
+            for name, folder in folders.items()
+        }
 
-    def brief(self, records: Mapping[str, Any]) -> Iterable[Table | Paragraph]:
-        return [fill_mask_tables(name, test)[0] for name, test in records.items()]
+    def brief(self, records: Mapping[str, FillMaskResult]) -> Iterable[Table]:
+        return [_tables(name, test)[0] for name, test in records.items()]
 
-    def parts(self, run: Run, records: Mapping[str, Any]) -> list[Part]:
-        return [Part("Fill-mask", list(_blocks(records)))]
+    def parts(self, run: Run, records: Mapping[str, FillMaskResult]) -> list[Part]:
+        blocks: list[Block] = []
+        for name, test in records.items():
+            accuracy, intervals, *examples = _tables(name, test)
+            shown = Fold("The first candidates for one sentence of each domain", examples)
+            blocks += [accuracy, Fold("Intervals", [intervals]), shown]
+        return [Part("Fill-mask", blocks)]
 
 
-def _fill_mask(recipe: Recipe, stage: Stage, folder: Path) -> tuple[str, dict[str, Any]]:
-    """The store knows encoders by their place in the list. Here they get their names."""
-    name, record = stage.labels["fill_mask"], read_content(folder / "fill_mask.json")
-    encoders = list(recipe.fill_mask[name].encoders)
-    return name, {
+def _named(record: FillMaskRecord, encoders: list[str]) -> FillMaskResult:
+    return {
         "encoders": encoders,
         "k": record["k"],
         "scores": [{**row, "encoder": encoders[row["encoder"]]} for row in record["scores"]],
@@ -53,15 +47,7 @@ def _fill_mask(recipe: Recipe, stage: Stage, folder: Path) -> tuple[str, dict[st
     }
 
 
-def _blocks(records: Mapping[str, Any]) -> Iterator[Block]:
-    for name, test in records.items():
-        accuracy, intervals, *examples = fill_mask_tables(name, test)
-        yield accuracy
-        yield Fold("Intervals", [intervals])
-        yield Fold("The first candidates for one sentence of each domain", examples)
-
-
-def fill_mask_tables(name: str, test: dict[str, Any]) -> list[Table]:
+def _tables(name: str, test: FillMaskResult) -> list[Table]:
     """The accuracies, their intervals, and then the examples."""
     rows, intervals, above = [], [], ("", "")
     for row in test["scores"]:
@@ -87,16 +73,13 @@ def fill_mask_tables(name: str, test: dict[str, Any]) -> list[Table]:
     ]
 
 
-def _example(name: str, example: dict[str, Any]) -> Table:
-    def cell(candidates: list[dict[str, Any]], rank: int) -> Cell:
+def _example(name: str, example: ShownGap[dict[str, list[Candidate]]]) -> Table:
+    def cell(candidates: list[Candidate], rank: int) -> Cell:
         if rank >= len(candidates):
             return Cell(NOTHING)
         word, probability = candidates[rank]["word"], candidates[rank]["probability"]
-        return Cell(
-            f"{word} ({probability:.1%})",
-            {"": word, "probability": probability},
-            strong=word == example["word"],
-        )
+        text = f"{word} ({probability:.1%})"
+        return Cell(text, {"": word, "probability": probability}, strong=word == example["word"])
 
     lists = example["candidates"]
     rows = [
@@ -104,12 +87,5 @@ def _example(name: str, example: dict[str, Any]) -> Table:
         for rank in range(max(map(len, lists.values())))
     ]
     title, notes = f"{example['domain']}: {example['text']}", [f"The masked word is “{example['word']}”."]
-    return Table(
-        f"fill-mask-example.{name}.{example['domain']}",
-        title,
-        ["Rank", *lists],
-        rows,
-        notes,
-        1 + len(lists),
-        False,
-    )
+    key, header = f"fill-mask-example.{name}.{example['domain']}", ["Rank", *lists]
+    return Table(key, title, header, rows, notes, text_columns=len(header), printed=False)

@@ -7,14 +7,15 @@ import numpy as np
 
 from sarto.corpus.tokens.order import Order
 from sarto.corpus.tokens.sequences import Sequences
-from sarto.jobs.stages.pretrain.masking import Masker, MicroBatch
+from sarto.jobs.encoders.batch import MaskedBatch
+from sarto.jobs.stages.pretrain.masking import Masker
 
 
 @dataclass(frozen=True)
 class Share:
     """One rank's part of a global batch. All ranks have the same number of micro-batches."""
 
-    micro_batches: list[MicroBatch]
+    micro_batches: list[MaskedBatch]
     batch_tokens: int
     """In the whole global batch."""
 

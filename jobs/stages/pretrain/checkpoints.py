@@ -1,5 +1,6 @@
 """Checkpoints that hold whole tensors, and so load on any number of ranks at any ZeRO stage."""
 
+import hashlib
 import logging
 import re
 import shutil
@@ -82,8 +83,5 @@ class Checkpoints:
 
 
 def _digest(file: Path) -> str:
-    digest = xxhash.xxh3_128()
     with file.open("rb") as source:
-        while block := source.read(1 << 22):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(source, xxhash.xxh3_128).hexdigest()

@@ -1,4 +1,4 @@
-"""DeepSpeed's engine, and all that depends on its ways."""
+"""DeepSpeed's engine, and all that depends on its ways or its private interface."""
 
 import math
 import warnings
@@ -12,9 +12,10 @@ from deepspeed import utils as zero
 from torch.nn import functional
 
 from sarto.configs.schema.pretrain import Pretrain
-from sarto.jobs.encoders.gradients import clip_next_step, gradient_norm
-from sarto.jobs.stages.pretrain.masking import MicroBatch
-from sarto.jobs.stages.pretrain.model import MaskedLoss
+from sarto.jobs.encoders.batch import MaskedBatch
+from sarto.jobs.encoders.encoder import MaskedLoss
+from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, parameter_groups
+from sarto.jobs.encoders.torch_private import clip_next_step, veto_next_step
 from sarto.jobs.stages.pretrain.ranks import Team
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -45,22 +46,12 @@ class Engine:
     def __init__(self, model: MaskedLoss, settings: Pretrain, team: Team) -> None:
         self.model, self._settings, self._team = model, settings, team
         self._weights = model.weights()
-        groups = [
-            {
-                "params": [w for w in self._weights.values() if w.dim() > 1],
-                "weight_decay": settings.weight_decay,
-            },
-            {"params": [w for w in self._weights.values() if w.dim() <= 1], "weight_decay": 0.0},
-        ]
+        groups = parameter_groups(dict.fromkeys(self._weights.values(), settings.lr), settings.weight_decay)
         self._adam = torch.optim.AdamW(groups, settings.lr, settings.betas, fused=True)
         self._norm = torch.zeros(())
         if settings.zero_stage == 0:
             self._adam.register_step_pre_hook(self._clip)
-        self.loss_scale = 1.0
-        """For fp16. DeepSpeed's scaler for fp32 weights would clip the gradients while they are scaled."""
-        if model.compute_dtype == torch.float16:
-            for weight in self._weights.values():
-                weight.register_hook(lambda gradient: gradient / self.loss_scale)
+        self.loss_scale = LossScale(self._weights.values(), model.compute_dtype)
         self._engine = deepspeed.initialize(
             model=model, optimizer=self._adam, config=deepspeed_config(settings)
         )[0]
@@ -72,7 +63,7 @@ class Engine:
         if team.size == 1 and settings.zero_stage == 0:
             self._engine.enable_backward_allreduce = False  # It would copy all gradients twice, for nothing.
 
-    def loss(self, batch: MicroBatch) -> torch.Tensor:
+    def loss(self, batch: MaskedBatch) -> torch.Tensor:
         return self._engine(batch)
 
     def backward(self, loss: torch.Tensor, masked: int) -> None:
@@ -80,9 +71,8 @@ class Engine:
 
         DeepSpeed averages over ranks, where a sum is wanted.
         """
-        self._engine.backward(
-            loss * (self.loss_scale * self._team.size / max(1, masked)), scale_wrt_gas=False
-        )
+        factor = self.loss_scale.value * self._team.size / max(1, masked)
+        self._engine.backward(loss * factor, scale_wrt_gas=False)
 
     def step(self, lr: float) -> float:
         """Update the weights, and return the gradient's norm. Where that is not finite, nothing changed."""
@@ -109,7 +99,7 @@ class Engine:
         return gathered
 
     def restore_moments(
-        self, read: Callable[[str], dict[str, torch.Tensor]], steps: int, filler: MicroBatch
+        self, read: Callable[[str], dict[str, torch.Tensor]], steps: int, filler: MaskedBatch
     ) -> None:
         """Give each rank its part of what `gather` returned, at any number of ranks and any ZeRO stage."""
         # Adam's state comes into being with its first step. This one changes nothing.
@@ -138,11 +128,10 @@ class Engine:
             self._adam.state[weight][moment].copy_(whole)
 
     def _clip(self, adam: Any, *_: Any) -> None:
-        """Without ZeRO, DeepSpeed's clipping waits for the GPU. The fused step also takes a veto."""
+        """Without ZeRO, DeepSpeed's clipping waits for the GPU."""
         self._norm = gradient_norm(self._weights.values())
-        adam.found_inf = (~self._norm.isfinite()).float()
-        if self._settings.max_grad_norm:
-            clip_next_step(adam, self._norm, self._settings.max_grad_norm)
+        veto_next_step(adam, ~self._norm.isfinite())
+        clip_next_step(adam, self._norm, self._settings.max_grad_norm)
 
 
 @contextmanager

@@ -5,11 +5,14 @@ import math
 from sarto.configs.records import find_record
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.values import format_roughly
+from sarto.jobs.stages.pretrain.record import SpeedRecord
+from sarto.jobs.stages.pretrain.timetable import Timetable
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
 
 _BYTES_A_TOKEN = 4.5
 _BYTES_A_SENTENCE = 190
+_SETS_THE_SPEED = ("precision", "max_length", "join_sentences")
 
 
 def estimate_pretraining(stage: Stage, settings: Pretrain, tokenized: Stage, store: Store, ranks: int) -> str:
@@ -28,28 +31,21 @@ def estimate_pretraining(stage: Stage, settings: Pretrain, tokenized: Stage, sto
             if settings.join_sentences
             else tokenized.labels["bytes"] / _BYTES_A_SENTENCE
         )
-    steps_an_epoch = max(1, math.ceil(sequences / settings.batch_size))
-    steps = settings.max_steps or settings.epochs * steps_an_epoch
-    total = round(tokens * steps / steps_an_epoch)
+    timetable = Timetable(settings, max(1, math.ceil(sequences)))
+    total = round(tokens * timetable.steps / timetable.epoch_steps)
     speed = _speed_of_a_rank(stage, store)
     time = f", {format_roughly(total / speed / ranks)} at its last speed here" if speed else ""
     basis = "" if counts else " (guessed from the files' size)"
-    return f"{steps:,} steps, {total:,} tokens{basis}{time}"
+    return f"{timetable.steps:,} steps, {total:,} tokens{basis}{time}"
 
 
 def _speed_of_a_rank(stage: Stage, store: Store) -> float | None:
     """Tokens a second in the latest pretraining of the same model, at the same precision and length."""
-    speeds = []
+    speeds, encoder = [], stage.reads["encoder"].split("/")[1]
     for file in store.path.glob("pretrain/*/record/speed.json"):
-        manifest, speed = store.manifest(f"pretrain/{file.parts[-3]}"), find_record(file)
-        if (
-            manifest
-            and speed
-            and manifest["inputs"]["encoder"]["key"] == stage.reads["encoder"].split("/")[1]
-        ):
-            alike = all(
-                manifest["settings"][name] == stage.settings[name]
-                for name in ("precision", "max_length", "join_sentences")
-            )
+        manifest = store.manifest(f"pretrain/{file.parts[-3]}")
+        speed: SpeedRecord | None = find_record(file)
+        if manifest and speed and manifest["inputs"]["encoder"]["key"] == encoder:
+            alike = all(manifest["settings"][name] == stage.settings[name] for name in _SETS_THE_SPEED)
             speeds += [(manifest["published"], speed["tokens_per_second"] / speed["ranks"])] * alike
     return max(speeds)[1] if speeds else None

@@ -12,9 +12,9 @@ import torch
 
 from sarto.configs.errors import SartoError
 from sarto.configs.schema.pretrain import Pretrain
-from sarto.jobs.encoders.packed.attention import has_fused_attention
-from sarto.jobs.stages.pretrain.masking import Masker, MicroBatch
-from sarto.jobs.stages.pretrain.model import MaskedLoss
+from sarto.jobs.encoders.batch import MaskedBatch
+from sarto.jobs.encoders.encoder import MaskedLoss
+from sarto.jobs.stages.pretrain.masking import Masker
 from sarto.jobs.stages.pretrain.ranks import Team
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def fit(
             log.warning("Training without torch.compile: it is used on GPUs only.")
         return tokens
 
-    def sample(size: int) -> MicroBatch:
+    def sample(size: int) -> MaskedBatch:
         count = max(1, size // longest)
         ids = np.random.default_rng(0).choice(masker.ordinary_ids, (count, longest))
         return masker.mask(list(ids), np.arange(count), "trial")
@@ -93,17 +93,12 @@ def _engine_bytes(model: MaskedLoss, settings: Pretrain, team: Team) -> int:
     return int(copies * weights + SLACK * torch.cuda.mem_get_info(team.device)[1])
 
 
-def _compile(model: MaskedLoss, settings: Pretrain, batch: MicroBatch, longest: int) -> str | None:
+def _compile(model: MaskedLoss, settings: Pretrain, batch: MaskedBatch, longest: int) -> str | None:
     """Build the graphs and check them against the plain path, or say what stands in the way."""
-    config = model.masked_lm.config
     if settings.zero_stage:
         # Stages 1 and 2 move weights into one flat buffer, where compiled kernels fault on misaligned
         # addresses. Stage 3 gathers them in hooks that cannot be compiled.
         return "it is used with `zero_stage: 0` only"
-    if not has_fused_attention(
-        model.device, model.compute_dtype, config.hidden_size // config.num_attention_heads
-    ):
-        return "it needs fused attention, which takes bf16 or fp16 and an Ampere GPU or later"
 
     def outcome() -> torch.Tensor:
         """Attention's dropout and the rest draw differently when compiled, so only sizes are comparable."""
@@ -115,7 +110,8 @@ def _compile(model: MaskedLoss, settings: Pretrain, batch: MicroBatch, longest: 
 
     plain = outcome()
     try:
-        model.use_compiled(longest)
+        if obstacle := model.use_compiled(longest):
+            return obstacle
         compiled = outcome()
     except Exception as error:  # A missing C compiler, Triton or header each fails in a way of its own.
         return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]

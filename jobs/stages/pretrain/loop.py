@@ -11,43 +11,42 @@ import numpy as np
 import torch
 
 from sarto.configs.errors import SartoError
+from sarto.jobs.encoders.optimizing import lr_schedule
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.pretrain.batches import Share
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints, State
 from sarto.jobs.stages.pretrain.engine import MOMENTS, Engine
-from sarto.jobs.stages.pretrain.progress import Progress
+from sarto.jobs.stages.pretrain.progress import Narrator
 from sarto.jobs.stages.pretrain.ranks import Team
-from sarto.jobs.stages.pretrain.schedule import Schedule
+from sarto.jobs.stages.pretrain.timetable import Timetable
 
 log = logging.getLogger(__name__)
 
-FP16_LOSS_SCALE = 2.0**16
-_STEPS_BETWEEN_SCALE_RISES = 1000
-
 
 @dataclass
-class Loop:
-    """Takes `state` from where it is to the schedule's end, or saves it and raises `Interrupted`."""
+class PretrainingLoop:
+    """Takes `state` from where it is to the timetable's end, or saves it and raises `Interrupted`."""
 
     engine: Engine
-    schedule: Schedule
+    timetable: Timetable
     state: State
     checkpoints: Checkpoints
     team: Team
     monitor: Monitor
-    progress: Progress | None
+    progress: Narrator | None
     held_out: Share | None
     held_out_sequences: int
 
     def __post_init__(self) -> None:
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
+        self._rate = lr_schedule(self.timetable.steps, self.timetable.settings.warmup_ratio)
 
     def run(self, share_of: Callable[[int], Share]) -> None:
         share_of = lru_cache(maxsize=1)(share_of)
         try:
             self._evaluate_if_due()
             started = time.monotonic()
-            while self.state.step < self.schedule.steps:
+            while self.state.step < self.timetable.steps:
                 share = share_of(self.state.step)
                 figures = self._step(share, prefetch=share_of)
                 seconds = time.monotonic() - started
@@ -66,12 +65,11 @@ class Loop:
             raise
 
     def _step(self, share: Share, prefetch: Callable[[int], Share]) -> dict[str, float]:
-        state, settings = self.state, self.schedule.settings
-        lr, fp16 = self.schedule.lr(state.step), self.engine.model.compute_dtype == torch.float16
+        state, settings = self.state, self.timetable.settings
+        lr, scale = settings.lr * self._rate(state.step), self.engine.loss_scale
         masked = int(self.team.sum(sum(batch.masked for batch in share.micro_batches))[0])
         while True:
             _seed_dropout(self.team, settings.seed, state.step)
-            self.engine.loss_scale = state.loss_scale
             total = torch.zeros((), device=self.team.device)
             for batch in share.micro_batches:
                 self._stop_if_asked()
@@ -82,17 +80,15 @@ class Loop:
             prefetch(state.step + 1)
             norm = self.engine.step(lr)
             mean = self.team.sum(total.item())[0] / max(1, masked)
-            if math.isfinite(mean) and math.isfinite(norm):
+            if not math.isfinite(mean) or not scale.must_repeat(norm, state.step):
                 break
-            if not math.isfinite(mean) or state.loss_scale <= 1:
-                raise SartoError(
-                    f"Training diverged at step {state.step + 1}: the loss is {mean:.4g} and the "
-                    f"gradient's norm {norm:.4g}. Lower `pretrain.lr` or raise `pretrain.warmup_ratio`"
-                    + (", or use bf16 in place of fp16." if fp16 else ".")
-                )
-            state.loss_scale /= 2  # The batch is done again, so that an overflow in fp16 costs no data.
-        if fp16 and (state.step + 1) % _STEPS_BETWEEN_SCALE_RISES == 0:
-            state.loss_scale *= 2
+        if not (math.isfinite(mean) and math.isfinite(norm)):
+            raise SartoError(
+                f"Training diverged at step {state.step + 1}: the loss is {mean:.4g} and the "
+                f"gradient's norm {norm:.4g}. Lower `pretrain.lr` or raise `pretrain.warmup_ratio`"
+                + (", or use bf16 in place of fp16." if scale.used else ".")
+            )
+        state.loss_scale = scale.value
         return {"lr": lr, "grad_norm": norm} | ({"loss": mean} if masked else {})
 
     def _evaluate_if_due(self) -> None:
@@ -100,7 +96,7 @@ class Loop:
         if (
             not self.held_out
             or str(step) in losses
-            or not self.schedule.evaluates_after(step, self.held_out_sequences)
+            or not self.timetable.evaluates_after(step, self.held_out_sequences)
         ):
             return
         if self.progress:
@@ -128,10 +124,10 @@ class Loop:
             raise Interrupted
 
     def _checkpoint_is_due(self) -> bool:
-        settings, step = self.schedule.settings, self.state.step
+        settings, step = self.timetable.settings, self.state.step
         by_steps = settings.checkpoint_steps is not None and step % settings.checkpoint_steps == 0
         by_time = self.team.sum(time.monotonic() - self._saved_at >= settings.checkpoint_every)[0] > 0
-        return (by_steps or by_time) and step < self.schedule.steps
+        return (by_steps or by_time) and step < self.timetable.steps
 
     def _save(self) -> None:
         if self.state.step == self._saved_step:

@@ -9,24 +9,7 @@ import numpy as np
 
 from sarto.configs.errors import InputError
 from sarto.corpus.tokens.order import scramble
-
-IGNORED = -100
-"""The target of a place that is computed but adds nothing to the loss."""
-
-
-@dataclass(frozen=True)
-class MicroBatch:
-    """The sequences of one forward pass, masked and laid end to end."""
-
-    ids: np.ndarray
-    lengths: np.ndarray
-    places: np.ndarray
-    """Where in `ids` a token is to be predicted."""
-    targets: np.ndarray
-
-    @property
-    def masked(self) -> int:
-        return int((self.targets != IGNORED).sum())
+from sarto.jobs.encoders.batch import IGNORED, MaskedBatch, starts_of
 
 
 @dataclass(frozen=True)
@@ -48,13 +31,13 @@ class Masker:
         ordinary = np.setdiff1d(np.arange(min(len(tokenizer), vocab_size)), special)
         return cls(probability, tokenizer.mask_token_id, special, ordinary)
 
-    def mask(self, sequences: Sequence[np.ndarray], positions: np.ndarray, key: str) -> MicroBatch:
+    def mask(self, sequences: Sequence[np.ndarray], positions: np.ndarray, key: str) -> MaskedBatch:
         """No sequences give a filler without loss: under ZeRO, every rank must make as many passes."""
         if not len(sequences):
-            return MicroBatch(np.full(2, self.mask_id), np.array([2]), np.arange(2), np.full(2, IGNORED))
+            return MaskedBatch(np.full(2, self.mask_id), np.array([2]), np.arange(2), np.full(2, IGNORED))
         ids, lengths = np.concatenate(sequences), np.array([len(sequence) for sequence in sequences])
         salt = np.frombuffer(hashlib.shake_128(key.encode()).digest(8), dtype="<u8")
-        starts = (np.cumsum(lengths) - lengths).astype(np.uint64)
+        starts = starts_of(lengths).astype(np.uint64)
         streams = np.repeat(scramble(positions.astype(np.uint64) ^ salt) - starts, lengths)
         draws = scramble(streams + np.arange(len(ids), dtype=np.uint64))
 
@@ -68,4 +51,4 @@ class Masker:
             # A pass must reach every weight, and torch.compile would build a size of one anew.
             spare = np.array([0, len(ids) - 1])
             places, targets = np.r_[places, spare], np.r_[targets, IGNORED, IGNORED]
-        return MicroBatch(ids, lengths, places, targets)
+        return MaskedBatch(ids, lengths, places, targets)

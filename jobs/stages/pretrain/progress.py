@@ -16,7 +16,7 @@ _MOST_POINTS = 2000
 _SECONDS_BETWEEN_LINES = 30
 
 
-class Progress:
+class Narrator:
     """The first rank's. Speed is a moving average, as this job may have other ranks than the last."""
 
     def __init__(self, context: Context, device: torch.device, resumed_step: int, steps: int) -> None:

@@ -2,31 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
 
 from sarto.configs.records import read_content
-from sarto.jobs.reporting.chapter import Chapter, Chart, LiveChart, Paragraph, Part
-from sarto.jobs.reporting.table import (
-    Cell,
-    Table,
-    count,
-    number,
-)
+from sarto.jobs.reporting.chapter import Chapter, Chart, LiveChart, Part
+from sarto.jobs.reporting.table import Cell, Table, count, number
 from sarto.jobs.runtime.curves import CURVES, read_curves
+from sarto.jobs.stages.pretrain.record import PretrainRecord
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 
 
-class Pretraining(Chapter[Any]):
+class Pretraining(Chapter[PretrainRecord]):
     key = "pretraining"
 
-    def gather(self, run: Run) -> dict[str, Any]:
+    def gather(self, run: Run) -> dict[str, PretrainRecord]:
         return {s.labels["encoder"]: read_content(f / "pretrain.json") for s, f in run.outputs("pretrain")}
 
-    def brief(self, records: Mapping[str, Any]) -> Iterable[Table | Paragraph]:
+    def brief(self, records: Mapping[str, PretrainRecord]) -> Iterable[Table]:
         return [pretraining_table(records)]
 
-    def parts(self, run: Run, records: Mapping[str, Any]) -> list[Part]:
+    def parts(self, run: Run, records: Mapping[str, PretrainRecord]) -> list[Part]:
         started = [stage for stage in run.of_kind("pretrain") if read_curves(run.record(stage))]
         charts = [_chart(run, stage, "" if run.output(stage) else " [unfinished]") for stage in started]
         return [Part("Pretraining", [pretraining_table(records), *charts])]
@@ -42,11 +37,11 @@ def _chart(run: Run, stage: Stage, note: str = "") -> Chart:
     return pretraining_chart(stage.labels["encoder"] + note, read_curves(run.record(stage)))
 
 
-def pretraining_table(records: Mapping[str, Any]) -> Table:
+def pretraining_table(records: Mapping[str, PretrainRecord]) -> Table:
     rows = [
         [
             *(Cell(name), count(p["steps"]), number(p["epochs"]), count(p["tokens"])),
-            *(number(p[f"held_out_loss_{when}"], ".3f") for when in ("before", "after")),
+            *(number(p["held_out_loss_before"], ".3f"), number(p["held_out_loss_after"], ".3f")),
         ]
         for name, p in records.items()
     ]

@@ -4,7 +4,6 @@ import logging
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,25 +14,20 @@ from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
 from sarto.corpus.tokens.sequences import Sequences, open_sequences
 from sarto.jobs.encoders.device import choose_dtype
-from sarto.jobs.encoders.loading import (
-    length_limit,
-    load_masked_lm,
-    load_tokenizer,
-    save_masked_lm,
-    save_tokenizer,
-)
+from sarto.jobs.encoders.encoder import EncoderModel
+from sarto.jobs.encoders.loading import length_limit, load_masked_lm, load_tokenizer, save_tokenizer
 from sarto.jobs.encoders.memory import keep_freed_memory
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.pretrain.batches import Dealer, Share, held_out_sample
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints, State
 from sarto.jobs.stages.pretrain.engine import start_engine
 from sarto.jobs.stages.pretrain.fitting import fit
-from sarto.jobs.stages.pretrain.loop import FP16_LOSS_SCALE, Loop
+from sarto.jobs.stages.pretrain.loop import PretrainingLoop
 from sarto.jobs.stages.pretrain.masking import Masker
-from sarto.jobs.stages.pretrain.model import MaskedLoss
-from sarto.jobs.stages.pretrain.progress import Progress
+from sarto.jobs.stages.pretrain.progress import Narrator
 from sarto.jobs.stages.pretrain.ranks import Team
-from sarto.jobs.stages.pretrain.schedule import Schedule
+from sarto.jobs.stages.pretrain.record import Execution, PretrainRecord, SpeedRecord
+from sarto.jobs.stages.pretrain.timetable import Timetable
 
 log = logging.getLogger(__name__)
 
@@ -44,49 +38,48 @@ def pretrain(settings: Pretrain, context: Context, team: Team) -> None:
     train, held_out = (open_sequences(context.inputs["tokens"], split) for split in ("train", "held_out"))
     _check(train, encoder)
     order = Order(train.domains, settings.seed, settings.domain_weights)
-    schedule = Schedule(settings, len(order))
+    timetable = Timetable(settings, len(order))
     dtype = choose_dtype(settings.precision, team.device)
 
     checkpoints = Checkpoints(context.scratch / "checkpoints")
     resumed = int(team.sum(checkpoints.latest_whole() if team.leads else 0)[0])
-    state = State(loss_scale=FP16_LOSS_SCALE if dtype == torch.float16 else 1.0)
-    masked_lm = _load(encoder, settings)
     if resumed:
-        log.info("Continuing from step %d of %d.", resumed, schedule.steps)
-        state = checkpoints.state(resumed)
-        _assign(masked_lm, checkpoints.tensors(resumed, "weights"))
-    model = MaskedLoss(masked_lm, team.device, dtype).train()
-    masker = Masker.of(load_tokenizer(encoder), masked_lm.config.vocab_size, settings.mask_probability)
-    run_tokens = schedule.sequences_before(schedule.steps) * train.tokens / len(train)
+        log.info("Continuing from step %d of %d.", resumed, timetable.steps)
+    state = checkpoints.state(resumed) if resumed else State()
+    loaded = _load(encoder, settings, checkpoints.tensors(resumed, "weights") if resumed else {})
+    model = loaded.masked_loss(team.device, dtype).train()
+    masker = Masker.of(load_tokenizer(encoder), loaded.stock.config.vocab_size, settings.mask_probability)
+    run_tokens = timetable.sequences_before(timetable.steps) * train.tokens / len(train)
     context.monitor.beat()
     tokens = fit(model, masker, settings, team, train.max_length, run_tokens)
     dealer = Dealer(masker, team.rank, team.size, tokens)
     sample = held_out_sample(held_out, settings.held_out_tokens)
-    execution = {
+    execution: Execution = {
         "ranks": team.size,
         "device": torch.cuda.get_device_name(team.device) if team.device.type == "cuda" else "cpu",
         "zero_stage": settings.zero_stage,
         "micro_batch_tokens": tokens,
         "compiled": model.compiled is not None,
     }
-    log.info("%d steps over %d sequences an epoch, with %s", schedule.steps, len(order), execution)
+    log.info("%d steps over %d sequences an epoch, with %s", timetable.steps, len(order), execution)
 
     def share(step: int) -> Share:
-        epoch, positions = schedule.batch(step)
+        epoch, positions = timetable.batch(step)
         indices = order.indices(epoch, positions.start, positions.stop)
         return dealer.share(train, indices, positions.start, f"{settings.seed} masks {epoch}")
 
     try:
         with start_engine(model, settings, team) as engine, ExitStack() as stack:
             if resumed:
+                engine.loss_scale.value = state.loss_scale
                 filler = masker.mask([], np.empty(0), "")
                 engine.restore_moments(partial(checkpoints.tensors, resumed), resumed, filler)
-            progress = Progress(context, team.device, resumed, schedule.steps) if team.leads else None
+            progress = Narrator(context, team.device, resumed, timetable.steps) if team.leads else None
             if progress:
                 stack.callback(progress.close)
             checked = dealer.share(held_out, sample, 0, "held out") if len(sample) else None
-            loop = Loop(
-                engine, schedule, state, checkpoints, team, context.monitor, progress, checked, len(sample)
+            loop = PretrainingLoop(
+                engine, timetable, state, checkpoints, team, context.monitor, progress, checked, len(sample)
             )
             if team.device.type == "cpu":
                 keep_freed_memory()
@@ -99,9 +92,13 @@ def pretrain(settings: Pretrain, context: Context, team: Team) -> None:
         ) from error
     if team.leads:
         _export(context, settings, weights)
-        write_record(context.out / "pretrain.json", _summary(schedule, state, len(sample)))
-        speed = {"seconds": state.seconds, "tokens_per_second": state.tokens / state.seconds}
-        write_record(context.record / "speed.json", execution | speed)
+        write_record(context.out / "pretrain.json", _summary(timetable, state, len(sample)))
+        speed: SpeedRecord = {
+            **execution,
+            "seconds": state.seconds,
+            "tokens_per_second": state.tokens / state.seconds,
+        }
+        write_record(context.record / "speed.json", speed)
     team.wait()
 
 
@@ -117,15 +114,13 @@ def _check(train: Sequences, encoder: Path) -> None:
         )
 
 
-def _load(encoder: Path, settings: Pretrain) -> Any:
-    torch.manual_seed(settings.seed % 2**64)  # A base without a masked-language-model head gets a random one.
-    return load_masked_lm(encoder)
-
-
 @torch.no_grad()
-def _assign(masked_lm: Any, weights: dict[str, torch.Tensor]) -> None:
-    for name, weight in weights.items():
-        masked_lm.get_parameter(name).copy_(weight)
+def _load(folder: Path, settings: Pretrain, trained: dict[str, torch.Tensor]) -> EncoderModel:
+    torch.manual_seed(settings.seed % 2**64)  # A base without a masked-language-model head gets a random one.
+    encoder = load_masked_lm(folder)
+    for name, weight in trained.items():
+        encoder.stock.get_parameter(name).copy_(weight)
+    return encoder
 
 
 def _export(context: Context, settings: Pretrain, weights: dict[str, torch.Tensor]) -> None:
@@ -134,17 +129,15 @@ def _export(context: Context, settings: Pretrain, weights: dict[str, torch.Tenso
     for leftover in context.out.glob("*"):
         if leftover.is_file():
             leftover.unlink()
-    masked_lm = _load(encoder, settings)
-    _assign(masked_lm, weights)
-    save_masked_lm(masked_lm, encoder, context.out)
+    _load(encoder, settings, weights).save_masked_lm(context.out)
     save_tokenizer(load_tokenizer(encoder), context.out)
 
 
-def _summary(schedule: Schedule, state: State, held_out_sequences: int) -> dict[str, Any]:
-    sequences = schedule.sequences_before(state.step)
+def _summary(timetable: Timetable, state: State, held_out_sequences: int) -> PretrainRecord:
+    sequences = timetable.sequences_before(state.step)
     return {
         "steps": state.step,
-        "epochs": sequences / schedule.epoch_size,
+        "epochs": sequences / timetable.epoch_size,
         "sequences": sequences,
         "tokens": state.tokens,
         "held_out_sequences": held_out_sequences,

@@ -12,7 +12,8 @@ from torch.nn import functional
 from sarto.configs.errors import SartoError
 from sarto.configs.schema.training import Training
 from sarto.jobs.encoders.device import autocast, choose_dtype, send
-from sarto.jobs.encoders.gradients import clip_next_step, gradient_norm
+from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, lr_schedule, parameter_groups
+from sarto.jobs.encoders.torch_private import clip_next_step
 from sarto.jobs.models.network.examples import Example, micro_batches
 from sarto.jobs.models.network.heads import Network
 
@@ -34,8 +35,12 @@ class Learner:
         self._dtype = choose_dtype(training.precision, self._device)
         self._weights = class_weights(examples, classes, training)
         self._order: tuple[int, np.ndarray] | None = None
-        self._optimizer = torch.optim.AdamW(_parameter_groups(network, training), fused=True)
-        self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
+        head_lr = training.head_lr or (_FUSION_HEAD_LR if training.model == "fusion" else training.lr)
+        body = set(network.stock.base_model.parameters())
+        peak_lrs = {weight: training.lr if weight in body else head_lr for weight in network.parameters()}
+        self._optimizer = torch.optim.AdamW(parameter_groups(peak_lrs, training.weight_decay), fused=True)
+        self._rate = lr_schedule(self.steps_per_epoch * training.epochs, training.warmup_ratio)
+        self._scale = LossScale(network.parameters(), self._dtype)
 
     def batch(self, step: int) -> list[Example]:
         epoch, place = divmod(step, self.steps_per_epoch)
@@ -44,23 +49,24 @@ class Learner:
         size = self._training.batch_size
         return [self._examples[index] for index in self._order[1][place * size : (place + 1) * size]]
 
-    def rate(self, step: int) -> float:
-        """The share of the peak learning rate, as in transformers' linear schedule."""
-        total = self.steps_per_epoch * self._training.epochs
-        warmup = math.ceil(total * self._training.warmup_ratio)
-        return step / warmup if step < warmup else (total - step) / max(1, total - warmup)
-
     def lr(self) -> float:
         """The encoder's learning rate in the last step."""
-        return self._training.lr * self.rate(self.step - 1)
+        return self._training.lr * self._rate(self.step - 1)
 
     def advance(self, check: Callable[[], None]) -> torch.Tensor:
         """Take one step, and return its loss. If `check` raises, the step has changed nothing."""
-        torch.manual_seed(int(np.random.default_rng([self._seed, 2, self.step]).integers(2**62)))
         self.network.train()
         try:
-            loss = self._backward(self.batch(self.step), check)
-            self._update()
+            while True:
+                loss = self._backward(self.batch(self.step), check)
+                norm = gradient_norm(self.network.parameters())
+                if not self._scale.must_repeat(norm, self.step):
+                    break
+                self._optimizer.zero_grad()
+            for group in self._optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * self._rate(self.step)
+            clip_next_step(self._optimizer, norm, self._training.max_grad_norm)
+            self._optimizer.step()
         except torch.OutOfMemoryError as error:
             raise SartoError(
                 f"Fine-tuning ran out of GPU memory. Set `micro_batch_tokens` below {self._tokens()}, or "
@@ -76,19 +82,20 @@ class Learner:
             "step": self.step,
             "network": self.network.state_dict(),
             "optimizer": self._optimizer.state_dict(),
-            "scaler": self._scaler.state_dict(),
+            "scaler": {"scale": self._scale.value} if self._scale.used else {},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.step = state["step"]
         self.network.load_state_dict(state["network"])
         self._optimizer.load_state_dict(state["optimizer"])
-        self._scaler.load_state_dict(state["scaler"])
+        self._scale.value = state["scaler"].get("scale", 1.0)
 
     def _tokens(self) -> int:
         return self._training.micro_batch_tokens or _MICRO_BATCH_TOKENS[self._device.type]
 
     def _backward(self, batch: list[Example], check: Callable[[], None]) -> torch.Tensor:
+        torch.manual_seed(int(np.random.default_rng([self._seed, 2, self.step]).integers(2**62)))
         # Dividing by the weight of the whole batch makes the gradient the same however the batch is split.
         shares = self._weights / self._weights[_targets(batch)].sum()
         total = torch.zeros((), device=self._device)
@@ -100,21 +107,9 @@ class Learner:
             targets = send(_targets(examples), self._device)
             weight = send(shares, self._device)
             loss = functional.cross_entropy(logits.float(), targets, weight, reduction="sum")
-            self._scaler.scale(loss).backward()
+            (loss * self._scale.value).backward()
             total += loss.detach()
         return total
-
-    def _update(self) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * self.rate(self.step)
-        limit = self._training.max_grad_norm
-        if limit and self._scaler.is_enabled():  # The scaler takes the fused step's divisor for itself.
-            self._scaler.unscale_(self._optimizer)
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)
-        elif limit:
-            clip_next_step(self._optimizer, gradient_norm(self.network.parameters()), limit)
-        self._scaler.step(self._optimizer)
-        self._scaler.update()
 
 
 def epoch_order(seed: int, epoch: int, examples: int) -> np.ndarray:
@@ -131,14 +126,3 @@ def class_weights(examples: Sequence[Example], classes: int, training: Training)
 
 def _targets(examples: Sequence[Example]) -> np.ndarray:
     return np.fromiter(chain.from_iterable(example.targets for example in examples), dtype=np.int64)
-
-
-def _parameter_groups(network: Network, training: Training) -> list[dict[str, Any]]:
-    head_lr = training.head_lr or (_FUSION_HEAD_LR if training.model == "fusion" else training.lr)
-    encoder = set(network.stock.base_model.parameters())
-    groups: dict[tuple[float, float], list[torch.Tensor]] = {}
-    for parameter in network.parameters():
-        # Biases and norms are the parameters of one dimension.
-        decay = training.weight_decay if parameter.ndim > 1 else 0.0
-        groups.setdefault((training.lr if parameter in encoder else head_lr, decay), []).append(parameter)
-    return [{"params": group, "peak_lr": lr, "weight_decay": decay} for (lr, decay), group in groups.items()]

@@ -26,7 +26,7 @@ class UsedRows(nn.Module):
         self.register_buffer("slots", slots, persistent=False)
         self.padding_idx = None if full.padding_idx is None else int(slots[full.padding_idx])
         # The last row is ones, and is never read. The optimizer decays it as it would any unused row, so
-        # it holds their factor, through schedules, skipped fp16 steps and checkpoints.
+        # it holds their factor, through schedules and checkpoints.
         self.weight = nn.Parameter(torch.cat([self._full[self._ids], torch.ones(1, full.embedding_dim)]))
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:

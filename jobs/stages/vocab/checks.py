@@ -1,7 +1,7 @@
 """The proof that a saved tokenizer is the old one and its terms, and nothing else."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tokenizers import Tokenizer
 
@@ -9,22 +9,13 @@ from sarto.configs.errors import SartoError
 from sarto.jobs.stages.vocab.subwords import Term, ids_of_word
 
 
-@dataclass(frozen=True)
-class Lengths:
+class Lengths(NamedTuple):
     """The size of some text. Its words are what spaces separate."""
 
     sentences: int = 0
     words: int = 0
     tokens_before: int = 0
     tokens_after: int = 0
-
-    def __add__(self, other: "Lengths") -> "Lengths":
-        return Lengths(
-            self.sentences + other.sentences,
-            self.words + other.words,
-            self.tokens_before + other.tokens_before,
-            self.tokens_after + other.tokens_after,
-        )
 
 
 def check_ids(old: Tokenizer, new: Tokenizer, terms: Sequence[Term]) -> None:
@@ -46,26 +37,21 @@ def check_ids(old: Tokenizer, new: Tokenizer, terms: Sequence[Term]) -> None:
             )
 
 
-def check_texts(old: Tokenizer, new: Tokenizer, batches: Iterable[list[str]]) -> Lengths:
+def check_texts(old: Tokenizer, new: Tokenizer, texts: list[str]) -> Lengths:
     """Every text decodes as it did before, unknown tokens included."""
-    total = Lengths()
-    for texts in batches:
-        before, after = (
-            [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
-            for tokenizer in (old, new)
-        )
-        was, now = (
-            old.decode_batch(before, skip_special_tokens=False),
-            new.decode_batch(after, skip_special_tokens=False),
-        )
-        for then, today in zip(was, now, strict=True):
-            if then != today:
-                pairs = zip(then.split(" "), today.split(" "), strict=False)
-                then, today = next((pair for pair in pairs if pair[0] != pair[1]), (then, today))
-                raise SartoError(
-                    f"With the new terms, {then[:200]!r} would decode as {today[:200]!r}. "
-                    "List the term that it starts with under `vocab.ban`."
-                )
-        words = sum(len(text.split()) for text in texts)
-        total += Lengths(len(texts), words, sum(map(len, before)), sum(map(len, after)))
-    return total
+    (before, was), (after, now) = _round_trip(old, texts), _round_trip(new, texts)
+    for then, today in zip(was, now, strict=True):
+        if then != today:
+            pairs = zip(then.split(" "), today.split(" "), strict=False)
+            then, today = next((pair for pair in pairs if pair[0] != pair[1]), (then, today))
+            raise SartoError(
+                f"With the new terms, {then[:200]!r} would decode as {today[:200]!r}. "
+                "List the term that it starts with under `vocab.ban`."
+            )
+    return Lengths(len(texts), sum(len(text.split()) for text in texts), before, after)
+
+
+def _round_trip(tokenizer: Tokenizer, texts: list[str]) -> tuple[int, list[str]]:
+    """How many tokens the texts have, and what those decode to."""
+    ids = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+    return sum(map(len, ids)), tokenizer.decode_batch(ids, skip_special_tokens=False)

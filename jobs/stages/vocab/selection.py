@@ -1,48 +1,45 @@
 """Which words an encoder gains: the user's, then the best-scored that it lacks."""
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.vocab import Vocab
 from sarto.corpus.terms.scored import ScoredWords
 from sarto.jobs.stages.vocab.subwords import Subwords, Term, Unfit
 
-ADDED = "added"
 
-
-@dataclass(frozen=True)
-class Verdict:
+class Decision(NamedTuple):
     """What became of one word."""
 
     word: str
     outcome: str
-    row: dict[str, Any] | None
-    """Its row of the scored list. A word of the user's may have none."""
+    row: Mapping[str, Any]
+    """Its row of the scored list. A word of the user's may have an empty one."""
     term: Term | None = None
 
 
-def pick_terms(subwords: Subwords, scored: ScoredWords, settings: Vocab) -> list[Verdict]:
-    """A verdict on every word, down to the one that completes `new_terms`."""
+def pick_terms(subwords: Subwords, scored: ScoredWords, settings: Vocab) -> list[Decision]:
+    """A decision on every word, down to the one that completes `new_terms`."""
     tokens: set[str] = set()
-    verdicts: list[Verdict] = []
+    decisions: list[Decision] = []
 
-    def consider(word: str, row: dict[str, Any] | None) -> Verdict:
+    def consider(word: str, row: Mapping[str, Any]) -> Decision:
         term = subwords.examine(word)
         if isinstance(term, Unfit):
-            return Verdict(word, term, row)
+            return Decision(word, term, row)
         if term.token in tokens:  # An uncased tokenizer spells several words alike.
-            return Verdict(word, "same token as an earlier word", row)
+            return Decision(word, "same token as an earlier word", row)
         tokens.add(term.token)
-        return Verdict(word, ADDED, row, term)
+        return Decision(word, "added", row, term)
 
     wanted = dict.fromkeys(settings.add)
     for word in wanted:
-        verdicts.append(consider(word, scored.find(word)))
-        if verdicts[-1].outcome in (Unfit.SPLIT, Unfit.UNKNOWN):
+        decisions.append(consider(word, scored.find(word) or {}))
+        if decisions[-1].outcome in (Unfit.SPLIT, Unfit.UNKNOWN):
             raise InputError(
-                f"vocab.add: {word!r} cannot be one token of this encoder ({verdicts[-1].outcome}). "
+                f"vocab.add: {word!r} cannot be one token of this encoder ({decisions[-1].outcome}). "
                 "Remove it, or list its parts."
             )
 
@@ -54,24 +51,24 @@ def pick_terms(subwords: Subwords, scored: ScoredWords, settings: Vocab) -> list
         if word in wanted:
             continue
         if banned and subwords.normalize(word).lower() in banned:
-            verdicts.append(Verdict(word, "banned", row))
+            decisions.append(Decision(word, "banned", row))
         elif row["left_out"] or row["count"] < settings.min_count:
-            verdicts.append(Verdict(word, row["left_out"] or "too rare", row))
+            decisions.append(Decision(word, row["left_out"] or "too rare", row))
         else:
-            verdicts.append(consider(word, row))
-    return verdicts
+            decisions.append(consider(word, row))
+    return decisions
 
 
-def passed_over(verdicts: list[Verdict]) -> dict[str, int]:
-    return dict(Counter(str(verdict.outcome) for verdict in verdicts if not verdict.term).most_common())
+def passed_over(decisions: list[Decision]) -> dict[str, int]:
+    return dict(Counter(str(decision.outcome) for decision in decisions if not decision.term).most_common())
 
 
-def explain_shortfall(verdicts: list[Verdict], scored: ScoredWords, settings: Vocab) -> str | None:
+def explain_shortfall(decisions: list[Decision], scored: ScoredWords, settings: Vocab) -> str | None:
     """Why there are fewer terms than were asked for, if there are."""
-    added = sum(verdict.term is not None for verdict in verdicts)
+    added = sum(decision.term is not None for decision in decisions)
     if added == settings.new_terms:
         return None
-    others = passed_over(verdicts)
+    others = passed_over(decisions)
     listed, distinct = scored.record["listed"], scored.record["distinct_words"]
     source = f"the corpus's {distinct:,} distinct words"
     if listed < distinct:

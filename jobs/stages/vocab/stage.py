@@ -1,23 +1,23 @@
 """The `vocab` stage: an encoder with a corpus's terms as tokens of their own."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from sarto.configs.records import write_record
 from sarto.configs.schema.vocab import Vocab
-from sarto.corpus.shards.folder import Shard, Split, TextCorpus, open_corpus
-from sarto.corpus.terms.scored import ScoredWords, open_terms
+from sarto.corpus.shards.folder import Split, TextCorpus, open_corpus
+from sarto.corpus.terms.scored import open_terms, write_list
+from sarto.jobs.encoders.embeddings import save_grown_model
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.stages.vocab import summary
 from sarto.jobs.stages.vocab.checks import Lengths, check_ids, check_texts
-from sarto.jobs.stages.vocab.embeddings import save_grown_model
-from sarto.jobs.stages.vocab.selection import explain_shortfall, passed_over, pick_terms
+from sarto.jobs.stages.vocab.record import NewTerm, TokensPerWord, VocabRecord
+from sarto.jobs.stages.vocab.selection import Decision, explain_shortfall, passed_over, pick_terms
 from sarto.jobs.stages.vocab.subwords import Subwords, plain_backend
 
 log = logging.getLogger(__name__)
@@ -26,24 +26,19 @@ _SENTENCES_AT_ONCE = 2048
 
 
 def run(context: Context[Vocab]) -> None:
+    """Write the extended encoder, check it as a user would load it, and record what changed."""
+    base, settings, out, monitor = context.inputs["encoder"], context.settings, context.out, context.monitor
     scored, corpus = open_terms(context.inputs["terms"]), open_corpus(context.inputs["corpus"])
-    extend_encoder(context.inputs["encoder"], scored, corpus, context.settings, context.out, context.monitor)
-
-
-def extend_encoder(
-    base: Path, scored: ScoredWords, corpus: TextCorpus, settings: Vocab, out: Path, monitor: Monitor
-) -> dict[str, Any]:
-    """Write the extended encoder to `out`, check it as a user would load it, and return its report."""
     tokenizer = load_tokenizer(base)
     subwords = Subwords(tokenizer)
-    verdicts = pick_terms(subwords, scored, settings)
-    terms = [verdict.term for verdict in verdicts if verdict.term]
-    if shortfall := explain_shortfall(verdicts, scored, settings):
+    decisions = pick_terms(subwords, scored, settings)
+    terms = [decision.term for decision in decisions if decision.term]
+    if shortfall := explain_shortfall(decisions, scored, settings):
         log.warning(shortfall)
     monitor.check()
 
     subwords.save_with(terms, out)
-    parameters = save_grown_model(base, subwords.size, [term.pieces for term in terms], out)
+    before, after = save_grown_model(base, subwords.size, [term.pieces for term in terms], out)
     monitor.check()
 
     old, new = plain_backend(tokenizer), plain_backend(load_tokenizer(out))
@@ -51,43 +46,76 @@ def extend_encoder(
     split: Split = "held_out" if corpus.shards("held_out") else "train"
     lengths = _check_corpus(old, new, corpus, split, monitor)
 
-    described = summary.describe_terms(verdicts, scored.domains, new)
-    report = {
-        "model": subwords.model,
-        "asked": settings.new_terms,
-        "added": len(terms),
-        "shortfall": shortfall,
-        "tokens": {"before": subwords.size, "after": subwords.size + len(terms)},
-        "parameters": parameters,
-        "passed_over": passed_over(verdicts),
-        "domains": scored.domains,
-        **summary.overlap([term["counts"] for term in described], len(scored.domains)),
-        "checked": {"split": split, "sentences": sum(text.sentences for text in lengths.values())},
-        "tokens_per_word": summary.tokens_per_word(lengths),
-        "terms": described,
-    }
-    summary.write_verdicts(out / "new_terms.csv", verdicts, new)
-    write_record(out / "new_terms.json", report)
-    return report
+    vocab = new.get_vocab()
+    described = _describe(decisions, scored.domains, vocab)
+    occurs = np.sign([term["counts"] for term in described]).reshape(len(terms), len(scored.domains))
+    record = VocabRecord(
+        model=subwords.model,
+        asked=settings.new_terms,
+        added=len(terms),
+        shortfall=shortfall,
+        tokens={"before": subwords.size, "after": subwords.size + len(terms)},
+        parameters={"before": before, "after": after},
+        passed_over=passed_over(decisions),
+        domains=scored.domains,
+        overlap=(occurs.T @ occurs / max(len(terms), 1)).tolist(),
+        exclusive=(occurs[occurs.sum(1) == 1].sum(0) / max(len(terms), 1)).tolist(),
+        checked={"split": split, "sentences": sum(text.sentences for text in chain(*lengths.values()))},
+        tokens_per_word={
+            "all": _rates(chain(*lengths.values())),
+            "domains": {domain: _rates(own) for domain, own in lengths.items()},
+        },
+        terms=described,
+    )
+    header = ["word", "score", "count", "outcome", "token", "id"]
+    write_list(out / "new_terms.csv", header, (_line(decision, vocab) for decision in decisions))
+    write_record(out / "new_terms.json", record)
 
 
 def _check_corpus(
     old: Tokenizer, new: Tokenizer, corpus: TextCorpus, split: Split, monitor: Monitor
-) -> dict[str, Lengths]:
+) -> dict[str, list[Lengths]]:
     """Check all held-out text. Where there is none, the first training shard of each domain stands in."""
     most = None if split == "held_out" else 1
-    shards = {domain: corpus.shards(split, domain)[:most] for domain in corpus.domains}
-    total = sum(shard.sentences for own in shards.values() for shard in own)
-    done = 0
-
-    def texts(own: Sequence[Shard]) -> Iterator[list[str]]:
-        nonlocal done
-        for batch in (batch for shard in own for batch in shard.batches()):
+    shards = [shard for domain in corpus.domains for shard in corpus.shards(split, domain)[:most]]
+    done, total = 0, sum(shard.sentences for shard in shards)
+    lengths: dict[str, list[Lengths]] = {domain: [] for domain in corpus.domains}
+    for shard in shards:
+        for batch in shard.batches():
             for start in range(0, len(batch), _SENTENCES_AT_ONCE):
                 sentences = batch["text"][start : start + _SENTENCES_AT_ONCE].to_pylist()
-                yield sentences
+                lengths[shard.domain].append(check_texts(old, new, sentences))
                 done += len(sentences)
                 monitor.progress(done, total, "sentences", phase="check")
                 monitor.check()
+    return lengths
 
-    return {domain: check_texts(old, new, texts(own)) for domain, own in shards.items()}
+
+def _rates(texts: Iterable[Lengths]) -> TokensPerWord:
+    _, words, before, after = map(sum, zip(Lengths(), *texts, strict=True))
+    if not words:
+        return TokensPerWord(words=0, before=None, after=None)
+    return TokensPerWord(words=words, before=before / words, after=after / words)
+
+
+def _describe(decisions: Sequence[Decision], domains: Sequence[str], vocab: dict[str, int]) -> list[NewTerm]:
+    tokens = {id_: token for token, id_ in vocab.items()}
+    return [
+        NewTerm(
+            word=word,
+            token=term.token,
+            id=vocab[term.token],
+            pieces=[tokens[piece] for piece in term.pieces],
+            score=row.get("score"),
+            count=row.get("count", 0),
+            counts=[row.get(f"count.{domain}", 0) for domain in domains],
+        )
+        for word, _, row, term in decisions
+        if term
+    ]
+
+
+def _line(decision: Decision, vocab: dict[str, int]) -> list[object]:
+    word, outcome, row, term = decision
+    figures = [round(row["score"], 2), row["count"]] if row else [None, 0]
+    return [word, *figures, outcome, *([term.token, vocab[term.token]] if term else [None, None])]

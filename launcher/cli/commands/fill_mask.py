@@ -1,7 +1,7 @@
 """`sarto fill-mask`: what encoders would put in a gap."""
 
 import json
-from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +11,7 @@ from sarto.configs.errors import InputError
 from sarto.launcher.cli.commands.options import JsonOption
 
 if TYPE_CHECKING:
-    from sarto.jobs.stages.fill_mask.guessing import Candidate
+    from sarto.jobs.stages.fill_mask.record import Candidate
 
 
 def fill_mask(
@@ -36,8 +36,7 @@ def fill_mask(
     for number, gap in enumerate(zip(*columns, strict=True), 1):
         if as_json:
             for model, candidates in zip(models, gap, strict=True):
-                line = {"mask": number, "model": model, "candidates": list(map(asdict, candidates))}
-                print(json.dumps(line))
+                print(json.dumps({"mask": number, "model": model, "candidates": candidates}))
         else:
             _show(models, gap, f"{MASK} {number} of {masks}" if masks > 1 else None)
 
@@ -67,8 +66,6 @@ def _guess(folder: Path, text: str, masks: int, top: int) -> "list[list[Candidat
 
 
 def _show(models: list[str], gap: "tuple[list[Candidate], ...]", title: str | None) -> None:
-    from itertools import zip_longest
-
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -79,5 +76,5 @@ def _show(models: list[str], gap: "tuple[list[Candidate], ...]", title: str | No
     for model in models:
         table.add_column(Text(one_line(model)), overflow="fold")
     for row in zip_longest(*gap):
-        table.add_row(*(Text(f"{c.probability:6.1%}  {one_line(c.word)}" if c else "") for c in row))
+        table.add_row(*(Text(f"{c['probability']:6.1%}  {one_line(c['word'])}" if c else "") for c in row))
     out.print(table)

@@ -5,6 +5,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from sarto.configs.errors import InputError, SartoError
+from sarto.jobs.encoders import families
 from sarto.jobs.encoders.device import CPU, choose_device, choose_dtype
 from sarto.jobs.encoders.loading import length_limit, load_masked_lm, load_tokenizer, save_tokenizer
 from tests.tiny_models import FAMILIES, WORDS, tiny_model
@@ -12,7 +13,7 @@ from tests.tiny_models import FAMILIES, WORDS, tiny_model
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_length_limit_is_the_longest_input_that_the_stock_model_takes(tmp_path, family):
-    model = load_masked_lm(tiny_model(tmp_path, family, max_length=20))
+    model = load_masked_lm(tiny_model(tmp_path, family, max_length=20)).stock
     assert length_limit(tmp_path) == 20
     model(torch.full((1, 20), 9))
     with pytest.raises((IndexError, RuntimeError)):
@@ -50,6 +51,15 @@ def test_a_masked_model_that_lacks_encoder_weights_is_refused(tmp_path, family, 
         load_masked_lm(tmp_path)
 
 
+def test_a_new_family_is_refused_until_it_is_listed_and_then_needs_all_its_weights(tmp_path, monkeypatch):
+    keep_weights(tiny_model(tmp_path, "modernbert"), lambda name: "layers.1." not in name)
+    with pytest.raises(InputError, match="type 'modernbert'"):
+        load_masked_lm(tmp_path)
+    monkeypatch.setitem(families.FAMILIES, "modernbert", families.Family())
+    with pytest.raises(InputError, match=r"weights are missing.*such as model\.layers\.1\."):
+        load_masked_lm(tmp_path)
+
+
 def test_weights_that_do_not_fit_the_config_are_refused(tmp_path):
     file = tiny_model(tmp_path) / "config.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"vocab_size": 9999}))
@@ -59,23 +69,23 @@ def test_weights_that_do_not_fit_the_config_are_refused(tmp_path):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_only_a_missing_head_is_warned_of(tmp_path, family, caplog):
-    whole = load_masked_lm(tiny_model(tmp_path, family))
+    whole = load_masked_lm(tiny_model(tmp_path, family)).stock
     assert not caplog.records
     keep_weights(tmp_path, lambda name: name.startswith(f"{whole.base_model_prefix}."))
-    headless = load_masked_lm(tmp_path)
+    headless = load_masked_lm(tmp_path).stock
     assert "no trained language-model head" in caplog.text
     torch.testing.assert_close(headless.base_model.state_dict(), whole.base_model.state_dict())
 
 
 def test_weights_stored_in_half_precision_load_in_full(tmp_path):
-    load_masked_lm(tiny_model(tmp_path / "a")).half().save_pretrained(tmp_path / "b")
-    assert load_masked_lm(tmp_path / "b").dtype == torch.float32
+    load_masked_lm(tiny_model(tmp_path / "a")).stock.half().save_pretrained(tmp_path / "b")
+    assert load_masked_lm(tmp_path / "b").stock.dtype == torch.float32
 
 
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"model_type": "gpt2"}, "type is 'gpt2'. Use one of: bert"),
+        ({"model_type": "gpt2"}, "type 'gpt2'. Sarto can train: bert"),
         ({"model_type": "bert", "is_decoder": True}, "decoder"),
         ({"model_type": "bert", "position_embedding_type": "relative_key"}, "relative positions"),
     ],

@@ -1,63 +1,96 @@
+"""The packed path against the stock one."""
+
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
+from sarto.jobs.encoders.batch import batch_of
 from sarto.jobs.encoders.device import CPU, autocast
-from sarto.jobs.encoders.loading import load_masked_lm
+from sarto.jobs.encoders.loading import load_encoder
 from sarto.jobs.encoders.packed.attention import BucketedAttention, FusedAttention, plan_attention
-from sarto.jobs.encoders.packed.forward import encode
-from sarto.jobs.encoders.packed.masked_head import masked_logits
-from sarto.jobs.encoders.packed.packing import pack
+from sarto.jobs.encoders.packed.encoder import PackedEncoder
+from sarto.jobs.encoders.stock import StockEncoder
 from tests.tiny_models import FAMILIES, tiny_model
 
 LENGTHS = (5, 64, 2, 17, 17, 40, 3, 63)
+HEADS = {
+    "hidden": "none",
+    "masked_logits": "masked",
+    "text_logits": "text",
+    "pooler_logits": "text",
+    "token_logits": "token",
+}
 
 
-def sequences():
+def batch(places=None):
+    """By default, each sequence is read at its first token."""
     draw = np.random.default_rng(0)
-    return [draw.integers(8, 100, length) for length in LENGTHS]
+    firsts = batch_of([draw.integers(8, 100, length) for length in LENGTHS], [[0]] * len(LENGTHS))
+    return firsts if places is None else replace(firsts, places=np.array(places, int))
 
 
-def stock_logits(model):
-    rows = [torch.from_numpy(ids) for ids in sequences()]
-    ids = pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id).to(model.device)
-    real = ids != model.config.pad_token_id
-    return model(input_ids=ids, attention_mask=real).logits[real]
+def both_paths(folder, head, **options):
+    """On the same weights, in training."""
+    torch.manual_seed(0)
+    packed = load_encoder(folder, head, **options)
+    assert isinstance(packed, PackedEncoder)
+    return packed, StockEncoder(packed.stock.train(), packed.family, folder, packed.drawn)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("wanted", [None, [0, 5, 69, 71], [210, 3, 3, 100]], ids=["all", "some", "unordered"])
-def test_packed_outputs_and_gradients_equal_stock(tmp_path, family, wanted):
-    model = load_masked_lm(tiny_model(tmp_path, family, dropout=0.0)).train()
-    ours = masked_logits(model, encode(model.base_model, pack(sequences()), wanted))
-    stock = stock_logits(model)[slice(None) if wanted is None else wanted]
-    torch.testing.assert_close(ours, stock)
-    gradients = [torch.autograd.grad(x.square().mean(), list(model.parameters())) for x in (ours, stock)]
-    torch.testing.assert_close(*gradients)
+@pytest.fixture(scope="module", params=FAMILIES)
+def folder(request, tmp_path_factory):
+    return tiny_model(tmp_path_factory.mktemp(request.param), request.param, dropout=0.0)
 
 
-@pytest.mark.parametrize("family", ["bert", "distilbert"])
-def test_dropout_is_applied_where_stock_applies_it(tmp_path, family):
+@pytest.mark.parametrize(
+    ("output", "places"),
+    [
+        *((output, None) for output in HEADS),
+        ("token_logits", [0, 5, 69, 71]),
+        ("masked_logits", range(sum(LENGTHS))),
+        ("masked_logits", [210, 3, 3, 100]),
+    ],
+)
+def test_outputs_and_gradients_equal_stock(folder, output, places):
+    encoders = both_paths(folder, HEADS[output])
+    outputs = [getattr(encoder, output)(batch(places)) for encoder in encoders]
+    torch.testing.assert_close(*outputs)
+    weights, targets = list(encoders[0].stock.parameters()), torch.arange(len(outputs[0])) % 2
+    losses = [torch.nn.functional.cross_entropy(rows, targets) for rows in outputs]
+    torch.testing.assert_close(*(torch.autograd.grad(loss, weights, allow_unused=True) for loss in losses))
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+@pytest.mark.parametrize("output", ["masked_logits", "text_logits", "token_logits"])
+def test_dropout_is_applied_where_stock_applies_it(tmp_path, family, output):
     """Each dropout alone, at a rate too small to drop anything and at one that drops everything."""
-    model = load_masked_lm(tiny_model(tmp_path, family), attn_implementation="eager").train()
-    modules = [module for module in model.modules() if isinstance(module, torch.nn.Dropout)]
+    encoders = both_paths(tiny_model(tmp_path, family), HEADS[output], attn_implementation="eager")
+    modules = [module for module in encoders[0].stock.modules() if isinstance(module, torch.nn.Dropout)]
+    given = batch(None if output == "text_logits" else range(sum(LENGTHS)))
     for chosen in modules:
         for module in modules:
             module.p = 1.0 if module is chosen else 1e-12
-        ours = masked_logits(model, encode(model.base_model, pack(sequences())))
-        torch.testing.assert_close(ours, stock_logits(model), atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(*(getattr(e, output)(given) for e in encoders), atol=1e-4, rtol=1e-4)
+
+
+def test_a_head_that_drops_twice_draws_as_stock_does(tmp_path):
+    folder, outputs = tiny_model(tmp_path, "roberta", dropout=0.0, classifier_dropout=0.5), []
+    for encoder in both_paths(folder, "text"):
+        torch.manual_seed(1)
+        outputs.append(encoder.text_logits(batch()))
+    torch.testing.assert_close(*outputs)
 
 
 def test_an_evaluated_model_has_no_dropout(tmp_path):
-    model = load_masked_lm(tiny_model(tmp_path, dropout=0.5)).eval()
-    ours = masked_logits(model, encode(model.base_model, pack(sequences())))
-    torch.testing.assert_close(ours, stock_logits(model))
+    packed, stock = both_paths(tiny_model(tmp_path, dropout=0.5), "masked")
+    packed.stock.eval()
+    torch.testing.assert_close(packed.masked_logits(batch()), stock.masked_logits(batch()))
 
 
 def test_wanting_nothing_gives_no_rows(tmp_path):
-    model = load_masked_lm(tiny_model(tmp_path))
-    assert encode(model.base_model, pack(sequences()), np.array([])).shape == (0, 32)
+    assert [e.hidden(batch([])).shape for e in both_paths(tiny_model(tmp_path), "none")] == [(0, 32)] * 2
 
 
 def test_one_long_text_does_not_pad_the_short_ones():
@@ -67,15 +100,14 @@ def test_one_long_text_does_not_pad_the_short_ones():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_packed_outputs_and_gradients_equal_stock_on_a_gpu(tmp_path, family, dtype):
-    device = torch.device("cuda", 0)
-    model = load_masked_lm(tiny_model(tmp_path, family, dropout=0.0)).to(device).train()
-    wanted = np.array([0, 5, 6, 7, 100, 210])
+def test_outputs_and_gradients_equal_stock_on_a_gpu(folder, dtype):
+    device, given = torch.device("cuda", 0), batch([0, 5, 6, 7, 100, 210])
+    packed, reference = both_paths(folder, "masked")
+    model = packed.stock.to(device)
     with autocast(device, dtype):
-        ours = masked_logits(model, encode(model.base_model, pack(sequences(), device), wanted)).float()
-    stock = stock_logits(model)[wanted]
+        ours = packed.masked_logits(given).float()
+    stock = reference.masked_logits(given)
     tolerance = 1e-4 if dtype == torch.float32 else 0.03
     assert (ours - stock).norm() < tolerance * stock.norm()
     gradients = [torch.autograd.grad(x.square().sum(), list(model.parameters())) for x in (ours, stock)]

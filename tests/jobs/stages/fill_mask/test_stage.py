@@ -9,15 +9,16 @@ from transformers import AutoModel, AutoModelForMaskedLM, AutoTokenizer
 from sarto.configs.errors import InputError
 from sarto.configs.schema.vocab import FillMask
 from sarto.corpus.terms.scored import open_terms
-from sarto.jobs.encoders.loading import FAMILIES
+from sarto.jobs.encoders.families import FAMILIES
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.fill_mask import stage
 from sarto.jobs.stages.fill_mask.accuracy import wilson_interval
-from sarto.jobs.stages.fill_mask.guessing import Candidate, Guesser
+from sarto.jobs.stages.fill_mask.guessing import Guesser
 from sarto.jobs.stages.fill_mask.questions import Question, draw_questions
+from sarto.jobs.stages.fill_mask.record import Candidate
 from tests.scored_corpus import scored_corpus
-from tests.tiny_models import WORDS, sentences, tiny_model
+from tests.tiny_models import UNLISTED, WORDS, on_the_stock_path, sentences, tiny_model
 
 KS = [1, 10, 40]
 
@@ -50,8 +51,10 @@ def test_the_interval_equals_scipys(hits, count):
     )
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_one_mask_replaces_a_whole_word_and_candidates_equal_stock(family, tmp_path):
+@pytest.mark.parametrize("family", [*FAMILIES, *UNLISTED])
+def test_one_mask_replaces_a_whole_word_and_candidates_equal_stock(family, tmp_path, monkeypatch):
+    if family in UNLISTED:
+        monkeypatch.setitem(FAMILIES, family, on_the_stock_path(family))
     guesser = Guesser(tiny_model(tmp_path, family))
     tokenizer, model = AutoTokenizer.from_pretrained(tmp_path), AutoModelForMaskedLM.from_pretrained(tmp_path)
     expected = tokenizer.encode("il comune banca, non paga")
@@ -62,8 +65,8 @@ def test_one_mask_replaces_a_whole_word_and_candidates_equal_stock(family, tmp_p
 
     best = model(torch.tensor([expected])).logits[0, place].softmax(-1).topk(5)
     _, candidates = guesser.guess([guesser.blank(asking("la legge", "legge")), blank], 5)
-    assert [c.word for c in candidates] == [tokenizer.decode([id_]).strip() for id_ in best.indices]
-    assert [c.probability for c in candidates] == pytest.approx(best.values.tolist(), rel=1e-4)
+    assert [c["word"] for c in candidates] == [tokenizer.decode([id_]).strip() for id_ in best.indices]
+    assert [c["probability"] for c in candidates] == pytest.approx(best.values.tolist(), rel=1e-4)
 
     for before, after in ((1, 200), (100, 100), (200, 0)):
         long = guesser.blank(asking("il " * before + "legge" + " non" * after, "legge"))
@@ -72,7 +75,7 @@ def test_one_mask_replaces_a_whole_word_and_candidates_equal_stock(family, tmp_p
 
 
 def test_an_uncased_encoder_is_judged_on_its_own_spelling(small_model):
-    candidates = [Candidate(word, 0.1) for word in ("##citta", "[UNK]", "citta")]
+    candidates = [Candidate(word=word, probability=0.1) for word in ("##citta", "[UNK]", "citta")]
     guesser = Guesser(small_model)
     assert guesser.rank("Città", candidates) == 3
     assert guesser.rank("ಕನ್ನಡ", candidates) is None

@@ -9,8 +9,9 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, get_linear_schedul
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
 from sarto.corpus.tokens.sequences import open_sequences, write_sequences
+from sarto.jobs.encoders.batch import IGNORED
 from sarto.jobs.runtime.curves import read_curves
-from sarto.jobs.stages.pretrain.masking import IGNORED, Masker
+from sarto.jobs.stages.pretrain.masking import Masker
 from tests.tiny_models import sentences, tiny_model
 
 

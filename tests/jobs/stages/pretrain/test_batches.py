@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
 from sarto.corpus.tokens.sequences import open_sequences, write_sequences
+from sarto.jobs.encoders.batch import IGNORED
 from sarto.jobs.stages.pretrain.batches import Dealer, deal, held_out_sample
-from sarto.jobs.stages.pretrain.masking import IGNORED, Masker
-from sarto.jobs.stages.pretrain.schedule import Schedule
+from sarto.jobs.stages.pretrain.masking import Masker
+from sarto.jobs.stages.pretrain.timetable import Timetable
 
 FIRST, LAST, MASK = 0, 1, 2
 MASKER = Masker(0.15, MASK, np.arange(3), np.arange(3, 1000))
@@ -28,10 +29,10 @@ def test_an_epoch_covers_every_sequence_exactly_once_on_any_ranks(tmp_path, rank
     write_sequences(tmp_path, {"a": texts[:40], "b": texts[40:]})
     sequences = open_sequences(tmp_path)
     order = Order(sequences.domains, seed=1)
-    schedule = Schedule(Pretrain(corpus="c", batch_size=10, epochs=2), len(order))
+    timetable = Timetable(Pretrain(corpus="c", batch_size=10, epochs=2), len(order))
     seen = [Counter(), Counter()]
-    for step in range(schedule.steps):
-        epoch, positions = schedule.batch(step)
+    for step in range(timetable.steps):
+        epoch, positions = timetable.batch(step)
         indices = order.indices(epoch, positions.start, positions.stop)
         shares = [
             Dealer(MASKER, r, ranks, 30).share(sequences, indices, positions.start, "") for r in range(ranks)

@@ -56,9 +56,9 @@ def test_an_interrupted_run_follows_stock_training(gpu, plain, stock, tmp_path, 
 
 
 def _start_loss_scale_at(scale):
-    from sarto.jobs.stages.pretrain import training
+    from sarto.jobs.encoders import optimizing
 
-    training.FP16_LOSS_SCALE = scale
+    optimizing.FP16_LOSS_SCALE = scale
 
 
 @pytest.mark.parametrize("zero_stage", [0, 1, 2, 3])

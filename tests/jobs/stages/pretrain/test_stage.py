@@ -1,11 +1,15 @@
 """The whole stage, on real DeepSpeed ranks."""
 
+import inspect
 import os
 import resource
 import shutil
 import signal
+import sys
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
@@ -15,12 +19,15 @@ from transformers import AutoModel, AutoModelForMaskedLM, AutoModelForPreTrainin
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.records import read_record
 from sarto.corpus.tokens.sequences import open_sequences
+from sarto.jobs.encoders import families
 from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.runtime.failure import describe
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints
 from tests.jobs.stages.pretrain.rank_processes import Ranks, die_when_signalled
 from tests.jobs.stages.pretrain.reference import assert_same_training, make_inputs, published, stock_training
-from tests.tiny_models import FAMILIES
+from tests.tiny_models import FAMILIES, on_the_stock_path
+
+pytestmark = pytest.mark.slow
 
 # 21 sequences in batches of 10 end each epoch with a batch of one, which leaves a rank with nothing to do.
 SETTINGS = {
@@ -64,6 +71,80 @@ def saved(scratch):
 @pytest.mark.parametrize(("count", "zero_stage"), [(1, 0), (2, 0), (2, 1), (2, 2), (2, 3), (3, 0)])
 def test_ranks_with_accumulation_equal_one_stock_process(ranks, plain, stock, tmp_path, count, zero_stage):
     assert_same_training(ranks.train(tmp_path, plain, SETTINGS | {"zero_stage": zero_stage}, count), stock)
+
+
+_PATCHES = ExitStack()
+
+
+def _undo_patches():
+    _PATCHES.close()
+
+
+@pytest.fixture
+def in_ranks(ranks):
+    """Calls a function in the first two ranks' processes. What it patches there is undone after the test."""
+
+    def call(*function):
+        return [process.submit(*function).result() for process in ranks.processes[:2]]
+
+    yield call
+    call(_undo_patches)
+
+
+def _use_stock(family):
+    _PATCHES.enter_context(mock.patch.dict(families.FAMILIES, {family: on_the_stock_path(family)}))
+
+
+@pytest.mark.parametrize(
+    ("family", "zero_stage"), [("xlm-roberta", 0), ("bert", 3), ("electra", 2), ("modernbert", 0)]
+)
+def test_the_stock_path_trains_and_resumes_like_a_plain_loop(ranks, in_ranks, tmp_path, family, zero_stage):
+    in_ranks(_use_stock, family)
+    inputs, settings = make_inputs(tmp_path, family, dropout=0.0), SETTINGS | {"zero_stage": zero_stage}
+    assert ranks.attempt(tmp_path, inputs, settings, 2, stop_at=5) == ["interrupted"] * 2
+    assert saved(tmp_path)
+    assert_same_training(ranks.train(tmp_path, inputs, settings, 2), stock_training(inputs, SETTINGS), 3e-5)
+
+
+def _use_fp16_at(scale):
+    """Users get fp16 on GPUs only, but a CPU overflows in it just the same."""
+    _PATCHES.enter_context(mock.patch("sarto.jobs.encoders.optimizing.FP16_LOSS_SCALE", scale))
+    _PATCHES.enter_context(
+        mock.patch("sarto.jobs.stages.pretrain.training.choose_dtype", return_value=torch.float16)
+    )
+
+
+@pytest.mark.parametrize("zero_stage", [0, 2])
+def test_an_overflow_lowers_the_loss_scale_and_costs_no_batch(
+    ranks, in_ranks, plain, stock, tmp_path, zero_stage
+):
+    settings = SETTINGS | {"zero_stage": zero_stage, "checkpoint_steps": 1, "micro_batch_tokens": 1000}
+    in_ranks(_use_fp16_at, 2.0**22)
+    assert ranks.attempt(tmp_path, plain, settings, 2, stop_at=9) == ["interrupted"] * 2
+    checkpoints = Checkpoints(tmp_path / "checkpoints")
+    assert saved(tmp_path)[-1] < 5
+    in_ranks(_use_fp16_at, 2.0)  # A resumed run takes its checkpoint's scale.
+    curve = [
+        [p["loss"], p["grad_norm"]] for p in read_curves(ranks.train(tmp_path, plain, settings, 2) / "record")
+    ]
+    torch.testing.assert_close(curve, stock[1], rtol=0.02, atol=0)
+    assert 2 < checkpoints.state(5).loss_scale < 2**22
+
+
+def _deepspeeds_private_names():
+    import deepspeed
+
+    return [
+        deepspeed.comm.comm.cdb is not None,
+        deepspeed.utils.groups._WORLD_GROUP is not None,
+        "deepspeed.ops.__compatible_ops__" in inspect.getsource(sys.modules["deepspeed.comm.torch"]),
+        "self.enable_backward_allreduce" in inspect.getsource(deepspeed.DeepSpeedEngine),
+    ]
+
+
+def test_deepspeed_still_uses_the_private_names_that_the_engine_sets(ranks, in_ranks, plain, tmp_path):
+    ranks.train(tmp_path, plain, {"max_steps": 1}, 2)
+    assert in_ranks(_deepspeeds_private_names) == [[True] * 4] * 2
 
 
 @pytest.mark.parametrize("family", FAMILIES)

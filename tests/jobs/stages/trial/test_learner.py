@@ -12,11 +12,17 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, get_linear_schedule_with_warmup
 
 from sarto.configs.schema.training import Training
+from sarto.jobs.encoders import families, optimizing
+from sarto.jobs.encoders.loading import load_tokenizer
+from sarto.jobs.encoders.stock import StockEncoder
+from sarto.jobs.models.network.examples import fusion_examples
+from sarto.jobs.models.network.fusion import new_fusion
 from sarto.jobs.models.network.heads import open_head, take_pooler
-from sarto.jobs.models.network.predictor import open_preparation
+from sarto.jobs.models.network.predictor import load_network_predictor, open_preparation
 from sarto.jobs.stages.trial.learner import Learner
 from sarto.jobs.stages.trial.used_rows import UsedRows
-from tests.tiny_models import FAMILIES, sentences, tiny_model
+from tests.tiny_models import FAMILIES, UNLISTED, on_the_stock_path, sentences, tiny_model
+from tests.tiny_tasks import classification_task, entity_task, fit
 
 CLASSES = ["a", "b", "c"]
 TRAINING = Training(epochs=2, batch_size=4, lr=1e-3, weight_decay=5, warmup_ratio=0.3, max_grad_norm=0.5)
@@ -55,11 +61,17 @@ def stock_loss(model, batch, kind, weight=None):
     ("family", "changes"),
     [
         *((family, {}) for family in FAMILIES),
+        *((f"stock {family}", {"micro_batch_tokens": 40}) for family in ("roberta", *UNLISTED)),
         ("bert", {"micro_batch_tokens": 20}),
         ("xlm-roberta", {"micro_batch_tokens": 20, "class_weights": "balanced"}),
     ],
 )
-def test_training_gives_the_losses_and_weights_of_stock_transformers(tmp_path, family, changes, kind):
+def test_training_gives_the_losses_and_weights_of_stock_transformers(
+    tmp_path, monkeypatch, family, changes, kind
+):
+    path, _, family = family.rpartition(" ")
+    if path:
+        monkeypatch.setitem(families.FAMILIES, family, on_the_stock_path(family))
     training = TRAINING.model_copy(update=changes)
     encoder = tiny_model(tmp_path, family, dropout=0)
     examples = labelled(encoder, kind)
@@ -69,7 +81,7 @@ def test_training_gives_the_losses_and_weights_of_stock_transformers(tmp_path, f
     table_before = stock.get_input_embeddings().weight.detach().clone()
     learner = fast_learner(network, examples, training)
 
-    spared = ("bias", "LayerNorm.weight", "layer_norm.weight")
+    spared = ("bias", "LayerNorm.weight", "norm.weight")
     groups = [
         {"params": [p for n, p in stock.named_parameters() if n.endswith(spared) == off], "weight_decay": d}
         for off, d in ((True, 0), (False, training.weight_decay))
@@ -98,6 +110,71 @@ def test_training_gives_the_losses_and_weights_of_stock_transformers(tmp_path, f
         del trained[name], expected[name]
     torch.testing.assert_close(trained, expected, atol=2e-5, rtol=0)
     assert (stock.get_input_embeddings().weight[-1] - table_before[-1]).abs().max() > 1e-3, "decay is visible"
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_fusion_has_the_same_loss_and_gradients_on_both_paths(tmp_path, monkeypatch, family):
+    encoder, training = tiny_model(tmp_path, family, dropout=0), Training(model="fusion", head_dropout=0)
+    examples = fusion_examples(sentences(4), load_tokenizer(encoder), training, 64)
+    outcomes, paths = [], set()
+    for entry in (families.FAMILIES[family], on_the_stock_path(family)):
+        monkeypatch.setitem(families.FAMILIES, family, entry)
+        torch.manual_seed(0)
+        network = new_fusion(encoder, examples, 3, training).train()
+        loss = torch.nn.functional.cross_entropy(network(examples), torch.tensor([0, 1, 2, 0]))
+        outcomes.append([loss, *torch.autograd.grad(loss, list(network.parameters()))])
+        paths.add(type(network.encoder))
+    assert len(paths) == 2
+    torch.testing.assert_close(*outcomes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "make_task", "settings"),
+    [
+        ("electra", classification_task, {"head_dropout": 0.05}),
+        ("modernbert", entity_task, {}),
+        ("modernbert", classification_task, {"model": "fusion"}),
+        ("roberta", classification_task, {"head": "pooler"}),
+    ],
+)
+def test_a_whole_trial_learns_on_the_stock_path(tmp_path, monkeypatch, family, make_task, settings):
+    monkeypatch.setitem(families.FAMILIES, family, on_the_stock_path(family))
+    encoder, task = tiny_model(tmp_path / "encoder", family), make_task(tmp_path / "data")[0]
+    assert fit(task, encoder, tmp_path, epochs=5, **settings).score > 0.9
+    assert isinstance(load_network_predictor(tmp_path / "out", gpu=False).network.encoder, StockEncoder)
+
+
+def in_fp16(monkeypatch, network, examples):
+    """Users get fp16 on GPUs only, but a CPU overflows in it just the same."""
+    monkeypatch.setattr("sarto.jobs.stages.trial.learner.choose_dtype", lambda *_: torch.float16)
+    return fast_learner(copy.deepcopy(network), examples, TRAINING)
+
+
+def test_an_overflow_lowers_the_loss_scale_and_costs_no_batch(tmp_path, monkeypatch):
+    encoder = tiny_model(tmp_path, dropout=0)
+    examples, network = (
+        labelled(encoder, "classification"),
+        open_head(encoder, "classification", CLASSES, TRAINING),
+    )
+    exact = fast_learner(copy.deepcopy(network), examples, TRAINING)
+    monkeypatch.setattr(optimizing, "FP16_LOSS_SCALE", 2.0**22)
+    half = in_fp16(monkeypatch, network, examples)
+    for _ in range(6):
+        assert half.advance(lambda: None).item() == pytest.approx(
+            exact.advance(lambda: None).item(), abs=0.005
+        )
+    assert 1 < half.state()["scaler"]["scale"] < 2**22
+
+
+def test_the_loss_scale_resumes_from_the_state_of_torchs_scaler(tmp_path, monkeypatch):
+    """Checkpoints of Sarto 0.1 hold that."""
+    encoder = tiny_model(tmp_path)
+    network = open_head(encoder, "classification", CLASSES, TRAINING)
+    learner = in_fp16(monkeypatch, network, labelled(encoder, "classification"))
+    learner.restore(learner.state() | {"scaler": torch.amp.GradScaler("cpu", 512.0).state_dict()})
+    learner.advance(lambda: None)
+    assert learner.state()["scaler"] == {"scale": 512}
 
 
 def test_an_epoch_has_every_example_once_and_the_next_another_order(tmp_path):

@@ -11,7 +11,8 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from benchmarks.old_camembert import write_old_camembert
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.vocab import Vocab
-from sarto.jobs.encoders.loading import FAMILIES, load_tokenizer
+from sarto.jobs.encoders.families import FAMILIES
+from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.vocab import stage
 from tests.scored_corpus import OWN, SHARED, domain_sentences, scored_corpus

@@ -2,28 +2,39 @@ import numpy as np
 import pytest
 import torch
 
-from sarto.configs.errors import SartoError
 from sarto.jobs.encoders.device import CPU
 from sarto.jobs.encoders.loading import load_masked_lm, load_tokenizer
-from sarto.jobs.stages.pretrain.cpu_loss import CpuLoss
-from sarto.jobs.stages.pretrain.fitting import largest_that_fits
+from sarto.jobs.encoders.packed.cpu_loss import CpuLoss
+from sarto.jobs.encoders.packed.encoder import _aligned_loss
+from sarto.jobs.encoders.stock import StockEncoder
 from sarto.jobs.stages.pretrain.masking import Masker
-from sarto.jobs.stages.pretrain.model import MaskedLoss, _aligned_loss
 from tests.jobs.stages.pretrain.reference import stock_loss
 from tests.tiny_models import FAMILIES, sentences, tiny_model
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("tied", [True, False])
-def test_loss_and_gradients_equal_stock(tmp_path, family, tied):
+def test_loss_and_gradients_of_both_paths_equal_transformers_own(tmp_path, family, tied):
     tokenizer = load_tokenizer(tiny_model(tmp_path, family, dropout=0.0, tie_word_embeddings=tied))
-    ours, stock = load_masked_lm(tmp_path).train(), load_masked_lm(tmp_path).train()
+    packed, other, plain = (load_masked_lm(tmp_path) for _ in range(3))
     texts = [np.array(ids) for ids in tokenizer(sentences(9, longest=50)).input_ids]
     batch = Masker.of(tokenizer, len(tokenizer), 0.15).mask(texts, np.arange(9), "key")
-    losses = MaskedLoss(ours, CPU, torch.float32)(batch) / batch.masked, stock_loss(stock, batch)
-    sum(losses).backward()
-    torch.testing.assert_close(*losses)
-    torch.testing.assert_close(*({n: w.grad for n, w in model.named_parameters()} for model in (ours, stock)))
+    expected = stock_loss(plain.stock.train(), batch)
+    expected.backward()
+    for encoder in (packed, StockEncoder(other.stock, other.family, tmp_path, [])):
+        loss = encoder.masked_loss(CPU, torch.float32).train()(batch) / batch.masked
+        loss.backward()
+        torch.testing.assert_close(loss, expected)
+        torch.testing.assert_close(
+            *({n: w.grad for n, w in e.stock.named_parameters()} for e in (encoder, plain))
+        )
+
+
+def test_each_path_says_why_it_is_not_compiled(tmp_path):
+    packed = load_masked_lm(tiny_model(tmp_path))
+    stock = StockEncoder(packed.stock, packed.family, tmp_path, [])
+    assert "fused attention" in packed.masked_loss(CPU, torch.float32).use_compiled(64)
+    assert "type 'bert'" in stock.masked_loss(CPU, torch.float32).use_compiled(64)
 
 
 @pytest.mark.parametrize("loss", [_aligned_loss, CpuLoss(torch.nn.Embedding(1, 1), torch.zeros(1))])
@@ -45,14 +56,3 @@ def test_a_tied_table_keeps_the_output_layers_gradient_and_is_not_copied():
     loss.grad_fn.register_hook(lambda gradients, _: made.append(gradients[1].data_ptr()))
     loss.backward()
     assert made == [words.weight.grad.data_ptr()]
-
-
-def test_a_micro_batch_is_halved_until_it_fits_or_the_setting_is_named(caplog):
-    def attempt(tokens):
-        if tokens > 600:
-            raise torch.OutOfMemoryError
-
-    assert largest_that_fits(attempt, 4096, longest=512) == 512
-    assert "4096 tokens do not fit" in caplog.text
-    with pytest.raises(SartoError, match=r"pretrain\.max_length"):
-        largest_that_fits(attempt, 4096, longest=700)

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from sarto.jobs.stages.pretrain.masking import IGNORED
+from sarto.jobs.encoders.batch import IGNORED
 
 
 class CpuLoss:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from sarto.jobs.encoders.packed.attention import Attention, FusedAttention
 from sarto.jobs.encoders.packed.forward import Layer, finish_layer, run_layer
 from sarto.jobs.encoders.packed.tiled_attention import tiled_attention
+from sarto.jobs.encoders.torch_private import vary_rows
 
 
 class Compiled:
@@ -31,12 +32,12 @@ class Compiled:
         self, layer: Layer, hidden: torch.Tensor, asking: torch.Tensor | None, attend: Attention
     ) -> Any:
         assert isinstance(attend, FusedAttention)
-        _vary(hidden, asking, attend.query_bounds, attend.key_bounds)
+        vary_rows(hidden, asking, attend.query_bounds, attend.key_bounds)
         if asking is None and self._tiled:
             last, rounded = self._handed_on or (None, None)
             if last is not hidden or rounded is None:
                 rounded = hidden.to(torch.get_autocast_dtype("cuda"))
-            _vary(rounded)
+            vary_rows(rounded)
             self._handed_on = self._whole_layer(layer, hidden, rounded, attend.key_bounds, self._longest)
             return self._handed_on[0]
         self._handed_on = ()
@@ -45,7 +46,7 @@ class Compiled:
     def loss(
         self, rows: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, targets: torch.Tensor
     ) -> Any:
-        _vary(rows, targets)
+        vary_rows(rows, targets)
         return self._loss(rows, weight, bias, targets)
 
 
@@ -62,9 +63,3 @@ def _whole_layer(
     qkv = functional.linear(rounded, weight, bias).unflatten(1, (3, layer.heads, -1))
     hidden = finish_layer(layer, hidden, tiled_attention(qkv, bounds, longest, layer.attention_dropout))
     return hidden, hidden.to(rounded.dtype)
-
-
-def _vary(*tensors: torch.Tensor | None) -> None:
-    for tensor in tensors:
-        if tensor is not None:
-            torch._dynamo.maybe_mark_dynamic(tensor, 0)

@@ -1,4 +1,4 @@
-"""Which sequences each step takes, and at what learning rate. No torch, so that the planner can ask too."""
+"""Which sequences each step takes, and when to evaluate. No torch, so that the planner can ask too."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from sarto.configs.schema.pretrain import Pretrain
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Timetable:
     """Steps are counted from 0. An epoch's last batch may be short, and is never dropped."""
 
     settings: Pretrain
@@ -31,11 +31,6 @@ class Schedule:
     def sequences_before(self, step: int) -> int:
         epoch, positions = self.batch(step)
         return epoch * self.epoch_size + positions.start
-
-    def lr(self, step: int) -> float:
-        warmup = math.ceil(self.steps * self.settings.warmup_ratio)
-        share = step / warmup if step < warmup else (self.steps - step) / (self.steps - warmup)
-        return self.settings.lr * share
 
     def evaluates_after(self, steps_done: int, held_out: int) -> bool:
         """At both ends, and between them up to 20 times, at about a twentieth of the training's cost."""

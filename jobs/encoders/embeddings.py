@@ -6,19 +6,21 @@ from typing import Any
 
 import torch
 
-from sarto.jobs.encoders.loading import load_masked_lm, save_masked_lm
+from sarto.jobs.encoders.loading import load_masked_lm
 
 
-def save_grown_model(base: Path, first_id: int, pieces: Sequence[Sequence[int]], out: Path) -> dict[str, int]:
+def save_grown_model(
+    base: Path, first_id: int, pieces: Sequence[Sequence[int]], out: Path
+) -> tuple[int, int]:
     """Write `base` with a row for each new token, and return its parameter count before and after."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # A base without a language-model head is given a random one.
-        model = load_masked_lm(base)
-        before = model.num_parameters()
-        _grow(model, first_id, pieces)
-        after = model.num_parameters()
-        save_masked_lm(model, base, out)
-    return {"before": before, "after": after}
+        encoder = load_masked_lm(base)
+        before = encoder.stock.num_parameters()
+        _grow(encoder.stock, first_id, pieces)
+        after = encoder.stock.num_parameters()
+        encoder.save_masked_lm(out)
+    return before, after
 
 
 @torch.no_grad()
