@@ -49,8 +49,8 @@ def conflicts(recipe: Recipe) -> Iterator[Fault]:
 
 def missing_files(recipe: Recipe) -> Iterator[Fault]:
     for name, task in recipe.tasks.items():
-        for split in ("train", "dev", "test"):
-            if (path := getattr(task, split)) and not Path(path).exists():
+        for split, path in task.files().items():
+            if not Path(path).exists():
                 yield ("tasks", name, split), no_such_file(Path(path))
     for name, corpus in recipe.corpora.items():
         for domain, paths in corpus.domains.items():

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from sarto.configs.schema.section import Section
 from sarto.configs.schema.values import Name, OneOrMore
+from sarto.configs.task_kinds import ChosenMetric
 
 
 class Ensemble(Section):
@@ -15,7 +16,7 @@ class Ensemble(Section):
     """Fine-tuning groups. Every encoder and seed of each is a member, in the order written."""
     method: Literal["vote", "mean", "greedy"] = "vote"
     """A majority vote, the mean of probabilities, or the mean of members picked one by one on dev."""
-    metric: Literal["weighted_f1", "macro_f1", "micro_f1", "accuracy"] | None = None
+    metric: ChosenMetric | None = None
     """The dev score that `greedy` raises: by default weighted F1, or micro F1 for entities."""
 
 
@@ -25,5 +26,5 @@ class Report(Section):
     baselines: Annotated[tuple[Name, ...], OneOrMore] = ()
     """Fine-tuning groups that the other models of their task are compared with, one for a task at most.
     Of a group with several encoders, the first counts. The default is the task's linear model."""
-    metric: Literal["weighted_f1", "macro_f1", "micro_f1", "accuracy"] | None = None
+    metric: ChosenMetric | None = None
     """The score that tables lead with and compare by: by default weighted F1, or micro F1 for entities."""

@@ -1,17 +1,16 @@
 """A recipe's `tasks`: labelled data."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from sarto.configs.schema.reading import Reading
 from sarto.configs.schema.values import Location
+from sarto.configs.task_kinds import KindName
 
 
 class Task(Reading):
     """Labelled files to learn from and to score on."""
 
-    kind: Literal["classification", "ner"] = "classification"
+    kind: KindName = "classification"
     """One label for each text, or named entities."""
     train: Location
     """The training file."""
@@ -23,3 +22,6 @@ class Task(Reading):
     """The share of `train` set aside when there is no `dev`."""
     split_seed: int = Field(0, ge=0)
     """The seed of that split."""
+
+    def files(self) -> dict[str, str]:
+        return {split: path for split in ("train", "dev", "test") if (path := getattr(self, split))}

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from sarto.configs.schema.section import EXECUTION, Section
 from sarto.configs.schema.values import Precision
+from sarto.configs.task_kinds import FIXED_SETTINGS, ChosenMetric
 
 
 class Training(Section):
@@ -41,7 +42,7 @@ class Training(Section):
     """Write other scripts in Latin letters first."""
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` weighs each class's loss by the inverse of its frequency."""
-    metric: Literal["weighted_f1", "macro_f1", "micro_f1", "accuracy"] | None = None
+    metric: ChosenMetric | None = None
     """The dev score that picks epochs and settings: by default weighted F1, or micro F1 for entities."""
     refit: bool = False
     """After picking the best epoch, train again for that long on train and dev together."""
@@ -54,12 +55,7 @@ class Training(Section):
 
     def unfit_for(self, task_kind: str) -> str | None:
         """Why these settings cannot be used on a task of this kind, if they cannot."""
-        if task_kind != "ner":
-            return None
-        if self.model != "transformer":
-            return f"the {self.model} model classifies whole texts and cannot tag entities. Remove `model`"
-        if self.max_chars is not None:
-            return "trimming would lose entities, and long text is read in windows. Remove `max_chars`"
-        if self.head != "standard":
-            return "the pooler reads one token, and a tagger reads every word. Remove `head`"
+        for name, reason in FIXED_SETTINGS.get(task_kind, {}).items():
+            if (value := getattr(self, name)) != Training.model_fields[name].default:
+                return f"{reason.format(value)}. Remove `{name}`"
         return None

@@ -1,21 +1,32 @@
-"""Signs that a task's labels are not what their author meant."""
+"""Labelled rows, and signs that their labels are not what their author meant."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from sarto.configs.errors import InputError
-from sarto.corpus.readers import Row, Tagged
 from sarto.corpus.readers.findings import shown
 
 
-def labels_of(example: Row | Tagged) -> list[str]:
-    """A row's label, or the type of each of a sentence's entities."""
-    if isinstance(example, Row):
-        return [] if example.label is None else [example.label]
-    return [tag[2:] for tag in example.tags or [] if tag.startswith("B-")]
+class Item(NamedTuple):
+    """A row of a user's file, for any kind of task."""
+
+    text: str
+    input: Any
+    """What a model takes."""
+    gold: Any
+    """The right answer, or None."""
+    labels: Sequence[str]
+    """Those that the right answer has."""
+    id: str | None
+    line: int
+
+
+def count_labels(items: Sequence[Item]) -> Counter[str]:
+    return Counter(label for item in items for label in item.labels)
 
 
 def look_alikes(labels: Mapping[str, int]) -> list[str]:
@@ -37,33 +48,30 @@ def singletons(path: Path | str, labels: Mapping[str, int]) -> list[str]:
     once = [label for label, count in labels.items() if count == 1]
     if not once:
         return []
-    return [f"{path}: only one example each of {_listed(once)}. Look for a slip, or a row that is not data."]
+    return [f"{path}: only one example each of {listed(once)}. Look for a slip, or a row that is not data."]
 
 
-def label_warnings(splits: Mapping[str, Sequence[Row | Tagged]], paths: Mapping[str, str]) -> list[str]:
+def label_warnings(splits: Mapping[str, Sequence[Item]], paths: Mapping[str, str]) -> list[str]:
     """What to tell the user. A split that shares no label with train is refused: every score would be 0."""
-    counts = {
-        split: Counter(label for example in examples for label in labels_of(example))
-        for split, examples in splits.items()
-    }
+    counts = {split: count_labels(items) for split, items in splits.items()}
     train = counts["train"]
     warnings = look_alikes(sum(counts.values(), Counter())) + singletons(paths["train"], train)
-    for split, examples in splits.items():
+    for split, items in splits.items():
         if not (unknown := [label for label in counts[split] if label not in train]):
             continue
-        line = next(example.line for example in examples if unknown[0] in labels_of(example))
+        line = next(item.line for item in items if unknown[0] in item.labels)
         if len(unknown) == len(counts[split]):
             raise InputError(
-                f"{paths[split]} line {line}: none of its labels ({_listed(unknown)}) is in train "
-                f"({_listed(list(train))}). Spell them alike, or check `columns`."
+                f"{paths[split]} line {line}: none of its labels ({listed(unknown)}) is in train "
+                f"({listed(list(train))}). Spell them alike, or check `columns`."
             )
         warnings.append(
-            f"{paths[split]} line {line}: train lacks {_listed(unknown)}, so no model can get these "
+            f"{paths[split]} line {line}: train lacks {listed(unknown)}, so no model can get these "
             f"{sum(counts[split][label] for label in unknown):,} {split} examples right."
         )
     return warnings
 
 
-def _listed(labels: list[str]) -> str:
+def listed(labels: list[str]) -> str:
     more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
     return ", ".join(shown(label) for label in labels[:5]) + more

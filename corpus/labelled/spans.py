@@ -38,17 +38,12 @@ def to_spans(tags: Iterable[str]) -> list[Span]:
     return spans
 
 
-def to_tags(spans: Iterable[tuple[int, int, str]], length: int) -> list[str]:
-    """BIO tags for `length` words, from spans that do not overlap."""
-    tags = ["O"] * length
-    for start, end, label in spans:
-        tags[start:end] = [f"B-{label}"] + [f"I-{label}"] * (end - start - 1)
-    return tags
-
-
 def to_bio(tags: Sequence[str]) -> list[str]:
     """Valid BIO tags for the same entities."""
-    return to_tags(to_spans(tags), len(tags))
+    bio = ["O"] * len(tags)
+    for start, end, label in to_spans(tags):
+        bio[start:end] = [f"B-{label}"] + [f"I-{label}"] * (end - start - 1)
+    return bio
 
 
 def bio_tags(labels: Iterable[str]) -> list[str]:

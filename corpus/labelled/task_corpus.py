@@ -33,11 +33,10 @@ def write_task_corpus(
             raise InputError(
                 f"pretrain.splits: the task has no {split} file. Give it one, or remove '{split}'."
             )
-    known = [split for split in ("train", "dev", "test") if split in task.splits]
-    train = [text for split in known if split in splits for text in texts(split)]
+    train = [text for split in task.splits if split in splits for text in texts(split)]
     distinct = dict.fromkeys(text.strip() for text in train)
 
-    source = next((split for split in known if split not in splits), None)
+    source = next((split for split in task.splits if split not in splits), None)
     offered = texts(source) if source else []
     held_out = [text for text in offered if text.strip() not in distinct]
     note = {"split": source, "also_in_training": len(offered) - len(held_out)}

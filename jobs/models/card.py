@@ -10,18 +10,14 @@ from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.models.ensemble.predictor import member_folders
 from sarto.jobs.models.folder import ModelInfo, read_model_info
-from sarto.jobs.models.lineage import Source, encoder_history, is_refitted, task_of
+from sarto.jobs.models.lineage import StoreEntry, encoder_history, is_refitted, task_of
+from sarto.jobs.store.manifest import Origin
 from sarto.jobs.tasks.predictions import read_scores
+from sarto.jobs.tasks.scored_split import class_cells, headline
 
 CARD_FILE = "README.md"
 
-_METRICS = {
-    "weighted_f1": "Weighted F1",
-    "macro_f1": "Macro F1",
-    "micro_f1": "Micro F1",
-    "accuracy": "Accuracy",
-}
-_KINDS = {
+_MODELS = {
     "transformer": "A fine-tuned encoder",
     "fusion": "A fine-tuned encoder fused with character and word BiLSTMs",
     "linear": "A linear model on character n-grams",
@@ -35,12 +31,11 @@ def model_card(model: Path) -> str:
     """Markdown, with the metadata that the Hugging Face hub reads."""
     info = read_model_info(model)
     members = [folder for folder, _ in member_folders(model)]
-    tagging = info.task_kind == "ner"
+    labels = ", ".join(map(_text, info.labels))
     blocks = [
         _metadata(info, [model, *members]),
-        "# Entity tagger" if tagging else "# Text classifier",
-        f"{_KINDS[info.model]}, trained with Sarto. It {'finds' if tagging else 'chooses among'} "
-        f"{', '.join(map(_text, info.labels))}.",
+        f"# {info.kind.title}",
+        f"{_MODELS[info.model]}, trained with Sarto. It {info.kind.verb} {labels}.",
         *_use(info),
         *(_members(model, info) if members else _base(model, info)),
         *_data(model),
@@ -51,17 +46,14 @@ def model_card(model: Path) -> str:
 
 
 def _metadata(info: ModelInfo, models: Sequence[Path]) -> str:
-    fields: dict[str, Any] = {"pipeline_tag": _pipeline(info), "tags": ["sarto"]}
+    fields: dict[str, Any] = {"pipeline_tag": info.kind.pipeline, "tags": ["sarto"]}
     if info.model == "transformer":
         fields["library_name"] = "transformers"
-    origins = [_origin(model) for model in models]
-    if from_hub := sorted({origin["model"] for origin in origins if origin.get("revision")}):
+    if from_hub := sorted(
+        {origin["model"] for origin in map(_origin, models) if origin and origin["revision"]}
+    ):
         fields["base_model"] = from_hub
     return "\n".join(["---", *(f"{name}: {json.dumps(value)}" for name, value in fields.items()), "---"])
-
-
-def _pipeline(info: ModelInfo) -> str:
-    return "token-classification" if info.task_kind == "ner" else "text-classification"
 
 
 def _use(info: ModelInfo) -> Iterator[str]:
@@ -69,13 +61,11 @@ def _use(info: ModelInfo) -> Iterator[str]:
     yield "```sh\nsarto predict THIS_FOLDER texts.csv\n```"
     if info.model != "transformer":
         return
-    option = 'aggregation_strategy="first"' if info.task_kind == "ner" else "truncation=True"
     yield (
         "```python\nfrom transformers import pipeline\n\n"
-        f'model = pipeline("{_pipeline(info)}", "THIS_FOLDER", {option})\n```'
+        f'model = pipeline("{info.kind.pipeline}", "THIS_FOLDER", {info.kind.pipeline_option})\n```'
     )
-    if info.task_kind == "ner":
-        yield "`pipeline` splits words and long texts in its own way, so its entities can differ."
+    yield from filter(None, [info.kind.pipeline_caveat])
     steps = ["romanised"] * info.settings["romanize"] + ["trimmed"] * bool(info.settings["max_chars"])
     if steps:
         yield (
@@ -84,16 +74,17 @@ def _use(info: ModelInfo) -> Iterator[str]:
         )
 
 
-def _origin(model: Path) -> dict[str, Any]:
+def _origin(model: Path) -> Origin | None:
     history = encoder_history(model)
-    return (history[0].manifest.get("origin") or {}) if history else {}
+    return history[0].manifest.get("origin") if history else None
 
 
 def _base_name(model: Path) -> str:
-    origin = _origin(model)
-    if origin.get("revision"):
+    if not (origin := _origin(model)):
+        return "not recorded"
+    if origin["revision"]:
         return f"{_text(origin['model'])}, revision {_text(origin['revision'])}"
-    return f"the local model {_text(Path(origin['model']).name)}" if origin.get("model") else "not recorded"
+    return f"the local model {_text(Path(origin['model']).name)}"
 
 
 def _base(model: Path, info: ModelInfo) -> Iterator[str]:
@@ -103,13 +94,13 @@ def _base(model: Path, info: ModelInfo) -> Iterator[str]:
         yield "\n".join(f"- {step}" for step in steps)
 
 
-def _adaptation(source: Source) -> str | None:
-    kind, settings = source.manifest["kind"], source.manifest["settings"]
+def _adaptation(entry: StoreEntry) -> str | None:
+    kind, settings = entry.manifest["kind"], entry.manifest["settings"]
     if kind == "vocab":
         return f"Given new tokens from a corpus, with `new_terms` {settings['new_terms']}."
     if kind != "pretrain":
         return None
-    tokens = source.input("tokens")
+    tokens = entry.input("tokens")
     splits = " and ".join(settings.get("splits", ["train"]))
     text = f"a task's {splits} texts" if tokens and tokens.input("task") else "a corpus"
     names = [name for name in _PRETRAINING if name != "epochs" or not settings.get("max_steps")]
@@ -142,7 +133,7 @@ def _data(model: Path) -> Iterator[str]:
             f"{n['rows']:,}",
             f"{n['seen']:,}",
         ]
-        for split, n in open_task(task.folder).counts.items()
+        for split, n in open_task(task.folder).splits.items()
     ]
     yield _table(["Split", "File", "Rows", "Rows whose text is also in train"], rows)
     if not files.get("dev"):
@@ -168,13 +159,12 @@ def _scores(model: Path) -> Iterator[str]:
     scored = {split: scores for split, scores in read_scores(model).items() if scores}
     if not scored:
         return
-    parts = dict(scored)
-    parts |= {f"{split}, not in train": s["unseen"] for split, s in scored.items() if s.get("unseen")}
-    rows = [
-        [name, f"{s['rows']:,}", *(_percent(s[m]) for m in _METRICS)] for name, s in sorted(parts.items())
-    ]
+    parts = scored | {
+        f"{split}, not in train": unseen for split, s in scored.items() if (unseen := s.get("unseen"))
+    }
+    rows = [[name, *headline(scores).values()] for name, scores in sorted(parts.items())]
     yield "## Scores"
-    yield _table(["Split", "Rows", *_METRICS.values()], rows)
+    yield _table(["Split", *headline(scored["dev"])], rows)
     yield "In percent. Where dev picked the epoch, the settings or the members, its scores are optimistic."
     if is_refitted(model):
         yield (
@@ -182,24 +172,14 @@ def _scores(model: Path) -> Iterator[str]:
             "train alone: scoring this model on dev would flatter it."
         )
     split = "test" if "test" in scored else "dev"
-    by_class = [
-        [
-            _text(c["label"]),
-            *(_percent(c[name]) for name in ("precision", "recall", "f1")),
-            f"{c['support']:,}",
-        ]
-        for c in scored[split]["classes"]
-    ]
-    yield _table([f"Label, on {split}", "Precision", "Recall", "F1", "Support"], by_class)
+    if classes := scored[split].get("classes"):
+        rows = [[_text(c["label"]), *(cell.text for cell in class_cells(c)[1:])] for c in classes]
+        yield _table([f"Label, on {split}", "Precision", "Recall", "F1", "Support"], rows)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.2f}"
 
 
 def _text(value: str) -> str:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from sarto.configs.errors import InputError
 from sarto.configs.records import read_record, write_record
+from sarto.jobs.tasks.kind import TaskKind
+from sarto.jobs.tasks.kinds import TASK_KINDS
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,7 +30,6 @@ class Member:
 class ModelInfo:
     model: Literal["transformer", "fusion", "linear", "ensemble"]
     task_kind: str
-    """`classification` or `ner`."""
     labels: tuple[str, ...]
     """The task's classes or entity types, in the task's order."""
     settings: dict[str, Any]
@@ -36,8 +37,12 @@ class ModelInfo:
     seed: int | None = None
     best_epoch: int | None = None
     members: tuple[Member, ...] = ()
-    details: dict[str, Any] = field(default_factory=dict)
-    """Whatever else its loader or its model card needs."""
+    details: dict[str, dict[str, str]] = field(default_factory=dict)
+    """An export keeps here the `columns` that its task named."""
+
+    @property
+    def kind(self) -> TaskKind[Any]:
+        return TASK_KINDS[self.task_kind]
 
 
 class Predictor(Protocol):
@@ -47,11 +52,7 @@ class Predictor(Protocol):
     def info(self) -> ModelInfo: ...
 
     def probabilities(self, inputs: Sequence[Any], /) -> "np.ndarray":
-        """Float32 rows that sum to 1, which `scoring.decoding.decode` turns into answers.
-
-        For classification, `inputs` are raw texts and the result is [texts, labels]. For entities, they are
-        lists of words and the result is [the words of all inputs in turn, `bio_tags(labels)`].
-        """
+        """Float32, with a row for each text or word. The task's kind names the columns and decodes them."""
         ...
 
 

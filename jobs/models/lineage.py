@@ -2,46 +2,43 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sarto.configs.records import find_record
 from sarto.jobs.models.ensemble.predictor import member_folders
 from sarto.jobs.models.folder import read_model_info
-from sarto.jobs.store.manifest import MANIFEST
+from sarto.jobs.store.manifest import MANIFEST, Manifest
 from sarto.jobs.sweep.ledger import SEARCH_FILE, best, read_ledger
 
 
 @dataclass(frozen=True)
-class Source:
-    """One entry of the store."""
-
+class StoreEntry:
     folder: Path
-    manifest: dict[str, Any]
+    manifest: Manifest
 
-    def input(self, role: str) -> "Source | None":
+    def input(self, role: str) -> "StoreEntry | None":
         read = self.manifest.get("inputs", {}).get(role)
-        return source_of(self.folder.parents[1] / read["kind"] / read["key"]) if read else None
+        return entry_at(self.folder.parents[1] / read["kind"] / read["key"]) if read else None
 
 
-def source_of(folder: Path) -> Source | None:
+def entry_at(folder: Path) -> StoreEntry | None:
     manifest = find_record(folder / MANIFEST)
-    return Source(folder.resolve(), manifest) if manifest else None
+    return StoreEntry(folder.resolve(), manifest) if manifest else None
 
 
-def task_of(model: Path) -> Source | None:
-    source = source_of(model)
-    return source.input("task") if source else None
+def task_of(model: Path) -> StoreEntry | None:
+    entry = entry_at(model)
+    return entry.input("task") if entry else None
 
 
-def encoder_history(model: Path) -> list[Source]:
+def encoder_history(model: Path) -> list[StoreEntry]:
     """The base, then each vocabulary and pretraining stage that led to the encoder that was fine-tuned."""
-    source, role = source_of(model), "encoder"
-    if source and (search := source.input("search")):
+    entry, role = entry_at(model), "encoder"
+    if entry and (search := entry.input("search")):
         winner = best(read_ledger(search.folder / SEARCH_FILE))
         role = f"encoder.{winner.encoder}" if winner else role
-    history: list[Source] = []
-    while source and (source := source.input(role)):
-        history.insert(0, source)
+    history: list[StoreEntry] = []
+    while entry and (entry := entry.input(role)):
+        history.insert(0, entry)
         role = "encoder"
     return history
 

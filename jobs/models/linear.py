@@ -21,8 +21,7 @@ from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.folder import ModelInfo, read_model_info, write_model_info
 from sarto.jobs.models.text_input import prepare
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.tasks.metrics import default_metric
-from sarto.jobs.tasks.predictions import gold_of, inputs_of, score_split, write_predictions
+from sarto.jobs.tasks.predictions import dev_figures, gold_of, inputs_of, write_predictions
 
 NGRAMS_FILE = "ngrams.json"
 WEIGHTS_FILE = "linear.safetensors"
@@ -59,20 +58,18 @@ def train(
     With `out=None`, as in a sweep, nothing is written and the test split is not read.
     """
     data = open_task(task)
-    if data.kind != "classification":
-        raise InputError("the linear model cannot find entities. Use `model: transformer` for this task.")
+    if reason := training.unfit_for(data.kind):
+        raise InputError(f"Cannot train on this task: {reason}.")
     model = _fit(data, ["train"], training, seed, monitor, calibrate=out is not None)
     on_dev = _predict(model, inputs_of(data, "dev"), monitor)
-    scores = score_split(data, "dev", on_dev) if out is None else write_predictions(out, data, "dev", on_dev)
-    assert scores is not None, "a task's dev split has labels"
     if out is not None:
+        write_predictions(out, data, "dev", on_dev)
         if training.refit:
             model = _fit(data, ["train", "dev"], training, seed, monitor, calibrate=True)
         if "test" in data.splits:
             write_predictions(out, data, "test", _predict(model, inputs_of(data, "test"), monitor))
         _save(model, out)
-    figures = {name: value for name, value in scores.items() if isinstance(value, float)}
-    return {**figures, "score": figures[training.metric or default_metric(data.kind)]}
+    return dev_figures(data, on_dev, training.metric)
 
 
 def load_linear(folder: Path) -> LinearModel:

@@ -1,48 +1,22 @@
-"""A model's answers for rows of input, as plain records."""
+"""A model's answers for rows of input, as plain records and as lines of JSON."""
 
-from collections.abc import Sequence
-from itertools import islice
+import json
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from sarto.jobs.models.folder import Predictor
-from sarto.jobs.tasks.decoding import choose, columns
-from sarto.jobs.tasks.passages import of_text, of_words
 
-_DIGITS = 6
-
-
-def answer(
-    predictor: Predictor, inputs: Sequence[str | Sequence[str]], probabilities: bool = False
-) -> list[dict[str, Any]]:
-    """For each text, `label` and `probability`, or `entities`. A tagger takes lists of words as well."""
-    if not inputs:
-        return []
-    if predictor.info.task_kind == "ner":
-        return _entities(predictor, inputs)
-    labels, found = predictor.info.labels, predictor.probabilities(inputs)
-    answers = []
-    for row, column in zip(found.tolist(), choose("classification", found, inputs), strict=True):
-        record: dict[str, Any] = {"label": labels[column], "probability": round(row[column], _DIGITS)}
-        if probabilities:
-            record["probabilities"] = {label: round(p, _DIGITS) for label, p in zip(labels, row, strict=True)}
-        answers.append(record)
-    return answers
+# JSON leaves these as they are, but terminals obey them and some readers end a line at them.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def _entities(predictor: Predictor, inputs: Sequence[str | Sequence[str]]) -> list[dict[str, Any]]:
-    passages = [of_text(item) if isinstance(item, str) else of_words(item) for item in inputs]
-    sentences = [words for passage in passages for words in passage.words()]
-    found = predictor.probabilities(sentences)
-    chosen = choose("ner", found, sentences)
-    names = columns("ner", predictor.info.labels)
-    tags = (names[column] for column in chosen.tolist())
-    chances = iter(found[np.arange(len(chosen)), chosen].tolist())
-    answers = []
-    for passage in passages:
-        count = sum(map(len, passage.sentences))
-        answers.append(
-            {"entities": passage.entities(list(islice(tags, count)), list(islice(chances, count)))}
-        )
-    return answers
+def answer(predictor: Predictor, inputs: Sequence[Any], probabilities: bool = False) -> list[Any]:
+    """What `sarto predict` prints for each text. A tagger takes lists of words as well."""
+    return list(predictor.info.kind.answer(predictor, inputs, probabilities)) if inputs else []
+
+
+def json_line(row: Mapping[str, object], indent: int | None = None) -> str:
+    """JSON that people can read in any script, and that is safe to print."""
+    text = json.dumps(row, ensure_ascii=False, indent=indent)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"

@@ -1,44 +1,38 @@
-"""Probabilities to answers. Every kind of model, ensembles too, answers by this one rule."""
+"""Choices that take more than a row's likeliest column: a vote, and tags that form valid spans."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 
-from sarto.corpus.labelled.spans import bio_tags
+_TIE_BREAK = 1e-3  # Of one vote.
 
 
-def columns(kind: str, labels: Sequence[str]) -> list[str]:
-    """What each column of a model's probabilities stands for."""
-    return bio_tags(labels) if kind == "ner" else list(labels)
+def vote(choices: Sequence[np.ndarray], columns: int) -> np.ndarray:
+    """Each column's share of the votes. Of those that tie, the one with the earliest member is just ahead."""
+    rows = np.arange(len(choices[0]))
+    votes = np.zeros((len(rows), columns))
+    for choice in choices:
+        votes[rows, choice] += 1
+    leading = votes == votes.max(axis=1, keepdims=True)
+    tied = leading.sum(axis=1) > 1
+    for choice in choices:
+        wins = tied & leading[rows, choice]
+        votes[wins, choice[wins]] += _TIE_BREAK
+        tied &= ~wins
+    return (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def decode(kind: str, labels: Sequence[str], probabilities: np.ndarray, inputs: Sequence[Any]) -> list[Any]:
-    """For each input, its most likely label, or its most likely list of tags that forms valid spans."""
-    names = columns(kind, labels)
-    chosen = choose(kind, probabilities, inputs)
-    answers = [names[column] for column in chosen.tolist()]
-    return [answers[start:end] for start, end in _bounds(inputs)] if kind == "ner" else answers
-
-
-def choose(kind: str, probabilities: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
-    """The same answers, as one column number for each row of `probabilities`."""
-    rows = sum(map(len, inputs)) if kind == "ner" else len(inputs)
-    if len(probabilities) != rows:
-        raise ValueError(f"{len(probabilities)} rows of probabilities for {rows} texts or words")
-    chosen = probabilities.argmax(axis=1)
-    if kind == "ner":
-        allowed = _transitions(probabilities.shape[1])
-        for start, end in _bounds(inputs):
-            tags = chosen[start:end]
-            if start < end and not (allowed[0, tags[0]] and allowed[tags[:-1], tags[1:]].all()):
-                chosen[start:end] = _viterbi(probabilities[start:end], allowed)
+def likeliest_tags(probabilities: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+    """A column for each word of sentences of these lengths."""
+    if len(probabilities) != sum(lengths):
+        raise ValueError(f"{len(probabilities)} rows of probabilities for {sum(lengths)} words")
+    chosen, allowed = probabilities.argmax(axis=1), _transitions(probabilities.shape[1])
+    for start, end in pairwise(accumulate(lengths, initial=0)):
+        tags = chosen[start:end]
+        if start < end and not (allowed[0, tags[0]] and allowed[tags[:-1], tags[1:]].all()):
+            chosen[start:end] = _viterbi(probabilities[start:end], allowed)
     return chosen
-
-
-def _bounds(sentences: Sequence[Sequence[str]]) -> list[tuple[int, int]]:
-    return list(pairwise(accumulate(map(len, sentences), initial=0)))
 
 
 def _transitions(tags: int) -> np.ndarray:

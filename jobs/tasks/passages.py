@@ -4,11 +4,17 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from sarto.corpus.labelled.spans import to_spans
-from sarto.corpus.text.splitting import split_sentences, unwrap
-from sarto.jobs.tasks.words import unit_spans
+
+
+class Entity(TypedDict):
+    start: int
+    end: int
+    label: str
+    text: NotRequired[str]
+    probability: NotRequired[float]
 
 
 @dataclass(frozen=True)
@@ -20,22 +26,16 @@ class Passage:
     def words(self) -> list[list[str]]:
         return [[self.text[start:end] for start, end in sentence] for sentence in self.sentences]
 
-    def entities(self, tags: Sequence[str], probabilities: Sequence[float]) -> list[dict[str, Any]]:
-        """From each word's tag and its probability. An entity's is the mean over its words."""
+    def entities(self, tags: Sequence[str], probabilities: Sequence[float] = ()) -> list[Entity]:
+        """From each word's tag. With the tags' probabilities, an entity has their mean, and its text."""
         places = [place for sentence in self.sentences for place in sentence]
         found = []
         for first, after, label in to_spans(tags):
             start, end = places[first][0], places[after - 1][1]
-            mean = sum(probabilities[first:after]) / (after - first)
-            found.append(
-                {
-                    "start": start,
-                    "end": end,
-                    "label": label,
-                    "text": self.text[start:end],
-                    "probability": round(mean, 6),
-                }
-            )
+            found.append(Entity(start=start, end=end, label=label))
+            if probabilities:
+                mean = sum(probabilities[first:after]) / (after - first)
+                found[-1].update({"text": self.text[start:end], "probability": round(mean, 6)})
         return found
 
 
@@ -47,6 +47,9 @@ def of_words(words: Sequence[str]) -> Passage:
 
 def of_text(text: str) -> Passage:
     """Taggers learn from sentences, so raw text is cut into those. A single line break ends none."""
+    from sarto.corpus.text.splitting import split_sentences, unwrap
+    from sarto.jobs.tasks.words import unit_spans
+
     units = unit_spans(text)
     if not units:
         return Passage(text, [])

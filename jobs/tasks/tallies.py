@@ -1,13 +1,15 @@
 """What each row adds to a score. Scores are functions of the sum, so resampling is a matrix product."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from sarto.corpus.labelled.spans import to_spans
+from sarto.jobs.tasks.records import ClassScores
+
+Rows = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -16,24 +18,35 @@ class Tallies:
     counts: sparse.csr_array
     """For each row: hits, answers and gold items, each by label; then its right words, and all its words."""
 
-    def total(self) -> np.ndarray:
-        return self.counts.sum(axis=0)
+    def figures(self, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """Every score. With `weights` as [rows, resamples], one for each resample."""
+        totals = self.counts.sum(axis=0) if weights is None else (self.counts.T @ weights).T
+        hits, given, wanted = np.split(totals[..., :-2], 3, axis=-1)
+        each = _precision_recall_f1(hits, given, wanted)
+        micro = _precision_recall_f1(hits.sum(-1), given.sum(-1), wanted.sum(-1))
+        occurring = (given + wanted > 0).sum(-1)
+        return {
+            "accuracy": _ratio(totals[..., -2], totals[..., -1]),
+            "weighted_f1": _ratio((each["f1"] * wanted).sum(-1), wanted.sum(-1)),
+            **{f"macro_{name}": _ratio(values.sum(-1), occurring) for name, values in each.items()},
+            **{f"micro_{name}": value for name, value in micro.items()},
+            **each,
+            "support": wanted,
+        }
 
 
-def tally(kind: str, labels: Sequence[str], gold: Sequence[Any], answers: Sequence[Any]) -> Tallies:
-    """An entity is a hit only when its type and both of its ends are right."""
+def tally(
+    labels: Sequence[str], gold: Rows, answers: Rows, items: Callable[[Sequence[str]], set[Any]]
+) -> Tallies:
+    """Accuracy counts the parts of a row. Other scores count its `items`, tuples led by a label."""
     number = {name: i for i, name in enumerate(labels)}
     entries: list[tuple[int, int, int]] = []
     right_and_all = []
     for row, (true, answer) in enumerate(zip(gold, answers, strict=True)):
-        if kind == "ner":
-            wanted, given = _entities(true), _entities(answer)
-            right_and_all.append((sum(a == b for a, b in zip(true, answer, strict=True)), len(true)))
-        else:
-            wanted, given = {(true, 0, 0)}, {(answer, 0, 0)}
-            right_and_all.append((int(true == answer), 1))
-        for block, items in enumerate((wanted & given, given, wanted)):
-            entries += [(row, block, number.setdefault(item[0], len(number))) for item in sorted(items)]
+        wanted, given = items(true), items(answer)
+        right_and_all.append((sum(a == b for a, b in zip(true, answer, strict=True)), len(true)))
+        for block, found in enumerate((wanted & given, given, wanted)):
+            entries += [(row, block, number.setdefault(item[0], len(number))) for item in sorted(found)]
     rows, blocks, classes = np.array(entries, dtype=np.int64).reshape(-1, 3).T
     by_label = sparse.coo_array(
         (np.ones(len(rows)), (rows, blocks * len(number) + classes)), shape=(len(gold), 3 * len(number))
@@ -41,24 +54,11 @@ def tally(kind: str, labels: Sequence[str], gold: Sequence[Any], answers: Sequen
     return Tallies(list(number), sparse.hstack([by_label, sparse.coo_array(right_and_all)], format="csr"))
 
 
-def _entities(tags: Sequence[str]) -> set[tuple[str, int, int]]:
-    return {(span.label, span.start, span.end) for span in to_spans(tags)}
-
-
-def figures(totals: np.ndarray) -> dict[str, np.ndarray]:
-    """Every score, from sums of `Tallies.counts` along the last axis."""
-    hits, given, wanted = np.split(totals[..., :-2], 3, axis=-1)
-    by_class = _precision_recall_f1(hits, given, wanted)
-    micro = _precision_recall_f1(hits.sum(-1), given.sum(-1), wanted.sum(-1))
-    occurring = (given + wanted > 0).sum(-1)
-    return {
-        "accuracy": _ratio(totals[..., -2], totals[..., -1]),
-        "weighted_f1": _ratio((by_class["f1"] * wanted).sum(-1), wanted.sum(-1)),
-        **{f"macro_{name}": _ratio(values.sum(-1), occurring) for name, values in by_class.items()},
-        **{f"micro_{name}": value for name, value in micro.items()},
-        **by_class,
-        "support": wanted,
-    }
+def by_class(labels: Sequence[str], *columns: np.ndarray) -> list[ClassScores]:
+    return [
+        {"label": name, "precision": float(p), "recall": float(r), "f1": float(f1), "support": int(support)}
+        for name, p, r, f1, support in zip(labels, *columns, strict=True)
+    ]
 
 
 def _precision_recall_f1(hits: np.ndarray, given: np.ndarray, wanted: np.ndarray) -> dict[str, np.ndarray]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sarto.jobs.tasks.tallies import Tallies, figures
+from sarto.jobs.tasks.tallies import Tallies
 
 RESAMPLES = 2000
 _WEIGHTS_AT_ONCE = 2**22
@@ -26,7 +26,7 @@ def resample(models: Mapping[str, Sequence[Tallies]], metrics: Sequence[str]) ->
         weights = np.column_stack([np.bincount(draw, minlength=rows) for draw in draws]).astype(np.float64)
         for name, seeds in models.items():
             for number, tallies in enumerate(seeds):
-                found = figures((tallies.counts.T @ weights).T)
+                found = tallies.figures(weights)
                 scores[name][number, start : start + step] = np.column_stack([found[m] for m in metrics])
     return {name: _over_seeds(name, by_seed) for name, by_seed in scores.items()}
 

@@ -5,34 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from sarto.jobs.tasks.decoding import choose
+from sarto.jobs.tasks.kind import TaskKind
 
 _GREEDY_ROUNDS = 25
-_TIE_BREAK = 1e-3  # Of one vote.
 
 
 def combine(
-    method: str, kind: str, members: Sequence[np.ndarray], weights: Sequence[int], inputs: Sequence[Any]
+    method: str, kind: TaskKind, members: Sequence[np.ndarray], weights: Sequence[int], inputs: Sequence[Any]
 ) -> np.ndarray:
     """The ensemble's probabilities, which are decoded like any model's, so its entities are valid spans."""
-    if method == "vote":
-        return vote([choose(kind, member, inputs) for member in members], members[0].shape[1])
-    return mean(members, weights)
-
-
-def vote(choices: Sequence[np.ndarray], columns: int) -> np.ndarray:
-    """Each column's share of the votes. Of those that tie, the one with the earliest member is just ahead."""
-    rows = np.arange(len(choices[0]))
-    votes = np.zeros((len(rows), columns))
-    for choice in choices:
-        votes[rows, choice] += 1
-    leading = votes == votes.max(axis=1, keepdims=True)
-    tied = leading.sum(axis=1) > 1
-    for choice in choices:
-        wins = tied & leading[rows, choice]
-        votes[wins, choice[wins]] += _TIE_BREAK
-        tied &= ~wins
-    return (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
+    return kind.vote(members, inputs) if method == "vote" else mean(members, weights)
 
 
 def mean(members: Sequence[np.ndarray], weights: Sequence[int]) -> np.ndarray:

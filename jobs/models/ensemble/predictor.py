@@ -23,7 +23,7 @@ class EnsembleModel:
 
     def probabilities(self, inputs: Sequence[Any], /) -> np.ndarray:
         answers = [member.probabilities(inputs) for member in self.members]
-        return combine(self.info.settings["method"], self.info.task_kind, answers, self.weights, inputs)
+        return combine(self.info.settings["method"], self.info.kind, answers, self.weights, inputs)
 
 
 def load_ensemble(folder: Path, load: Callable[[Path], Predictor]) -> EnsembleModel:

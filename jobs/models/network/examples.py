@@ -8,7 +8,10 @@ from typing import Any
 
 from sarto.configs.schema.training import Training
 from sarto.jobs.models.text_input import prepare
+from sarto.jobs.tasks.kind import TaskKind
 from sarto.jobs.tasks.words import units_of
+
+Targets = Sequence[Sequence[tuple[int, int]]]
 
 _TEXTS_AT_ONCE = 2048
 
@@ -29,6 +32,26 @@ class Example:
     @property
     def outputs(self) -> int:
         return 1 if self.words else len(self.reads)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The way from a `Predictor`'s inputs to examples, which training and prediction share."""
+
+    tokenizer: Any
+    kind: TaskKind[Any]
+    training: Training
+    limit: int
+
+    def examples(self, inputs: Sequence[Any]) -> list[Example]:
+        return self.kind.examples(self, inputs)
+
+    def texts(self, texts: Sequence[str]) -> list[Example]:
+        make = fusion_examples if self.training.model == "fusion" else text_examples
+        return make(texts, self.tokenizer, self.training, self.limit)
+
+    def sentences(self, sentences: Sequence[Sequence[str]], targets: Targets | None = None) -> list[Example]:
+        return tagger_examples(sentences, self.tokenizer, self.training, self.limit, targets)
 
 
 def text_examples(texts: Sequence[str], tokenizer: Any, training: Training, limit: int) -> list[Example]:
@@ -58,7 +81,7 @@ def tagger_examples(
     tokenizer: Any,
     training: Training,
     limit: int,
-    targets: Sequence[Sequence[tuple[int, int]]] | None = None,
+    targets: Targets | None = None,
 ) -> list[Example]:
     """Windows over sentences, in which each word is read exactly once, at its first subword.
 

@@ -12,41 +12,18 @@ from sarto.configs.schema.training import Training
 from sarto.jobs.encoders.device import choose_device
 from sarto.jobs.encoders.loading import length_limit, load_tokenizer
 from sarto.jobs.models.folder import ModelInfo, read_model_info
-from sarto.jobs.models.network.examples import (
-    Example,
-    fusion_examples,
-    micro_batches,
-    output_rows,
-    tagger_examples,
-    text_examples,
-)
+from sarto.jobs.models.network.examples import Example, Preparation, micro_batches, output_rows
 from sarto.jobs.models.network.fusion import load_fusion
 from sarto.jobs.models.network.heads import Network, open_head
 from sarto.jobs.runtime.signals import beat
-from sarto.jobs.tasks.decoding import columns
+from sarto.jobs.tasks.kinds import TASK_KINDS
 
 _TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16384}
 
 
-@dataclass(frozen=True)
-class Preparation:
-    """The way from a `Predictor`'s inputs to examples, which training and prediction share."""
-
-    tokenizer: Any
-    task_kind: str
-    training: Training
-    limit: int
-
-    def examples(self, inputs: Sequence[Any]) -> list[Example]:
-        if self.task_kind == "ner":
-            return tagger_examples(inputs, self.tokenizer, self.training, self.limit)
-        make = fusion_examples if self.training.model == "fusion" else text_examples
-        return make(inputs, self.tokenizer, self.training, self.limit)
-
-
 def open_preparation(folder: Path, task_kind: str, training: Training) -> Preparation:
     limit = min(training.max_length, length_limit(folder))
-    return Preparation(load_tokenizer(folder), task_kind, training, limit)
+    return Preparation(load_tokenizer(folder), TASK_KINDS[task_kind], training, limit)
 
 
 @dataclass(frozen=True)
@@ -56,14 +33,24 @@ class NetworkPredictor:
     network: Network
 
     def probabilities(self, inputs: Sequence[Any], /, check: Callable[[], None] = beat) -> np.ndarray:
-        width = len(columns(self.info.task_kind, self.info.labels))
-        return infer(self.network, self.preparation.examples(inputs), width, check)
+        return self.infer(self.preparation.examples(inputs), check)
+
+    @torch.no_grad()
+    def infer(self, examples: Sequence[Example], check: Callable[[], None]) -> np.ndarray:
+        """One row for each output of each example, in their order."""
+        network, kind, rows = self.network.eval(), self.info.kind, output_rows(examples)
+        result = np.empty((sum(map(len, rows)), len(kind.columns(self.info.labels))), dtype=np.float32)
+        for group in micro_batches(examples, _TOKENS_AT_ONCE[network.stock.device.type]):
+            check()
+            logits = network([examples[index] for index in group])
+            result[[row for index in group for row in rows[index]]] = kind.activate(logits).cpu().numpy()
+        return result
 
 
 def load_network_predictor(folder: Path, gpu: bool) -> NetworkPredictor:
     info = read_model_info(folder)
     training = Training.model_validate(info.settings)
-    names = columns(info.task_kind, info.labels)
+    names = info.kind.columns(info.labels)
     # Without this file transformers makes up an empty vocabulary, and says nothing.
     (folder / "tokenizer.json").stat()
     network: Network
@@ -73,16 +60,3 @@ def load_network_predictor(folder: Path, gpu: bool) -> NetworkPredictor:
         network = open_head(folder, info.task_kind, names, training)
     preparation = open_preparation(folder, info.task_kind, training)
     return NetworkPredictor(info, preparation, network.to(choose_device(gpu)))
-
-
-@torch.no_grad()
-def infer(network: Network, examples: Sequence[Example], width: int, check: Callable[[], None]) -> np.ndarray:
-    """One row for each output of each example, in their order."""
-    network.eval()
-    rows = output_rows(examples)
-    result = np.empty((sum(map(len, rows)), width), dtype=np.float32)
-    for group in micro_batches(examples, _TOKENS_AT_ONCE[network.stock.device.type]):
-        check()
-        logits = network([examples[index] for index in group])
-        result[[row for index in group for row in rows[index]]] = logits.softmax(dim=1).cpu().numpy()
-    return result

@@ -10,8 +10,7 @@ from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.ensemble.combine import combine, greedy
 from sarto.jobs.models.folder import Member, ModelInfo, read_model_info, write_model_info
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.tasks.decoding import decode
-from sarto.jobs.tasks.metrics import default_metric
+from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.predictions import (
     gold_of,
     inputs_of,
@@ -19,7 +18,6 @@ from sarto.jobs.tasks.predictions import (
     read_probabilities,
     write_predictions,
 )
-from sarto.jobs.tasks.tallies import figures, tally
 
 
 def build(
@@ -27,9 +25,9 @@ def build(
 ) -> None:
     """`out` finds its members once it is their sibling in the store, at `STORE/KIND/KEY`."""
     data = open_task(task)
-    labels = tuple(data.labels)
-    infos = [read_model_info(member) for member in members]
-    for member, info in zip(members, infos, strict=True):
+    kind, labels = TASK_KINDS[data.kind], tuple(data.labels)
+    for member in members:
+        info = read_model_info(member)
         if (info.task_kind, info.labels) != (data.kind, labels):
             raise SartoError(
                 f"{member} has other labels than the task. An ensemble's members share one task."
@@ -37,15 +35,13 @@ def build(
 
     settings, weights = {"method": method}, [1] * len(members)
     if method == "greedy":
-        settings["metric"] = metric or default_metric(data.kind)
+        settings["metric"] = metric or kind.shown[0]
         weights = _select(data, members, settings["metric"], monitor)
     splits = predicted_splits(data)
     for done, split in enumerate(splits, 1):
         monitor.check()
         stored = [read_probabilities(member, split) for member in members]
-        write_predictions(
-            out, data, split, combine(method, data.kind, stored, weights, inputs_of(data, split))
-        )
+        write_predictions(out, data, split, combine(method, kind, stored, weights, inputs_of(data, split)))
         monitor.progress(done, len(splits), "splits")
     listed = tuple(
         Member(f"../../{m.parent.name}/{m.name}", w) for m, w in zip(members, weights, strict=True)
@@ -54,11 +50,11 @@ def build(
 
 
 def _select(data: TaskData, members: Sequence[Path], metric: str, monitor: Monitor) -> list[int]:
-    inputs, gold = inputs_of(data, "dev"), gold_of(data, "dev")
+    kind, inputs, gold = TASK_KINDS[data.kind], inputs_of(data, "dev"), gold_of(data, "dev")
 
     def score(probabilities: np.ndarray) -> float:
         monitor.check()
-        answers = decode(data.kind, data.labels, probabilities, inputs)
-        return float(figures(tally(data.kind, data.labels, gold, answers).total())[metric])
+        answers = kind.decode(data.labels, probabilities, inputs)
+        return float(kind.tally(data.labels, gold, answers).figures()[metric])
 
     return greedy([read_probabilities(member, "dev") for member in members], score)

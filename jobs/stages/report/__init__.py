@@ -6,7 +6,7 @@ from sarto.configs.schema.section import Section
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
-from sarto.jobs.stages.report.scores import Scores
+from sarto.jobs.stages.report.scores import TaskChapter
 from sarto.jobs.store.store import Store
 
 
@@ -15,7 +15,7 @@ class ReportSettings(Section):
 
 
 class ReportKind(StageKind[ReportSettings]):
-    name, settings, chapter = "report", ReportSettings, Scores()
+    name, settings, chapter = "report", ReportSettings, TaskChapter()
 
     def plan(self, graph: Graph) -> None:
         recipe = graph.recipe

@@ -1,27 +1,19 @@
 """A task's models side by side, with their intervals."""
 
-import numpy as np
-
 from sarto.jobs.reporting.chapter import Chart
 from sarto.jobs.reporting.charts import BLUE, ORANGE, chart_of, new_figure
 from sarto.jobs.reporting.table import METRIC_NAMES
-from sarto.jobs.stages.report.tables import SplitTables
+from sarto.jobs.tasks.scored_split import ScoredSplit
 
 
-def score_chart(split: SplitTables) -> Chart:
+def score_chart(split: ScoredSplit) -> Chart:
     metric, models = split.task["metric"], split.scored
     with new_figure(0.7 + 0.3 * len(models)) as figure:
         axes = figure.subplots()
         for y, model in enumerate(models):
             scores = split.of(model)[metric]
-            axes.plot(
-                100 * np.array(scores["interval"]),
-                [y, y],
-                color=BLUE,
-                alpha=0.3,
-                linewidth=5,
-                solid_capstyle="butt",
-            )
+            band = [100 * end for end in scores["interval"]]
+            axes.plot(band, [y, y], color=BLUE, alpha=0.3, linewidth=5, solid_capstyle="butt")
             seeds = [100 * run["scores"][split.split][metric] for run in model["runs"]]
             if len(seeds) > 1:
                 axes.plot(seeds, [y] * len(seeds), "|", color=BLUE, markersize=11)

@@ -1,17 +1,16 @@
 """One task's part of `results.json`: every model's scores over its seeds, with intervals and comparisons."""
 
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
 
 import numpy as np
 
 from sarto.configs.schema.recipe import Recipe
 from sarto.corpus.labelled.folder import TaskData, open_task
-from sarto.jobs.stages.report.rows import Row, rows_of
+from sarto.jobs.stages.report.rows import rows_of
 from sarto.jobs.store.run import Run
-from sarto.jobs.tasks.metrics import default_metric
+from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.predictions import (
     answers_of,
     gold_of,
@@ -19,111 +18,97 @@ from sarto.jobs.tasks.predictions import (
     read_probabilities,
     read_scores,
 )
-from sarto.jobs.tasks.tallies import Tallies, figures, tally
+from sarto.jobs.tasks.records import PARTS, Majority, Metric, ModelResult, OverSeeds, Scores, TaskResult
+from sarto.jobs.tasks.tallies import Tallies
 from sarto.jobs.tasks.uncertainty import interval, resample
 
-_F1 = ("weighted_f1", "macro_f1", "micro_f1", "accuracy")
-_METRICS = {
-    "classification": _F1,
-    "ner": (*_F1, "micro_precision", "micro_recall", "macro_precision", "macro_recall"),
-}
 
-
-def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> dict[str, Any]:
-    task, rows = open_task(folder), rows_of(run, recipe, name)
-    splits = {
-        split: {"rows": counts["rows"], "labelled": counts["labelled"], "seen_in_train": counts["seen"]}
-        for split, counts in task.counts.items()
-    }
-    scored = [split for split in predicted_splits(task) if task.labelled(split)]
-    baseline = _baseline(rows, recipe)
-    finished = [row for row in rows if row.folders]
-    summaries = {split: _summarise(task, split, finished, baseline) for split in scored if finished}
-    models = []
-    for row in rows:
-        runs = [
-            {**facts, "scores": {split: _headline(read_scores(model)[split]) for split in scored}}
-            for facts, model in zip(row.facts["runs"], row.folders, strict=True)
-        ]
-        scores = {split: summaries[split][row.facts["name"]] for split in scored if runs}
-        models.append({**row.facts, "runs": runs, "scores": scores})
+def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResult:
+    task, models = open_task(folder), rows_of(run, recipe, name)
+    scored = [split for split in predicted_splits(task) if task.splits[split]["labelled"]]
+    # The first row of the chosen group, or else the linear model.
+    chosen = [model for model in models if model.get("group") in recipe.report.baselines]
+    baseline = next((m["name"] for m in chosen + [m for m in models if m["model"] == "linear"]), None)
+    if finished := [model for model in models if model["runs"]]:
+        folders = {stage.name: run.store.folder(stage) for stage in run.stages}
+        for split in scored:
+            _add_scores(task, split, finished, folders, baseline)
     return {
         "kind": task.kind,
-        "labels": list(task.labels),
-        "metric": recipe.report.metric or default_metric(task.kind),
-        "splits": splits,
-        "warnings": list(task.warnings),
+        "labels": task.labels,
+        "metric": recipe.report.metric or TASK_KINDS[task.kind].shown[0],
+        "splits": {
+            split: {"rows": counts["rows"], "labelled": counts["labelled"], "seen_in_train": counts["seen"]}
+            for split, counts in task.splits.items()
+        },
+        "warnings": task.warnings,
         "baseline": baseline,
-        "majority": None if task.kind == "ner" else _majority(task, scored),
+        "majority": _majority(task, scored),
         "models": models,
     }
 
 
-def _baseline(rows: list[Row], recipe: Recipe) -> str | None:
-    """The first row of the chosen group, or else the linear model."""
-    chosen = [row for row in rows if row.facts.get("group") in recipe.report.baselines]
-    linear = [row for row in rows if row.facts["model"] == "linear"]
-    return next((row.facts["name"] for row in chosen + linear), None)
-
-
-def _majority(task: TaskData, splits: list[str]) -> dict[str, Any]:
+def _majority(task: TaskData, splits: list[str]) -> Majority | None:
     """What always answering with train's commonest label scores."""
-    label = Counter(gold_of(task, "train")).most_common(1)[0][0]
-    scores = {}
+    kind, scores = TASK_KINDS[task.kind], {}
+    if (label := kind.majority(gold_of(task, "train"))) is None:
+        return None
     for split in splits:
-        found = figures(_tally(task, split, [label] * task.table(split).num_rows).total())
-        scores[split] = {metric: float(found[metric]) for metric in _F1}
+        found = kind.tally(task.labels, gold_of(task, split), [label] * task.splits[split]["rows"]).figures()
+        scores[split] = {metric: float(found[metric]) for metric in kind.metrics}
     return {"label": label, "scores": scores}
 
 
-def _tally(task: TaskData, split: str, answers: list[Any]) -> Tallies:
-    return tally(task.kind, task.labels, gold_of(task, split), answers)
-
-
-def _headline(scores: dict[str, Any]) -> dict[str, Any]:
-    unseen = scores.get("unseen")
-    return {m: scores[m] for m in _METRICS["ner"] if m in scores} | (
-        {"unseen": _headline(unseen)} if unseen else {}
-    )
-
-
-def _summarise(task: TaskData, split: str, rows: list[Row], baseline: str | None) -> dict[str, Any]:
-    metrics = _METRICS[task.kind]
-    folders = {row.facts["name"]: row.folders for row in rows}
-    tallies = {
-        name: [_tally(task, split, answers_of(task, split, read_probabilities(m, split))) for m in models]
-        for name, models in folders.items()
-    }
-    resampled = resample(tallies, metrics)
-    summaries = {
-        name: _over_seeds([read_scores(model)[split] for model in models], metrics)
-        for name, models in folders.items()
-    }
+def _add_scores(
+    task: TaskData, split: str, models: list[ModelResult], folders: dict[str, Path], baseline: str | None
+) -> None:
+    kind, gold = TASK_KINDS[task.kind], gold_of(task, split)
+    summaries: dict[str, OverSeeds] = {}
+    tallies: dict[str, list[Tallies]] = {}
+    for model in models:
+        seeds = []
+        for seed in model["runs"]:
+            seeds.append(read_scores(folders[seed["stage"]])[split])
+            seed["scores"][split] = _headline(seeds[-1], kind.metrics)
+            answers = answers_of(task, split, read_probabilities(folders[seed["stage"]], split))
+            tallies.setdefault(model["name"], []).append(kind.tally(task.labels, gold, answers))
+        summaries[model["name"]] = model["scores"][split] = _over_seeds(seeds, kind.metrics)
+    resampled = resample(tallies, kind.metrics)
     for name, summary in summaries.items():
-        for i, metric in enumerate(metrics):
+        for i, metric in enumerate(kind.metrics):
             summary[metric]["interval"] = interval(resampled[name][:, i])
             if baseline and baseline in summaries and name != baseline:
                 summary[metric]["versus_baseline"] = {
                     "difference": summary[metric]["mean"] - summaries[baseline][metric]["mean"],
                     "interval": interval(resampled[name][:, i] - resampled[baseline][:, i]),
                 }
-    return summaries
 
 
-def _over_seeds(seeds: list[dict[str, Any]], metrics: tuple[str, ...]) -> dict[str, Any]:
-    def spreads(scores: list[dict[str, Any]]) -> dict[str, Any]:
-        return {"rows": scores[0]["rows"], **{m: _spread([seed[m] for seed in scores]) for m in metrics}}
+def _headline(scores: Scores, metrics: Sequence[Metric]) -> Scores:
+    kept = Scores()
+    for metric in metrics:
+        kept[metric] = scores[metric]
+    if unseen := scores.get("unseen"):
+        kept["unseen"] = _headline(unseen, metrics)
+    return kept
 
-    summary = spreads(seeds)
-    summary["unseen"] = spreads([seed["unseen"] for seed in seeds]) if seeds[0]["unseen"] else None
-    summary["classes"] = [
-        {**same[0], **{key: fmean(one[key] for one in same) for key in ("precision", "recall", "f1")}}
-        for same in zip(*(seed["classes"] for seed in seeds), strict=True)
-    ]
+
+def _over_seeds(seeds: list[Scores], metrics: Sequence[Metric]) -> OverSeeds:
+    summary, unseen = _spreads(seeds, metrics), [scores for seed in seeds if (scores := seed["unseen"])]
+    summary["unseen"] = _spreads(unseen, metrics) if unseen else None
+    for same in zip(*(seed.get("classes", ()) for seed in seeds), strict=True):
+        precision, recall, f1 = (fmean(one[part] for one in same) for part in PARTS)
+        summary.setdefault("classes", []).append(
+            same[0] | {"precision": precision, "recall": recall, "f1": f1}
+        )
     if "confusion" in seeds[0]:
         summary["confusion"] = np.sum([seed["confusion"] for seed in seeds], axis=0).tolist()
     return summary
 
 
-def _spread(values: list[float]) -> dict[str, float | None]:
-    return {"mean": fmean(values), "sd": stdev(values) if len(values) > 1 else None}
+def _spreads(seeds: list[Scores], metrics: Sequence[Metric]) -> OverSeeds:
+    summary = OverSeeds(rows=seeds[0]["rows"])
+    for metric in metrics:
+        values = [seed[metric] for seed in seeds]
+        summary[metric] = {"mean": fmean(values), "sd": stdev(values) if len(values) > 1 else None}
+    return summary

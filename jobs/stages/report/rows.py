@@ -1,8 +1,4 @@
-"""The rows of a task's tables: each is a group's seeds on one encoder, or an ensemble."""
-
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+"""The rows of a task's tables: each is a group's seeds on one encoder, or an ensemble, as yet unscored."""
 
 from sarto.configs.schema.recipe import Finetune, Recipe
 from sarto.configs.schema.training import Training
@@ -10,20 +6,11 @@ from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.sweep.ledger import SEARCH_FILE, best, read_ledger
-
-_CHOICES = ("epoch", "settings", "members")
-
-
-@dataclass(frozen=True)
-class Row:
-    facts: dict[str, Any]
-    """Its entry in `results.json`, but for the scores."""
-    stages: list[Stage]
-    folders: list[Path]
-    """The model folder of each of `facts["runs"]`."""
+from sarto.jobs.tasks.records import ModelResult, SeedResult
+from sarto.jobs.tasks.scored_split import MARKS
 
 
-def rows_of(run: Run, recipe: Recipe, task: str) -> list[Row]:
+def rows_of(run: Run, recipe: Recipe, task: str) -> list[ModelResult]:
     """Linear models first, as the floor; then the other groups and the ensembles, in the recipe's order."""
     groups = [(name, group) for name, group in recipe.finetune.items() if group.task == task]
     groups.sort(key=lambda item: item[1].model != "linear")
@@ -32,7 +19,7 @@ def rows_of(run: Run, recipe: Recipe, task: str) -> list[Row]:
     return rows + [_ensemble_row(run, recipe, stage, rows) for stage in ensembles]
 
 
-def _group_rows(run: Run, name: str, group: Finetune) -> list[Row]:
+def _group_rows(run: Run, name: str, group: Finetune) -> list[ModelResult]:
     stages = [s for s in run.stages if s.kind in ("trial", "linear") and s.labels["group"] == name]
     if group.search:
         return [_group_row(run, name, name, group, _winning_encoder(run, name, group), stages)]
@@ -52,39 +39,38 @@ def _winning_encoder(run: Run, name: str, group: Finetune) -> str | None:
 
 def _group_row(
     run: Run, title: str, name: str, group: Finetune, encoder: str | None, stages: list[Stage]
-) -> Row:
-    finished = [(stage, folder) for stage in stages if (folder := run.output(stage))]
-    infos = [read_model_info(folder) for _, folder in finished]
-    training = Training.model_validate(infos[0].settings) if infos else group.training()
+) -> ModelResult:
+    infos = [(stage, read_model_info(folder)) for stage in stages if (folder := run.output(stage))]
+    training = Training.model_validate(infos[0][1].settings) if infos else group.training()
     picked = {"epoch": training.model != "linear" and training.epochs > 1, "settings": bool(group.search)}
-    facts = {
+    return {
         "name": title,
         "model": training.model,
         "group": name,
         "encoder": encoder,
         "settings": training.model_dump(mode="json", exclude_defaults=True, exclude={"model"}),
         "planned": len(stages),
-        "complete": len(finished) == len(stages),
-        "picked_on_dev": [choice for choice in _CHOICES if picked.get(choice)],
+        "complete": len(infos) == len(stages),
+        "picked_on_dev": [choice for choice in MARKS if picked.get(choice)],
         "refit": training.refit,
         "runs": [
-            {"stage": stage.name, "seed": stage.labels["seed"], "best_epoch": info.best_epoch}
-            for (stage, _), info in zip(finished, infos, strict=True)
+            SeedResult(stage=stage.name, seed=stage.labels["seed"], best_epoch=info.best_epoch, scores={})
+            for stage, info in infos
         ],
+        "scores": {},
     }
-    return Row(facts, stages, [folder for _, folder in finished])
 
 
-def _ensemble_row(run: Run, recipe: Recipe, stage: Stage, groups: list[Row]) -> Row:
+def _ensemble_row(run: Run, recipe: Recipe, stage: Stage, groups: list[ModelResult]) -> ModelResult:
     name, folder = stage.labels["ensemble"], run.output(stage)
     ensemble = recipe.ensembles[name]
     members = [stage.inputs[f"member.{i}"] for i in range(len(stage.inputs) - 1)]
     weights = [m.weight for m in read_model_info(folder).members] if folder else [None] * len(members)
     # What its members took from dev is in its own score too.
-    sources = [row.facts for row in groups if any(member.name in members for member in row.stages)]
+    sources = [row for row in groups if row["group"] in ensemble.members]
     picked = {choice for source in sources for choice in source["picked_on_dev"]}
     picked |= {"members"} if ensemble.method == "greedy" else set()
-    facts = {
+    return {
         "name": f"{name} ({ensemble.method})",
         "model": "ensemble",
         "ensemble": name,
@@ -92,8 +78,8 @@ def _ensemble_row(run: Run, recipe: Recipe, stage: Stage, groups: list[Row]) -> 
         "members": [{"stage": m, "weight": weight} for m, weight in zip(members, weights, strict=True)],
         "planned": 1,
         "complete": folder is not None,
-        "picked_on_dev": [choice for choice in _CHOICES if choice in picked],
+        "picked_on_dev": [choice for choice in MARKS if choice in picked],
         "refit": any(source["refit"] for source in sources),
-        "runs": [{"stage": stage.name, "seed": None, "best_epoch": None}] if folder else [],
+        "runs": [SeedResult(stage=stage.name, seed=None, best_epoch=None, scores={})] if folder else [],
+        "scores": {},
     }
-    return Row(facts, [stage], [folder] if folder else [])

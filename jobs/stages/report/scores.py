@@ -3,47 +3,36 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from sarto.jobs.reporting.chapter import Block, Chapter, Chart, Fold, LiveChart, Paragraph, Part
-from sarto.jobs.reporting.table import (
-    METRIC_NAMES,
-    Cell,
-    Table,
-    between,
-    percent,
-    spread,
-)
+from sarto.jobs.reporting.table import METRIC_NAMES, Cell, Table, between, percent, spread
 from sarto.jobs.runtime.curves import CURVES, read_curves
-from sarto.jobs.stages.report.tables import (
-    MOST_CLASSES_IN_A_MATRIX,
-    dev_notes,
-    full_name,
-    models_table,
-    scored_splits,
-)
+from sarto.jobs.stages.report.tables import models_table, overview, scored_splits
 from sarto.jobs.store.run import Run
+from sarto.jobs.tasks.kinds import TASK_KINDS
+from sarto.jobs.tasks.records import TaskResult
+from sarto.jobs.tasks.scored_split import dev_notes, full_name
 
 
-class Scores(Chapter[Any]):
+class TaskChapter(Chapter[TaskResult]):
     key = "tasks"
 
-    def gather(self, run: Run) -> dict[str, Any]:
+    def gather(self, run: Run) -> dict[str, TaskResult]:
         from sarto.jobs.stages.report.results import task_results
 
         tasks = {stage.labels["task"]: folder for stage, folder in run.outputs("task")}
         return {name: task_results(run, run.recipe(), name, folder) for name, folder in tasks.items()}
 
-    def brief(self, records: Mapping[str, Any]) -> Iterable[Table | Paragraph]:
+    def brief(self, records: Mapping[str, TaskResult]) -> Iterable[Table | Paragraph]:
         for name, task in records.items():
             yield from (Paragraph(f"{name}: {warning}", warning=True) for warning in task["warnings"])
             for split in scored_splits(name, task):
-                yield from split.overview()
+                yield from overview(split)
 
-    def parts(self, run: Run, records: Mapping[str, Any]) -> list[Part]:
+    def parts(self, run: Run, records: Mapping[str, TaskResult]) -> list[Part]:
         return [Part(f"Task {name}", list(_task(run, name, task))) for name, task in records.items()]
 
-    def summary(self, records: Mapping[str, Any]) -> list[Table]:
+    def summary(self, records: Mapping[str, TaskResult]) -> list[Table]:
         return [summary_table(records)]
 
     def live_charts(self, run: Run) -> Iterator[LiveChart]:
@@ -63,7 +52,7 @@ def _curves_chart(task: str, models: Mapping[str, Sequence[Path]]) -> Chart:
     return finetuning_chart(task, {name: list(map(read_curves, seeds)) for name, seeds in models.items()})
 
 
-def summary_table(records: Mapping[str, Any]) -> Table:
+def summary_table(records: Mapping[str, TaskResult]) -> Table:
     """The model is the best on dev, also in a row for test: picking by test would spoil that score."""
     rows, shown = [], []
     for name, task in records.items():
@@ -94,31 +83,25 @@ def summary_table(records: Mapping[str, Any]) -> Table:
     )
 
 
-def _task(run: Run, name: str, task: dict[str, Any]) -> Iterator[Block]:
+def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
     from sarto.jobs.stages.report.chart import score_chart
 
-    what = "entity types" if task["kind"] == "ner" else "classes"
+    kind = TASK_KINDS[task["kind"]]
     sizes = ", ".join(
         f"{split} {counts['rows']:,}" + ("" if counts["labelled"] else " (no labels)")
         for split, counts in task["splits"].items()
     )
-    yield Paragraph(
-        f"{len(task['labels']):,} {what}. {'Sentences' if task['kind'] == 'ner' else 'Rows'}: {sizes}."
-    )
+    yield Paragraph(f"{len(task['labels']):,} {kind.nouns[0]}. {kind.nouns[1].capitalize()}: {sizes}.")
     yield from (Paragraph(warning, warning=True) for warning in task["warnings"])
     for split in scored_splits(name, task):
-        scores, *others = split.overview()
+        scores, *others = overview(split)
         yield scores
         if split.scored:
             yield score_chart(split)
         yield from others
         for model in split.scored:
-            if tables := split.details(model):
-                yield Fold(
-                    f"{full_name(model)} on {split.split}: classes and confusion", tables, model is split.best
-                )
-    if task["kind"] != "ner" and len(task["labels"]) > MOST_CLASSES_IN_A_MATRIX:
-        yield Paragraph("The confusion matrices are too large to show. They are in results.json.")
+            if blocks := kind.details(split, model):
+                yield Fold(f"{full_name(model)} on {split.split}: details", blocks, model is split.best)
     stages = {stage.name: stage for stage in run.stages}
     curves = {
         full_name(model): [run.record(stages[one["stage"]]) for one in model["runs"]]

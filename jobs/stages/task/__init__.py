@@ -35,7 +35,7 @@ class TaskStageKind(StageKind[Task]):
         from sarto.jobs.stages.task.stage import check_task
 
         with placed(key := f"tasks.{stage.labels['task']}"):
-            return [f"{key}: {warning}" for warning in check_task(self.read(stage)).warnings]
+            return [f"{key}: {warning}" for warning in check_task(self.read(stage))[1]]
 
     def run(self, context: Context[Task]) -> None:
         from sarto.jobs.stages.task.stage import build_task
@@ -54,8 +54,7 @@ def add(graph: Graph, name: str) -> Stage:
 
 
 def _find_task(task: Task) -> Found:
-    paths = {"train": task.train, "dev": task.dev, "test": task.test}
-    files = {split: data_files(path) for split, path in paths.items() if path}
+    files = {split: data_files(path) for split, path in task.files().items()}
     identity = {
         split: [[extension(file.name), _digest(file)] for file in found] for split, found in files.items()
     }

@@ -3,161 +3,117 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.task import Task
-from sarto.corpus.labelled.folder import SCHEMAS, write_task
-from sarto.corpus.labelled.labels import label_warnings, labels_of
-from sarto.corpus.readers import Notes, Row, Tagged, looks_tagged, read_rows, read_tagged
+from sarto.corpus.labelled.folder import SplitCounts, TaskData, write_task
+from sarto.corpus.labelled.labels import Item, count_labels, label_warnings
+from sarto.corpus.readers import Notes
 from sarto.corpus.readers.columns import MissingColumn
-from sarto.corpus.readers.findings import shown
+from sarto.jobs.tasks.kinds import TASK_KINDS
 
-Example = Row | Tagged
-
-
-@dataclass(frozen=True)
-class Checked:
-    """A task's rows by split, and what the user should know of them."""
-
-    splits: dict[str, list[Example]]
-    warnings: list[str]
-
-    @property
-    def rows(self) -> dict[str, int]:
-        return {split: len(examples) for split, examples in self.splits.items()}
+Splits = dict[str, list[Item]]
 
 
-def check_task(task: Task) -> Checked:
-    """Read all of a task's files and write nothing. A fault raises `InputError`."""
-    paths = {split: path for split in ("train", "dev", "test") if (path := getattr(task, split))}
-    splits, warnings = _read_files(task, paths)
-    known = Counter(label for example in splits["train"] for label in labels_of(example))
-    if len(known) < (1 if task.kind == "ner" else 2):
-        found = f"every row has the label {next(iter(known))!r}" if known else "no token is part of an entity"
-        raise InputError(f"{task.train}: {found}, so there is nothing to learn. Check `columns.label`.")
-    if "test" in splits:
-        splits["test"], doubts = _without_placeholders(splits["test"], paths["test"], set(known))
-        warnings += doubts
+def check_task(task: Task) -> tuple[Splits, list[str]]:
+    """A task's rows, and what the user should know of them. A fault raises `InputError`."""
+    kind = TASK_KINDS[task.kind]
+    splits, warnings = _read_files(task)
+    known, test = set(count_labels(splits["train"])), splits.get("test")
+    if reason := kind.nothing_to_learn(known):
+        raise InputError(f"{task.train}: {reason}, so there is nothing to learn. Check `columns.label`.")
+    # Withheld test labels are often filled with one value, which must not be scored as if it were true.
+    if test and test[0].gold is not None and (doubt := kind.withheld(set(count_labels(test)), known)):
+        drop, warning = doubt
+        warnings.append(f"{task.test}: {warning}")
+        if drop:
+            splits["test"] = [item._replace(gold=None, labels=()) for item in test]
     if task.dev is None:
         splits["train"], splits["dev"] = _set_aside(splits["train"], task)
-    if not any(map(labels_of, splits["dev"])):
+    if known and not count_labels(splits["dev"]):
         raise InputError(
-            f"{task.dev or task.train}: no dev sentence has an entity, so every score would be 0. "
+            f"{task.dev or task.train}: dev has none of the {kind.nouns[0]}, so every score would be 0. "
             + ("Check `columns.label`." if task.dev else "Raise `dev_share`, or name a `dev` file.")
         )
     splits = {split: splits[split] for split in ("train", "dev", "test") if split in splits}
-    warnings += label_warnings(splits, {"dev": task.train} | paths)
+    warnings += label_warnings(splits, {"dev": task.train} | task.files())
     for split, seen in _seen(splits).items():
         if any(seen):
             warnings.append(
                 f"{sum(seen):,} of the {len(seen):,} {split} rows ({sum(seen) / len(seen):.1%}) have a text "
                 "that is also in train. Scores on the other rows are reported too."
             )
-    return Checked(splits, warnings + _shared_with_dev(splits))
+    return splits, warnings + _shared_with_dev(splits)
 
 
-def build_task(task: Task, out: Path) -> Checked:
+def build_task(task: Task, out: Path) -> None:
     """Check a task, and write the folder that `open_task` reads."""
-    checked = check_task(task)
-    seen, tables = _seen(checked.splits), {}
-    counts: dict[str, dict[str, Any]] = {}
-    for split, examples in checked.splits.items():
-        schema = SCHEMAS[task.kind]
-        columns: dict[str, list[Any]] = {
-            "text": [_text(example) for example in examples],
-            "seen": seen[split],
-        }
-        columns |= {
-            name: [getattr(e, name) for e in examples] for name in schema.names if name not in columns
-        }
+    kind, (splits, warnings) = TASK_KINDS[task.kind], check_task(task)
+    schema = pa.schema({"id": pa.string(), "text": pa.string(), **kind.arrow_types(), "seen": pa.bool_()})
+    tables, counts = {}, {}
+    for split, seen in _seen(splits).items():
+        texts, inputs, gold, _, ids, _ = zip(*splits[split], strict=True)
+        columns = {"id": ids, "text": texts, kind.input_field: inputs, kind.gold_field: gold, "seen": seen}
         tables[split] = pa.table(columns, schema=schema)
-        counts[split] = {
-            "rows": len(examples),
-            "seen": sum(seen[split]),
-            "labelled": columns["tags" if task.kind == "ner" else "label"][0] is not None,
-            "labels": dict(sorted(Counter(label for e in examples for label in labels_of(e)).items())),
-        }
-    summary = {
-        "kind": task.kind,
-        "labels": list(counts["train"]["labels"]),
-        "splits": counts,
-        "dev_from_train": task.dev is None,
-        "warnings": [_without_paths(warning, task) for warning in checked.warnings],
-    }
-    write_task(out, summary, tables)
-    return checked
+        labels = dict(sorted(count_labels(splits[split]).items()))
+        counts[split] = SplitCounts(
+            rows=len(seen), seen=sum(seen), labelled=gold[0] is not None, labels=labels
+        )
+    warnings = [_without_paths(warning, task) for warning in warnings]
+    write_task(
+        TaskData(out, task.kind, list(counts["train"]["labels"]), counts, not task.dev, warnings), tables
+    )
 
 
-def _read_files(task: Task, paths: dict[str, str]) -> tuple[dict[str, list[Example]], list[str]]:
-    splits: dict[str, list[Example]] = {}
-    warnings: list[str] = []
-    without_ids, columns = [], task.columns
-    for split, path in paths.items():
+def _read_files(task: Task) -> tuple[Splits, list[str]]:
+    splits: Splits = {}
+    warnings, without_ids = [], []
+    for split, path in task.files().items():
         labelled, notes = None if split == "test" else True, Notes()
         try:
-            splits[split] = list(_read(task, path, labelled, notes))
+            splits[split] = _read(task, path, labelled, notes)
         except MissingColumn as error:
             if error.role != "id":
                 raise
             # Often only the test file has ids.
             without_ids.append(error)
-            reading = task.model_copy(update={"columns": columns.model_copy(update={"id": None})})
-            splits[split] = list(_read(reading, path, labelled, notes))
+            reading = task.model_copy(update={"columns": task.columns.model_copy(update={"id": None})})
+            splits[split] = _read(reading, path, labelled, notes)
         if not splits[split]:
             raise InputError(f"{path} has no rows. Fill it, or name another file as `{split}`.")
-        ids = Counter(example.id for example in splits[split] if example.id is not None)
-        for example in splits[split]:
-            if example.id is not None and ids[example.id] > 1:
-                notes.warn(path, "another row has the same id.", f"line {example.line}")
+        ids = Counter(item.id for item in splits[split])
+        for item in splits[split]:
+            if item.id is not None and ids[item.id] > 1:
+                notes.warn(path, "another row has the same id.", f"line {item.line}")
         warnings += notes.warnings
-    if len(without_ids) == len(paths):
+    if len(without_ids) == len(splits):
         raise without_ids[-1]
     return splits, warnings
 
 
-def _read(task: Task, path: str, labelled: bool | None, notes: Notes) -> Iterator[Example]:
-    if task.kind == "ner":
-        return read_tagged(path, task, labelled, notes)
-    if task.format is None and task.columns.text is None and looks_tagged(path, task):
-        raise InputError(
-            f"{path} looks like tokens with entity tags. Set `kind: ner`, or `columns.text` if it is not."
-        )
-    return read_rows(path, task, labelled, notes)
+def _read(task: Task, path: str, labelled: bool | None, notes: Notes) -> list[Item]:
+    for name, other in TASK_KINDS.items():
+        if (
+            name != task.kind
+            and not task.format
+            and task.columns.text is None
+            and other.recognises(path, task)
+        ):
+            raise InputError(
+                f"{path} looks like {other.content}. Set `kind: {name}`, or `columns.text` if it is not."
+            )
+    return list(TASK_KINDS[task.kind].read(path, task, labelled, notes))
 
 
-def _text(example: Example) -> str:
-    return example.text if isinstance(example, Row) else " ".join(example.tokens)
-
-
-def _without_placeholders(test: list[Example], path: str, known: set[str]) -> tuple[list[Example], list[str]]:
-    """Withheld test labels are often filled with one value, which must not be scored as if it were true."""
-    labels = {label for example in test for label in labels_of(example)}
-    if isinstance(test[0], Tagged):
-        if labels or test[0].tags is None:
-            return test, []
-        untagged: list[Example] = [s._replace(tags=None) for s in test if isinstance(s, Tagged)]
-        return untagged, [f"{path}: every tag is O, so it counts as unlabelled."]
-    if len(labels) != 1:
-        return test, []
-    found = f"{path}: every label is {shown(*labels)}"
-    if labels <= known:
-        return test, [f"{found}. If that is a placeholder, its scores mean nothing: remove the column."]
-    unlabelled: list[Example] = [Row(_text(row), None, row.id, row.line) for row in test]
-    return unlabelled, [f"{found}, so it counts as unlabelled."]
-
-
-def _shared_with_dev(splits: dict[str, list[Example]]) -> list[str]:
+def _shared_with_dev(splits: Splits) -> list[str]:
     test = splits.get("test", [])
-    train, dev = ({_text(example).strip() for example in splits[split]} for split in ("train", "dev"))
+    train, dev = ({item.text.strip() for item in splits[split]} for split in ("train", "dev"))
     dev -= train
-    shared = sum(_text(example).strip() in dev for example in test)
-    if not shared or not any(map(labels_of, test)):
+    shared = sum(item.text.strip() in dev for item in test)
+    if not shared or test[0].gold is None:
         return []
     return [
         f"{shared:,} of the {len(test):,} test rows have a text that is in dev and not in train. They count "
@@ -165,24 +121,23 @@ def _shared_with_dev(splits: dict[str, list[Example]]) -> list[str]:
     ]
 
 
-def _seen(splits: dict[str, list[Example]]) -> dict[str, list[bool]]:
-    train = {_text(example).strip() for example in splits["train"]}
+def _seen(splits: Splits) -> dict[str, list[bool]]:
+    train = {item.text.strip() for item in splits["train"]}
     return {
-        split: [split != "train" and _text(example).strip() in train for example in examples]
-        for split, examples in splits.items()
+        name: [name != "train" and i.text.strip() in train for i in items] for name, items in splits.items()
     }
 
 
-def _set_aside(examples: list[Example], task: Task) -> tuple[list[Example], list[Example]]:
+def _set_aside(examples: list[Item], task: Task) -> tuple[list[Item], list[Item]]:
     """Train and dev, with each label in proportion and at least one row of each left in train.
 
     A sentence counts under its rarest entity type. Rows are drawn by a hash, which no upgrade of a
     library's random generator can change.
     """
-    frequency = Counter(label for example in examples for label in labels_of(example))
+    frequency = count_labels(examples)
     strata: dict[str, list[int]] = defaultdict(list)
     for index, example in enumerate(examples):
-        strata[min(labels_of(example), key=lambda label: (frequency[label], label), default="")].append(index)
+        strata[min(example.labels, key=lambda label: (frequency[label], label), default="")].append(index)
     quota = {label: len(members) * task.dev_share for label, members in strata.items()}
     taken = {label: int(share) for label, share in quota.items()}
     spare = [label for label in sorted(strata) if taken[label] + 1 < len(strata[label])]
@@ -195,9 +150,9 @@ def _set_aside(examples: list[Example], task: Task) -> tuple[list[Example], list
 
     dev = {index for label, members in strata.items() for index in sorted(members, key=draw)[: taken[label]]}
     # A type can lose its only sentences to dev when they count under another type.
-    kept = {label for i, example in enumerate(examples) if i not in dev for label in labels_of(example)}
+    kept = {label for i, example in enumerate(examples) if i not in dev for label in example.labels}
     for index in sorted(dev):
-        if not kept.issuperset(labels := labels_of(examples[index])):
+        if not kept.issuperset(labels := examples[index].labels):
             dev.remove(index)
             kept.update(labels)
     if not dev:
@@ -209,6 +164,6 @@ def _set_aside(examples: list[Example], task: Task) -> tuple[list[Example], list
 
 def _without_paths(warning: str, task: Task) -> str:
     """The folder is named by the files' content, so it must not depend on where they are."""
-    roles = {path: split for split in ("test", "dev", "train") if (path := getattr(task, split))}
+    roles = {path: split for split, path in reversed(task.files().items())}
     paths = "|".join(re.escape(path) for path in sorted(roles, key=len, reverse=True))
     return re.sub(f"^({paths})", lambda match: f"The {roles[match[0]]} file", warning)

@@ -17,7 +17,7 @@ from sarto.jobs.stages.trial.learner import Learner
 _STEPS_BETWEEN_READS = 10
 
 
-class Loop:
+class EpochLoop:
     """Drives a learner, from its checkpoint if there is one."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Loop:
         self._started = time.monotonic()
         self.curves = Curves(record, learner.step)
 
-    def __enter__(self) -> "Loop":
+    def __enter__(self) -> "EpochLoop":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:

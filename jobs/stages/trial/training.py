@@ -15,22 +15,18 @@ from sarto.jobs.encoders.device import choose_device
 from sarto.jobs.encoders.loading import save_tokenizer
 from sarto.jobs.encoders.memory import keep_freed_memory
 from sarto.jobs.models.folder import ModelInfo, write_model_info
-from sarto.jobs.models.network.examples import Example, tagger_examples
+from sarto.jobs.models.network.examples import Example, Preparation
 from sarto.jobs.models.network.fusion import new_fusion
 from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head, take_pooler
-from sarto.jobs.models.network.predictor import Preparation, infer, load_network_predictor, open_preparation
+from sarto.jobs.models.network.predictor import NetworkPredictor, load_network_predictor, open_preparation
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.trial.checkpoints import load_checkpoint, save_checkpoint
 from sarto.jobs.stages.trial.learner import Learner
-from sarto.jobs.stages.trial.loop import Loop
+from sarto.jobs.stages.trial.loop import EpochLoop
 from sarto.jobs.stages.trial.used_rows import UsedRows
-from sarto.jobs.tasks.decoding import columns
-from sarto.jobs.tasks.metrics import default_metric, score
-from sarto.jobs.tasks.predictions import answers_of, gold_of, inputs_of, write_predictions
+from sarto.jobs.tasks.predictions import dev_figures, gold_of, inputs_of, write_predictions
 
 OnEpoch = Callable[[int, dict[str, float]], bool]
-
-_FIGURES = ("accuracy", "weighted_f1", "macro_f1", "micro_f1")
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,8 @@ def train(
     """
     data = open_task(task)
     if reason := training.unfit_for(data.kind):
-        raise InputError(f"Cannot fine-tune on an entity task: {reason}.")
-    trial = Trial(
+        raise InputError(f"Cannot fine-tune on this task: {reason}.")
+    trial = FineTuning(
         data=data,
         encoder=encoder,
         preparation=open_preparation(encoder, data.kind, training),
@@ -85,7 +81,7 @@ def train(
 
 
 @dataclass(frozen=True)
-class Trial:
+class FineTuning:
     data: TaskData
     encoder: Path
     preparation: Preparation
@@ -97,8 +93,9 @@ class Trial:
     monitor: Monitor
 
     @property
-    def columns(self) -> list[str]:
-        return columns(self.data.kind, self.data.labels)
+    def info(self) -> ModelInfo:
+        settings = self.training.model_dump(mode="json")
+        return ModelInfo(self.training.model, self.data.kind, tuple(self.data.labels), settings, self.seed)
 
     def run(self, out: Path | None, on_epoch: OnEpoch | None) -> TrialResult:
         network, result = self._pick_epoch(on_epoch, keep_best=out is not None)
@@ -124,7 +121,9 @@ class Trial:
         dev = self.preparation.examples(inputs_of(self.data, "dev"))
         learner = self._learner(self._labelled("train"), dev)
         epochs = self.training.epochs
-        with Loop(learner, epochs, self.checkpoints / "last.pt", self.record, self.monitor, "train") as loop:
+        with EpochLoop(
+            learner, epochs, self.checkpoints / "last.pt", self.record, self.monitor, "train"
+        ) as loop:
             history = loop.history
             while True:
                 go_on = on_epoch(len(history), history[-1]) if on_epoch and history else True
@@ -133,12 +132,10 @@ class Trial:
                 loop.train_through(len(history) + 1)
                 self._end_epoch(loop, dev, keep_best)
 
-    def _end_epoch(self, loop: Loop, dev: Sequence[Example], keep_best: bool) -> None:
-        data, network = self.data, loop.learner.network
-        probabilities = infer(network, dev, len(self.columns), self.monitor.check)
-        scores = score(data.kind, data.labels, gold_of(data, "dev"), answers_of(data, "dev", probabilities))
-        figures = {name: scores[name] for name in _FIGURES}
-        figures["score"] = scores[self.training.metric or default_metric(data.kind)]
+    def _end_epoch(self, loop: EpochLoop, dev: Sequence[Example], keep_best: bool) -> None:
+        network = loop.learner.network
+        probabilities = NetworkPredictor(self.info, self.preparation, network).infer(dev, self.monitor.check)
+        figures = dev_figures(self.data, probabilities, self.training.metric)
         loop.history.append(figures)
         epoch, best_epoch = len(loop.history), _result(loop.history).best_epoch
         loop.curves.add(loop.learner.step, epoch=epoch, **{f"dev_{name}": v for name, v in figures.items()})
@@ -155,7 +152,7 @@ class Trial:
         """The same schedule, stopped at the same epoch: that is what the dev score vouches for."""
         learner = self._learner(self._labelled("train") + self._labelled("dev"))
         checkpoint, record = self.checkpoints / "refit.pt", self.record / "refit"
-        with Loop(learner, epochs, checkpoint, record, self.monitor, "refit") as loop:
+        with EpochLoop(learner, epochs, checkpoint, record, self.monitor, "refit") as loop:
             for epoch in range(learner.step // learner.steps_per_epoch + 1, epochs + 1):
                 loop.train_through(epoch)
                 loop.save()
@@ -163,11 +160,12 @@ class Trial:
 
     def _learner(self, examples: list[Example], scored: Sequence[Example] = ()) -> Learner:
         torch.manual_seed(self.seed)
+        columns = self.preparation.kind.columns(self.data.labels)
         network: Network
         if self.training.model == "fusion":
-            network = new_fusion(self.encoder, examples, len(self.columns), self.training)
+            network = new_fusion(self.encoder, examples, len(columns), self.training)
         else:
-            network = open_head(self.encoder, self.data.kind, self.columns, self.training)
+            network = open_head(self.encoder, self.data.kind, columns, self.training)
             forget_other_labels(network, self.encoder)
             if self.training.head == "pooler":
                 take_pooler(network, self.encoder)
@@ -175,19 +173,11 @@ class Trial:
         network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
         if self.device.type == "cpu":
             keep_freed_memory()
-        return Learner(network.to(self.device), examples, len(self.columns), self.training, self.seed)
+        return Learner(network.to(self.device), examples, len(columns), self.training, self.seed)
 
     def _labelled(self, split: str) -> list[Example]:
-        """Dev may have labels that train lacks. A refit leaves such texts out, and such entities as O."""
         inputs, gold = inputs_of(self.data, split), gold_of(self.data, split)
-        number = {name: column for column, name in enumerate(self.columns)}
-        if self.data.kind == "ner":
-            pairs = {tag: (number[tag], number[tag if tag == "O" else f"I{tag[1:]}"]) for tag in number}
-            targets = [[pairs.get(tag, pairs["O"]) for tag in tags] for tags in gold]
-            tokenizer, limit = self.preparation.tokenizer, self.preparation.limit
-            return tagger_examples(inputs, tokenizer, self.training, limit, targets)
-        rows = zip(self.preparation.examples(inputs), gold, strict=True)
-        return [replace(example, targets=(number[label],)) for example, label in rows if label in number]
+        return self.preparation.kind.training_examples(self.preparation, self.data.labels, inputs, gold)
 
     def _export(self, network: Network, best_epoch: int, out: Path) -> None:
         network.cpu().stock.set_input_embeddings(network.stock.get_input_embeddings().whole())
@@ -202,15 +192,7 @@ class Trial:
         out.mkdir(parents=True, exist_ok=True)
         for file in aside.iterdir():
             shutil.move(file, out / file.name)
-        info = ModelInfo(
-            model=self.training.model,
-            task_kind=self.data.kind,
-            labels=tuple(self.data.labels),
-            settings=self.training.model_dump(mode="json"),
-            seed=self.seed,
-            best_epoch=best_epoch,
-        )
-        write_model_info(out, info)
+        write_model_info(out, replace(self.info, best_epoch=best_epoch))
 
     def _best_file(self, epoch: int) -> Path:
         return self.checkpoints / f"best-{epoch}.pt"

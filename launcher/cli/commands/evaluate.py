@@ -1,7 +1,7 @@
 """`sarto evaluate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,12 +9,8 @@ from sarto.launcher.cli.commands.options import JsonOption
 from sarto.launcher.cli.commands.predict import GpuOption, ModelArgument
 from sarto.launcher.cli.commands.reading import as_flags, reading_flags
 
-_OVERALL = {
-    "weighted_f1": "Weighted F1",
-    "macro_f1": "Macro F1",
-    "micro_f1": "Micro F1",
-    "accuracy": "Accuracy",
-}
+if TYPE_CHECKING:
+    from sarto.jobs.tasks.records import Scores
 
 
 @reading_flags
@@ -41,21 +37,21 @@ def evaluate(
         _show(scores)
 
 
-def _show(scores: dict[str, Any]) -> None:
+def _show(scores: "Scores") -> None:
     from rich import box
     from rich.table import Table
     from rich.text import Text
 
+    from sarto.jobs.tasks.scored_split import class_cells, headline
     from sarto.launcher.terminal import one_line, out
 
     overall, by_label = (Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False) for _ in range(2))
-    for header in ("Rows", *_OVERALL.values()):
+    for header in headline(scores):
         overall.add_column(header, justify="right")
-    overall.add_row(f"{scores['rows']:,}", *(f"{100 * scores[name]:.2f}" for name in _OVERALL))
+    overall.add_row(*headline(scores).values())
     by_label.add_column("Label", overflow="fold")
     for header in ("Precision", "Recall", "F1", "Support"):
         by_label.add_column(header, justify="right", min_width=len(header))
     for one in scores["classes"]:
-        figures = (f"{100 * one[name]:.2f}" for name in ("precision", "recall", "f1"))
-        by_label.add_row(Text(one_line(one["label"])), *figures, f"{one['support']:,}")
+        by_label.add_row(*(Text(one_line(cell.text)) for cell in class_cells(one)))
     out.print(by_label, "", overall)

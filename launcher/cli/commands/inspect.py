@@ -1,17 +1,18 @@
 """`sarto inspect`: how a file is read."""
 
-import json
-import re
 import sys
+from collections import Counter
+from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from sarto.configs.task_kinds import KindName
 from sarto.launcher.cli.commands.options import JsonOption
 from sarto.launcher.cli.commands.reading import as_flags, reading_flags
 
-_KINDS = Literal["classification", "ner", "corpus"]
 _MOST_LISTED = 20
 
 
@@ -22,39 +23,40 @@ def inspect(
     as_json: JsonOption = False,
     rows: Annotated[bool, typer.Option("--rows", help="Print every row as a line of JSON.")] = False,
     kind: Annotated[
-        _KINDS | None, typer.Option(help="What to read it as. By default it is detected.")
+        Literal[KindName, "corpus"] | None,
+        typer.Option(help="What to read it as. By default it is detected."),
     ] = None,
 ) -> None:
     """Show how a file is read, with its counts and first rows."""
-    from sarto.corpus import inspection
-    from sarto.corpus.readers import Notes
+    from sarto.corpus.inspection import is_corpus, pieces, summarise_corpus
+    from sarto.corpus.readers import Notes, list_files
+    from sarto.jobs.tasks.answers import json_line
+    from sarto.jobs.tasks.inspection import rows_in, summarise
+    from sarto.jobs.tasks.kinds import TASK_KINDS, detect_kind
     from sarto.launcher.terminal import say
 
-    notes = Notes()
-    chosen = kind or inspection.kind_of(file, reading)
+    name = kind or ("corpus" if is_corpus(file, reading) else detect_kind(file, reading))
+    task, notes = TASK_KINDS.get(name), Notes()
     if rows:
-        for row in inspection.rows_in(file, chosen, reading, notes):
-            _print_json(row)
+        if task:
+            found = rows_in(file, task, reading, notes, Counter(), Counter())
+        else:
+            found = pieces(list_files([file]).files, reading, notes)
+        sys.stdout.buffer.writelines(json_line(row).encode() for row in found)
         warnings = notes.warnings
     else:
-        summary = inspection.summarise(file, chosen, reading, notes)
+        summary: dict[str, Any] = {"file": str(file), "kind": name}
+        summary |= summarise(file, task, reading) if task else summarise_corpus(file, reading)
         warnings = [] if as_json else summary["warnings"]
         if as_json:
-            _print_json(summary, indent=1)
+            sys.stdout.buffer.write(json_line(summary, indent=1).encode())
         else:
-            _show(summary)
+            _show(summary, task.excerpt if task else itemgetter("text"))
     for warning in warnings:
         say(f"warning: {as_flags(warning)}", style="yellow")
 
 
-def _print_json(value: Any, indent: int | None = None) -> None:
-    """UTF-8 in any locale. What a terminal would obey or take for a line end is escaped."""
-    unsafe = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-    text = json.dumps(value, ensure_ascii=False, indent=indent)
-    sys.stdout.buffer.write(re.sub(unsafe, lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n")
-
-
-def _show(summary: dict[str, Any]) -> None:
+def _show(summary: dict[str, Any], excerpt: Callable[[Any], str]) -> None:
     from rich.table import Table
 
     from sarto.launcher.terminal import one_line, out
@@ -87,12 +89,6 @@ def _show(summary: dict[str, Any]) -> None:
         table(("skipped", "reason"), [(file["name"], file["reason"]) for file in summary["skipped"]])
     if first := summary["first_rows"]:
         names = [name for name in ("file", "id", "label") if any(row.get(name) for row in first)]
-        table((*names, "text"), [(*(row.get(name) or "" for name in names), _excerpt(row)) for row in first])
-
-
-def _excerpt(row: dict[str, Any]) -> str:
-    text: str = row["text"]
-    if row.get("tags"):
-        pairs = zip(row["tokens"], row["tags"], strict=True)
-        text = " ".join(token if tag == "O" else f"{token}/{tag}" for token, tag in pairs)
-    return text if len(text) <= 200 else text[:197] + "..."
+        texts = [text if len(text) <= 200 else text[:197] + "..." for text in map(excerpt, first)]
+        rows = zip(first, texts, strict=True)
+        table((*names, "text"), [(*(row.get(name) or "" for name in names), text) for row, text in rows])

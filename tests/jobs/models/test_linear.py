@@ -124,4 +124,4 @@ def test_it_reproduces_the_figures_of_plain_scikit_learn(
     build_task(Task(train=str(folder / train_file), dev=str(folder / dev_file)), tmp_path)
     figures = train(task := open_task(tmp_path), None)
     assert (100 * figures["weighted_f1"], 100 * figures["accuracy"]) == pytest.approx((f1, accuracy), abs=0.3)
-    assert task.counts["dev"]["seen"] == seen
+    assert task.splits["dev"]["seen"] == seen

@@ -31,26 +31,26 @@ def test_the_stage_stores_rows_ids_and_what_was_seen_in_train(tmp_path):
     context = Context("task", task, {}, tmp_path / "scratch")
     KIND.run(context)
     data = open_task(context.out)
-    assert (data.kind, data.labels, data.splits) == (
-        "classification",
-        ("a", "b", "c"),
-        ("train", "dev", "test"),
-    )
+    assert (data.kind, data.labels) == ("classification", ["a", "b", "c"])
     assert data.table("dev").to_pylist() == [
         {"id": None, "text": "text 1 ", "label": "a", "seen": True},
         {"id": None, "text": "new", "label": "b", "seen": False},
     ]
     assert data.table("test").to_pylist()[0] == {"id": "007", "text": "text 2", "label": None, "seen": True}
-    assert [data.labelled(split) for split in data.splits] == [True, True, False]
+    assert [(split, n["labelled"]) for split, n in data.splits.items()] == [
+        ("train", True),
+        ("dev", True),
+        ("test", False),
+    ]
     assert "1 of the 2 dev rows (50.0%)" in data.warnings[0]
 
 
 def test_without_a_dev_file_a_seeded_stratified_share_is_set_aside(tmp_path):
     def split(seed):
-        return check_task(task_in(tmp_path, TRAIN + "alone,d\n", dev_share=0.2, split_seed=seed)).splits
+        return check_task(task_in(tmp_path, TRAIN + "alone,d\n", dev_share=0.2, split_seed=seed))[0]
 
     first = split(0)
-    assert Counter(row.label for row in first["dev"]) == {"a": 14, "b": 4, "c": 2}
+    assert Counter(row.gold for row in first["dev"]) == {"a": 14, "b": 4, "c": 2}
     assert sorted(row.line for rows in first.values() for row in rows) == list(range(2, 103))
     assert first == split(0) != split(1)
 
@@ -59,8 +59,8 @@ def test_an_entity_task_has_tokens_and_bio_tags(tmp_path):
     train = "Ada\tI-PER\nran\tO\n\nto\tO\nRome\tS-LOC\n\n" * 10
     build_task(task_in(tmp_path, train, test="Eva\nran\n", kind="ner"), tmp_path / "out")
     data = open_task(tmp_path / "out")
-    assert data.labels == ("LOC", "PER")
-    assert data.counts["dev"]["labels"] == {"LOC": 1, "PER": 1}
+    assert data.labels == ["LOC", "PER"]
+    assert data.splits["dev"]["labels"] == {"LOC": 1, "PER": 1}
     assert data.table("train")["tags"].to_pylist()[0] in (["B-PER", "O"], ["O", "B-LOC"])
     assert data.table("test").to_pylist() == [
         {"id": None, "text": "Eva ran", "tokens": ["Eva", "ran"], "tags": None, "seen": False}
@@ -69,16 +69,17 @@ def test_an_entity_task_has_tokens_and_bio_tags(tmp_path):
 
 def test_a_test_file_whose_tags_are_all_o_is_not_scored(tmp_path):
     task = task_in(tmp_path, "Ada\tB-PER\nran\tO\n\n" * 10, test="Eva\tO\nran\tO\n", kind="ner")
-    checked = build_task(task, tmp_path / "out")
-    assert "every tag is O" in checked.warnings[0]
-    assert not open_task(tmp_path / "out").labelled("test")
+    build_task(task, tmp_path / "out")
+    data = open_task(tmp_path / "out")
+    assert "every tag is O" in data.warnings[0]
+    assert not data.splits["test"]["labelled"]
 
 
 def test_dev_never_takes_the_only_sentence_of_an_entity_type(tmp_path):
     train = "Act\tB-LAW\n" * 4 + "Fiat\tB-ORG\n\n" * 3 + "Ada\tB-PER\n\n" * 42
     for seed in range(12):
-        splits = check_task(task_in(tmp_path, train, kind="ner", dev_share=0.2, split_seed=seed)).splits
-        assert {tag for sentence in splits["train"] for tag in sentence.tags} == {"B-LAW", "B-ORG", "B-PER"}
+        splits = check_task(task_in(tmp_path, train, kind="ner", dev_share=0.2, split_seed=seed))[0]
+        assert {tag for sentence in splits["train"] for tag in sentence.gold} == {"B-LAW", "B-ORG", "B-PER"}
         assert len(splits["train"]) + len(splits["dev"]) == 45
 
 
@@ -108,7 +109,7 @@ def test_the_output_does_not_depend_on_where_the_files_are(tmp_path):
     ],
 )
 def test_doubtful_labels_are_reported(tmp_path, files, warning):
-    assert any(warning in found for found in check_task(task_in(tmp_path, **files)).warnings)
+    assert any(warning in found for found in check_task(task_in(tmp_path, **files))[1])
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_doubtful_labels_are_reported(tmp_path, files, warning):
         ({"train": "he\tO\nran\tO\n", "kind": "ner"}, "no token is part of an entity"),
         (
             {"train": "Ada\tB-PER\nran\tO\n", "dev": "Eva\tO\nran\tO\n", "kind": "ner"},
-            "dev.csv: no dev sentence has an entity",
+            "dev.csv: dev has none of the entity types",
         ),
         ({"dev": "text\nx\n"}, "dev.csv: found no label column"),
         ({"dev": "text,label\nx,0\ny,1\n"}, "dev.csv line 2: none of its labels"),

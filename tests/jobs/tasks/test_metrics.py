@@ -7,10 +7,11 @@ from sklearn import metrics as sklearn
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.labelled.spans import bio_tags
 from sarto.corpus.readers import read_tagged
-from sarto.jobs.tasks.metrics import score
-from sarto.jobs.tasks.tallies import figures, tally
+from sarto.jobs.tasks.kinds import TASK_KINDS
 from tests.synthetic_tasks import tagged_rows
 
+NER = TASK_KINDS["ner"]
+CLASSES = TASK_KINDS["classification"]
 LABELS = ["a", "absent", "b", "never answered"]
 
 
@@ -22,7 +23,7 @@ def classified():
 
 
 def test_class_scores_are_scikit_learns(classified):
-    scores = score("classification", LABELS, *classified)
+    scores = CLASSES.score(LABELS, *classified)
     expected = sklearn.classification_report(*classified, output_dict=True, zero_division=0)
     assert scores["accuracy"] == pytest.approx(expected["accuracy"])
     assert scores["macro_f1"] == pytest.approx(expected["macro avg"]["f1-score"])
@@ -35,8 +36,8 @@ def test_class_scores_are_scikit_learns(classified):
 
 
 def test_tallies_give_the_same_scores(classified):
-    scores = score("classification", LABELS, *classified)
-    found = figures(tally("classification", LABELS, *classified).total())
+    scores = CLASSES.score(LABELS, *classified)
+    found = CLASSES.tally(LABELS, *classified).figures()
     for metric in ("accuracy", "weighted_f1", "macro_f1", "micro_f1"):
         assert found[metric] == pytest.approx(scores[metric])
 
@@ -45,7 +46,7 @@ def check_against_seqeval(labels, gold):
     draw = random.Random(0)
     tags = bio_tags(labels)
     answers = [[draw.choice(tags) if draw.random() < 0.1 else tag for tag in row] for row in gold]
-    scores = score("ner", labels, gold, answers)
+    scores = NER.score(labels, gold, answers)
     expected = seqeval.classification_report(gold, answers, output_dict=True, zero_division=0)
     assert 0.1 < scores["micro_f1"] < 0.9
     assert scores["accuracy"] == pytest.approx(seqeval.accuracy_score(gold, answers))
@@ -69,4 +70,4 @@ def test_entity_scores_on_kind_are_seqevals(real_data, file):
 
 
 def test_text_without_entities_scores_zero():
-    assert score("ner", ["PER"], [["O"]], [["O"]])["micro_f1"] == 0
+    assert NER.score(["PER"], [["O"]], [["O"]])["micro_f1"] == 0

@@ -54,7 +54,8 @@ def test_entities_have_offsets_into_the_text(tmp_path):
     rows = [{"tokens": ["Il", "Comune", "di", "Pisa", "paga"], "tags": ["O", "B-ORG", "I-ORG", "I-ORG", "O"]}]
     task = built_task(tmp_path, train=rows, dev=rows)
     answer = [bio_tags(["ORG"]).index(tag) for tag in ["O", "O", "O", "B-ORG", "O"]]
-    scores = write_predictions(tmp_path, task, "dev", np.eye(3)[answer])
+    write_predictions(tmp_path, task, "dev", np.eye(3)[answer])
+    scores = read_scores(tmp_path)["dev"]
     [row] = lines(tmp_path / "predictions/dev.jsonl")
     spans = [row["text"][entity["start"] : entity["end"]] for entity in row["entities"] + row["gold"]]
     assert spans == ["Pisa", "Comune di Pisa"]

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sarto.jobs.tasks.tallies import tally
+from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.uncertainty import interval, resample
 
+CLASSES = TASK_KINDS["classification"]
 ROWS = 1000
 
 
 def right_on(rows):
-    return tally("classification", "ab", ["a"] * ROWS, ["a" if i in rows else "b" for i in range(ROWS)])
+    return CLASSES.tally("ab", ["a"] * ROWS, ["a" if i in rows else "b" for i in range(ROWS)])
 
 
 def accuracy(**models):

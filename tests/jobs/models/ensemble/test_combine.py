@@ -5,8 +5,10 @@ import pytest
 
 from sarto.corpus.labelled.spans import bio_tags, to_bio
 from sarto.jobs.models.ensemble.combine import combine, greedy, mean
-from sarto.jobs.tasks.decoding import decode
+from sarto.jobs.tasks.kinds import TASK_KINDS
 
+NER = TASK_KINDS["ner"]
+CLASSES = TASK_KINDS["classification"]
 TYPES = ["LOC", "PER"]
 TAGS = bio_tags(TYPES)
 
@@ -18,7 +20,7 @@ def random_members(count, rows, columns):
 @pytest.mark.parametrize("count", [1, 2, 5, 6, 40])
 def test_a_vote_is_the_mode_and_a_tie_goes_to_the_earliest_member(count):
     members = random_members(count, 500, 4)
-    shares = combine("vote", "classification", members, [1] * count, [""] * 500)
+    shares = combine("vote", CLASSES, members, [1] * count, [""] * 500)
     # A Counter lists equal counts in the order in which it first met them.
     expected = [Counter(votes).most_common(1)[0][0] for votes in np.argmax(members, axis=2).T.tolist()]
     assert shares.argmax(axis=1).tolist() == expected
@@ -27,16 +29,16 @@ def test_a_vote_is_the_mode_and_a_tie_goes_to_the_earliest_member(count):
 
 def test_a_mean_lets_one_sure_member_outweigh_two_unsure_ones():
     members = [np.array([[0.55, 0.45]]), np.array([[0.55, 0.45]]), np.array([[0.1, 0.9]])]
-    assert combine("mean", "classification", members, [1, 1, 1], [""])[0] == pytest.approx([0.4, 0.6])
-    assert combine("vote", "classification", members, [1, 1, 1], [""])[0] == pytest.approx([2 / 3, 1 / 3])
+    assert combine("mean", CLASSES, members, [1, 1, 1], [""])[0] == pytest.approx([0.4, 0.6])
+    assert combine("vote", CLASSES, members, [1, 1, 1], [""])[0] == pytest.approx([2 / 3, 1 / 3])
 
 
 @pytest.mark.parametrize("method", ["vote", "mean"])
 @pytest.mark.parametrize("count", [2, 3, 6])
 def test_entities_are_always_valid_spans(method, count):
     sentences = [["w"] * 6] * 200
-    combined = combine(method, "ner", random_members(count, 1200, len(TAGS)), [1] * count, sentences)
-    assert all(to_bio(tags) == tags for tags in decode("ner", TYPES, combined, sentences))
+    combined = combine(method, NER, random_members(count, 1200, len(TAGS)), [1] * count, sentences)
+    assert all(to_bio(tags) == tags for tags in NER.decode(TYPES, combined, sentences))
 
 
 @pytest.mark.parametrize(
@@ -50,8 +52,8 @@ def test_entities_are_always_valid_spans(method, count):
 )
 def test_an_entity_vote_follows_most_members(members, expected):
     probabilities = [np.eye(len(TAGS))[[TAGS.index(tag) for tag in tags.split()]] for tags in members]
-    combined = combine("vote", "ner", probabilities, [1] * len(members), [["w"] * 3])
-    assert decode("ner", TYPES, combined, [["w"] * 3]) == [expected.split()]
+    combined = combine("vote", NER, probabilities, [1] * len(members), [["w"] * 3])
+    assert NER.decode(TYPES, combined, [["w"] * 3]) == [expected.split()]
 
 
 def test_greedy_joins_members_that_mend_each_other_and_leaves_out_one_that_harms():

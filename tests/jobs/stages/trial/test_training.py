@@ -242,7 +242,7 @@ def test_a_real_encoder_beats_the_majority_class_on_kannada(real_data, small_mod
     }
     build_task(Task(**files), tmp_path / "task")
     result = fit(tmp_path / "task", small_model, tmp_path, epochs=1, batch_size=32, lr=5e-4, max_chars=300)
-    counts = open_task(tmp_path / "task").counts["dev"]
+    counts = open_task(tmp_path / "task").splits["dev"]
     assert result.history[0]["accuracy"] > max(counts["labels"].values()) / counts["rows"] + 0.05
 
 
