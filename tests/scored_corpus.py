@@ -25,11 +25,11 @@ def domain_sentences(domain, count, seed=0):
     ]
 
 
-def scored_corpus(folder, train, held_out=None, **options):
+def scored_corpus(folder, train, held_out=None):
     """`train` and `held_out` are `{domain: sentences}`. Writes `folder/corpus` and `folder/terms`."""
     splits = ({name: [texts] for name, texts in split.items()} for split in (train, held_out or {}))
     (folder / "corpus").mkdir(parents=True)
     corpus = write_corpus(folder / "corpus", *splits)
     (folder / "terms").mkdir()
-    score_terms(corpus, folder / "terms", folder / "scratch", Pool(Monitor()), **options)
+    score_terms(corpus, folder / "terms", folder / "scratch", Pool(Monitor()))
     return corpus, open_terms(folder / "terms")

@@ -3,17 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
 from sarto.configs.errors import InputError, suggest
 from sarto.configs.schema.reading import Columns
 from sarto.corpus.readers.findings import Notes, shown
-from sarto.corpus.readers.table import Table
+from sarto.corpus.readers.table import FileTable
 
 Names = dict[str, tuple[str, ...]]
 """The headers that are recognised for each role. The first wins over the others."""
 
+_ROLES = ("text", "label", "id")
 _IDS = ("id", "idx", "uid", "guid", "uuid")
 ROW_NAMES: Names = {
     "text": (
@@ -39,15 +39,6 @@ class MissingColumn(InputError):
     def __init__(self, message: str, role: str = "") -> None:
         super().__init__(message)
         self.role = role
-
-
-@dataclass(frozen=True)
-class Choice:
-    """Columns, counted from 0."""
-
-    text: int
-    label: int | None
-    id: int | None
 
 
 def plain_name(name: object) -> str:
@@ -78,11 +69,14 @@ def are_ids(values: Sequence[str]) -> bool:
 
 
 def choose_columns(
-    table: Table, columns: Columns, labelled: bool | None, notes: Notes, known: Names = ROW_NAMES
-) -> Choice:
-    """Settings first, then headers, then what the values look like. Where these leave doubt, it refuses."""
+    table: FileTable, columns: Columns, labelled: bool | None, notes: Notes, known: Names = ROW_NAMES
+) -> dict[str, int]:
+    """The text's column, then the label's and the id's if there are any, counted from 0.
+
+    Settings first, then headers, then what the values look like. Where these leave doubt, it refuses.
+    """
     found: dict[str, int] = {}
-    for role in ("text", "label", "id"):
+    for role in _ROLES:
         if (given := getattr(columns, role)) is not None:
             try:
                 found[role] = _find(table, role, given)
@@ -98,7 +92,7 @@ def choose_columns(
     if table.names is None:
         _by_values(table, found, labelled)
     else:
-        _by_names(table, table.names, found, labelled, known, notes)
+        _by_names(table, found, labelled, known, notes)
     if labelled and "label" not in found:
         raise InputError(
             f"{table.path}: found no label column in {_describe(table)}. Add labels, or set `columns.label` "
@@ -106,15 +100,13 @@ def choose_columns(
         )
     if labelled is False:
         found.pop("label", None)
-    notes.detected["columns"] = {
-        role: table.names[index] if table.names and table.names[index] else index + 1
-        for role in ("text", "label", "id")
-        if (index := found.get(role)) is not None
-    }
-    return Choice(found["text"], found.get("label"), found.get("id"))
+    names = table.names or [""] * table.width
+    chosen = {role: found[role] for role in _ROLES if role in found}
+    notes.detected["columns"] = {role: names[index] or index + 1 for role, index in chosen.items()}
+    return chosen
 
 
-def _find(table: Table, role: str, given: int | str) -> int:
+def _find(table: FileTable, role: str, given: int | str) -> int:
     names = table.names or []
     if isinstance(given, int):
         if given <= table.width:
@@ -134,8 +126,9 @@ def _find(table: Table, role: str, given: int | str) -> int:
 
 
 def _by_names(
-    table: Table, names: list[str], found: dict[str, int], labelled: bool | None, known: Names, notes: Notes
+    table: FileTable, found: dict[str, int], labelled: bool | None, known: Names, notes: Notes
 ) -> None:
+    names = table.names or []
     plain = [plain_name(name) for name in names]
 
     def free() -> list[int]:
@@ -145,7 +138,7 @@ def _by_names(
         )
         return [index for index in named if index not in found.values()]
 
-    for role in ("text", "label", "id"):
+    for role in _ROLES:
         if role in found:
             continue
         matches = [i for i in free() if plain[i] == known[role][0]]
@@ -180,7 +173,7 @@ def _by_names(
         notes.warn(table.path, "no column is known to hold labels. If one does, set `columns.label`.")
 
 
-def _by_values(table: Table, found: dict[str, int], labelled: bool | None) -> None:
+def _by_values(table: FileTable, found: dict[str, int], labelled: bool | None) -> None:
     used = [index for index in range(table.width) if any(_values(table, index))]
 
     def free() -> list[int]:
@@ -206,7 +199,7 @@ def _by_values(table: Table, found: dict[str, int], labelled: bool | None) -> No
     found["label"] = free()[0]
 
 
-def _text_column(table: Table, candidates: list[int]) -> int:
+def _text_column(table: FileTable, candidates: list[int]) -> int:
     """The column whose values vary the most, or failing that have clearly the most words."""
     values = {index: _values(table, index) for index in candidates}
     for unlikely in (lambda column: all(is_number(value) for value in column if value), are_ids):
@@ -217,22 +210,22 @@ def _text_column(table: Table, candidates: list[int]) -> int:
     candidates = [index for index in candidates if 3 * variety[index] > 2 * max(variety.values())]
     words = {index: fmean(len(value.split()) for value in values[index]) for index in candidates}
     candidates = [index for index in candidates if 2 * words[index] > max(words.values())]
-    if len(candidates) > 1 and (table.width > 2 or len(table.sample) >= 20):
+    if not candidates or (len(candidates) > 1 and (table.width > 2 or len(table.sample) >= 20)):
         raise _unclear(table, "text")
     return candidates[0]
 
 
-def _values(table: Table, index: int) -> list[str]:
+def _values(table: FileTable, index: int) -> list[str]:
     return ["" if row[index] is None else str(row[index]).strip() for row in table.sample]
 
 
-def _describe(table: Table) -> str:
+def _describe(table: FileTable) -> str:
     cells = table.names or (table.sample[0] if table.sample else [])
     listed = ", ".join(shown(cell) for cell in cells[:12]) + (", ..." if len(cells) > 12 else "")
     return f"the columns {listed}" if table.names else f"rows such as {listed}"
 
 
-def _unclear(table: Table, role: str) -> InputError:
+def _unclear(table: FileTable, role: str) -> InputError:
     return InputError(
         f"{table.path}: cannot tell which is the {role} in {_describe(table)}. Set `columns.{role}` to its "
         f"{'name or ' if table.names else ''}number."

@@ -11,23 +11,11 @@ from typing import NamedTuple
 
 from sarto.configs.errors import InputError
 
-COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
+_COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 TABLES = (".csv", ".tsv", ".tab")
 JSON = (".json", ".jsonl", ".ndjson")
-_KNOWN = {
-    "",
-    ".txt",
-    ".text",
-    ".md",
-    ".parquet",
-    ".arrow",
-    ".feather",
-    ".xlsx",
-    ".pdf",
-    ".docx",
-    *TABLES,
-    *JSON,
-}
+_TEXT = ("", ".txt", ".text", ".md")
+_KNOWN = {*_TEXT, *TABLES, *JSON, ".parquet", ".arrow", ".feather", ".xlsx", ".pdf", ".docx"}
 _ABOUT_THE_DATA = re.compile(r"(?i:readme|licen[cs]e)(\.md|\.txt)?|(README|LICEN[CS]E)[-_.].*")
 
 
@@ -44,7 +32,7 @@ class Skipped(NamedTuple):
     reason: str
 
 
-class Listing(NamedTuple):
+class FileListing(NamedTuple):
     """Both lists are sorted by name."""
 
     files: list[File]
@@ -54,7 +42,7 @@ class Listing(NamedTuple):
 def extension(name: str) -> str:
     """What a name says of the content: `.jsonl` for `A.JSONL.gz`, and nothing for `law.952.1`."""
     stem, suffix = os.path.splitext(name.lower())  # noqa: PTH122
-    if suffix in COMPRESSED:
+    if suffix in _COMPRESSED:
         suffix = os.path.splitext(stem)[1]  # noqa: PTH122
     return suffix if re.fullmatch(r"\.[a-z][a-z0-9]*", suffix) else ""
 
@@ -80,7 +68,7 @@ def data_files(path: Path | str) -> list[Path]:
         ) from None
 
 
-def list_files(patterns: Iterable[str | Path]) -> Listing:
+def list_files(patterns: Iterable[str | Path]) -> FileListing:
     """Every file under the patterns, once. A pattern that yields no file to read is an error."""
     searches = [(pattern, *_search(Path(os.path.normpath(Path(pattern).absolute())))) for pattern in patterns]
     start = len(os.path.commonpath([root for _, root, _ in searches]).rstrip("/")) + 1
@@ -98,7 +86,7 @@ def list_files(patterns: Iterable[str | Path]) -> Listing:
                 readable = True
         if not readable:
             raise InputError(f"{pattern}: no file to read is there. Check the path.{example}")
-    return Listing(
+    return FileListing(
         [files[name] for name in sorted(files)], [skipped[name] for name in sorted(skipped.keys() - files)]
     )
 

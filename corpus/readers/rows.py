@@ -11,7 +11,7 @@ from sarto.corpus.readers.findings import Notes
 from sarto.corpus.readers.formats.delimited import open_delimited
 from sarto.corpus.readers.formats.json_records import open_json
 from sarto.corpus.readers.source import Source, open_source
-from sarto.corpus.readers.table import Table
+from sarto.corpus.readers.table import FileTable
 
 
 class Row(NamedTuple):
@@ -31,7 +31,7 @@ def read_rows(
     yield from rows_of(open_source(path, reading, notes), reading, labelled, notes)
 
 
-def open_table(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Table:
+def open_table(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> FileTable:
     match source.format:
         case "json":
             return open_json(source, reading, notes)
@@ -55,22 +55,20 @@ def rows_of(source: Source, reading: Reading, labelled: bool | None, notes: Note
     table = open_table(source, reading, labelled, notes)
     if table.names is None and not table.sample:
         return
-    choice = choose_columns(table, reading.columns, labelled, notes)
-    wanted = [index for index in (choice.text, choice.label, choice.id) if index is not None]
+    chosen = choose_columns(table, reading.columns, labelled, notes)
     labels = AllOrNone(labelled, "label")
-    for line, values in table.read(wanted):
+    for line, values in table.read(list(chosen.values())):
         text, label, identifier = table.text(values[0], line, "text"), None, None
         if labelled is not False and not text.strip():
             notes.warn(table.path, "the text is empty.", f"{table.unit} {line}")
-        if choice.label is not None:
+        if "label" in chosen:
             written = table.text(values[1], line, "label")
             label = written.strip() or None
             if label and label != written:
                 notes.warn(table.path, "spaces around the label are dropped.", f"{table.unit} {line}")
-        if choice.id is not None:
-            identifier = table.text(values[-1], line, "id").strip() or None
-        if choice.label is not None:
             labels.check(label is not None, table, line)
+        if "id" in chosen:
+            identifier = table.text(values[-1], line, "id").strip() or None
         yield Row(text, label, identifier, line)
 
 
@@ -81,7 +79,7 @@ class AllOrNone:
         self._any, self._what = bool(required), what
         self._first_without: int | None = None
 
-    def check(self, has_one: bool, table: Table, line: int) -> None:
+    def check(self, has_one: bool, table: FileTable, line: int) -> None:
         if has_one:
             self._any = True
         elif self._first_without is None:

@@ -1,18 +1,15 @@
 """From a file's bytes to its format and its lines, through any compression."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
 import re
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
@@ -28,6 +25,7 @@ _COMPRESSIONS = {
     "bzip2": rb"BZh\d1AY&SY",
     "xz": rb"\xfd7zXZ",
 }
+_XOPEN_FORMATS = {"gzip": "gz", "zstd": "zst", "bzip2": "bz2", "xz": "xz"}
 _CONTAINERS = {
     "parquet": rb"PAR1[\x00-\x1f]",
     "arrow": rb"ARROW1\x00|\xff\xff\xff\xff",
@@ -71,7 +69,7 @@ def _identify(path: Path, reading: Reading) -> Source:
         return Source(path, "arrow")
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device, which can be read only once. Save it to a file.")
-    compression, head = None, _head(path, None)
+    head = _head(path, None)
     if compression := _signature(head, _COMPRESSIONS):
         head = _head(path, compression)
     container = _signature(head, _CONTAINERS)
@@ -108,7 +106,7 @@ def _encoding(head: bytes) -> str:
 
 def _head(path: Path, compression: str | None) -> bytes:
     with open_bytes(path, compression) as stream:
-        return bytes(stream.read(_HEAD_BYTES))
+        return stream.read(_HEAD_BYTES)
 
 
 def _signature(head: bytes, signatures: dict[str, bytes]) -> str | None:
@@ -133,40 +131,23 @@ def _office_format(path: Path) -> str:
 
 
 @contextmanager
-def open_bytes(path: Path, compression: str | None) -> Iterator[Any]:
+def open_bytes(path: Path, compression: str | None) -> Iterator[BinaryIO]:
     """The decompressed bytes. A failure to read them, also in the caller's block, names the file."""
-    try:
-        with ExitStack() as stack:
-            stream: Any = stack.enter_context(path.open("rb"))
-            if compression == "zstd":
-                # The zstandard package takes a file that was cut short for a complete one.
-                import pyarrow as pa
+    opener: Callable[..., Any] = open
+    if compression:
+        from xopen import xopen
 
-                stream = stack.enter_context(pa.CompressedInputStream(stream, "zstd"))
-            elif compression:
-                opener: Any = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}[compression]
-                stream = stack.enter_context(opener(stream))
+        # With threads, xopen may start a program, which Slurm's signals would end.
+        opener = partial(xopen, threads=0, format=_XOPEN_FORMATS[compression])
+    try:
+        with opener(path, "rb") as stream:
             yield stream
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except Exception as error:  # Each of xopen's decompressors has an error class of its own.
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path}: {error.strerror}. Make it readable, or leave it out.") from None
+        if not compression or isinstance(error, InputError | MemoryError):
+            raise
         raise InputError(f"{path}: its {compression} data is damaged or cut short. Copy it again.") from None
-
-
-class _Range(io.RawIOBase):
-    """Some of a file's bytes, as a file."""
-
-    def __init__(self, stream: Any, start: int, end: int) -> None:
-        stream.seek(start)
-        self._stream, self._left = stream, end - start
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count: int = self._stream.readinto(memoryview(buffer)[: self._left])
-        self._left -= count
-        return count
 
 
 def read_chunks(source: Source, start: int = 0, end: int | None = None) -> Iterator[str]:
@@ -214,7 +195,9 @@ def read_lines(source: Source, skip: int = 0) -> Iterator[tuple[int, str]]:
 def _decode(source: Source, start: int, end: int | None) -> Iterator[str]:
     with open_bytes(source.path, source.compression) as stream:
         if end is not None:
-            stream = io.BufferedReader(_Range(stream, start, end))
+            import pyarrow as pa
+
+            stream = pa.PythonFile(stream, "r").get_stream(start, end - start)
         with io.TextIOWrapper(stream, source.encoding, errors="sarto.mark") as text:
             try:
                 yield from iter(lambda: text.read(CHUNK_CHARS), "")

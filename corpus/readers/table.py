@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sarto.configs.errors import InputError
 from sarto.corpus.readers.findings import shown
@@ -14,19 +14,20 @@ from sarto.corpus.readers.findings import shown
 SAMPLE_ROWS = 2000
 SAMPLE_CHARS = 1 << 20
 
+T = TypeVar("T")
 Record = tuple[int, list[Any]]
 """A row's line in the file, and its values."""
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     path: Path
     names: list[str] | None
     """The header, if there is one."""
     width: int
     sample: list[list[Any]]
     """The first rows, to tell columns apart by. Formats that always have names may leave it empty."""
-    read: Callable[[Sequence[int]], Iterator[Record]]
+    read: Callable[[Sequence[int]], Iterator[Record]] = lambda _: iter(())
     """Streams the given columns of every row."""
     unit: str = "line"
     """What a record's number counts."""
@@ -52,7 +53,7 @@ class Table:
         )
 
 
-def first_items(items: Iterator[Any], size: Callable[[Any], int]) -> list[Any]:
+def first_items(items: Iterator[T], size: Callable[[T], int]) -> list[T]:
     """As many as make a sample: enough to judge by, and bounded in memory."""
     sample, total = [], 0
     for item in items:

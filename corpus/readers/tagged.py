@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
@@ -11,26 +11,12 @@ from sarto.corpus.readers import limits
 from sarto.corpus.readers.columns import TAGGED_NAMES, choose_columns, names_for, plain_name
 from sarto.corpus.readers.files import extension
 from sarto.corpus.readers.findings import Notes, shown
-from sarto.corpus.readers.formats.conll import (
-    TAG,
-    Sentence,
-    has_one_token_a_line,
-    looks_like_conll,
-    read_conll,
-)
+from sarto.corpus.readers.formats.conll import TAG, Tagged, has_one_token_a_line, looks_like_conll, read_conll
 from sarto.corpus.readers.rows import AllOrNone, open_table
 from sarto.corpus.readers.source import Source, open_source
-from sarto.corpus.readers.table import Table
+from sarto.corpus.readers.table import FileTable
 
 _CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
-
-
-class Tagged(NamedTuple):
-    tokens: list[str]
-    tags: list[str] | None
-    """Valid BIO, whatever the file's scheme."""
-    id: str | None
-    line: int
 
 
 def looks_tagged(path: Path | str, reading: Reading, expected: bool = False) -> bool:
@@ -66,7 +52,7 @@ def read_tagged(
         yield Tagged(tokens, None if tags is None else to_bio(tags), identifier, line)
 
 
-def _sentences(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Sentence]:
+def _sentences(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Tagged]:
     if source.format in ("json", "parquet", "arrow"):
         return _from_lists(open_table(source, reading, labelled, notes), reading, labelled, notes)
     if source.format in ("conll", "text", "csv") and (
@@ -79,10 +65,10 @@ def _sentences(source: Source, reading: Reading, labelled: bool | None, notes: N
     )
 
 
-def _from_lists(table: Table, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Sentence]:
+def _from_lists(table: FileTable, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Tagged]:
     if table.names is None:
         return
-    choice = choose_columns(table, reading.columns, labelled, notes, TAGGED_NAMES)
+    chosen = choose_columns(table, reading.columns, labelled, notes, TAGGED_NAMES)
     every = AllOrNone(labelled, "tags")
 
     def words(value: Any, line: int, role: str) -> list[str]:
@@ -93,14 +79,14 @@ def _from_lists(table: Table, reading: Reading, labelled: bool | None, notes: No
             )
         return [table.text(item, line, role) for item in value]
 
-    for line, values in table.read([i for i in (choice.text, choice.label, choice.id) if i is not None]):
+    for line, values in table.read(list(chosen.values())):
         tokens, tags = words(values[0], line, "text"), None
         if len(tokens) > limits.SENTENCE_TOKENS:
             raise InputError(
                 f"{table.place(line)}: more than {limits.SENTENCE_TOKENS:,} tokens, the limit. Split the "
                 "sentence."
             )
-        if choice.label is not None and tokens:
+        if "label" in chosen and tokens:
             tags = [] if values[1] is None else [tag.strip() for tag in words(values[1], line, "label")]
             every.check(any(tags), table, line)
             if any(tags) and (len(tags) != len(tokens) or not all(tags)):
@@ -111,12 +97,12 @@ def _from_lists(table: Table, reading: Reading, labelled: bool | None, notes: No
         if not tokens:
             notes.warn(table.path, "a sentence with no tokens is left out.", f"{table.unit} {line}")
             continue
-        identifier = None if choice.id is None else table.text(values[-1], line, "id").strip() or None
-        yield tokens, tags if tags and any(tags) else None, identifier, line
+        identifier = table.text(values[-1], line, "id").strip() if "id" in chosen else ""
+        yield Tagged(tokens, tags if tags and any(tags) else None, identifier or None, line)
 
 
 def _check_tags(tags: list[str], source: Source, line: int, notes: Notes) -> None:
-    for tag in set(tags):
+    for tag in dict.fromkeys(tags):
         if TAG.fullmatch(tag) or split_tag(tag)[1] != tag:
             continue
         if tag in ("o", "B", "I") or not tag[0].isalpha() or not tag[-1].isalnum():

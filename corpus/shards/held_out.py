@@ -1,6 +1,6 @@
 """Which sentences of a domain are held out. Each shard can apply the choice on its own."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -45,7 +45,7 @@ class BySentence:
 Choice = ByDocument | BySentence
 
 
-def choose(documents: Callable[[], Iterable[np.ndarray]], candidates: int, wanted: int) -> Choice:
+def choose(documents: Iterable[np.ndarray], candidates: int, wanted: int) -> Choice:
     """Hold out about `wanted` of the candidate sentences. `documents` gives their document ids, in runs.
 
     Whole documents are taken if enough of them fit in `wanted`, and are a fair part of the domain.
@@ -56,7 +56,7 @@ def choose(documents: Callable[[], Iterable[np.ndarray]], candidates: int, wante
     sentences = np.zeros(_BINS)
     too_long: list[int] = []
     fitting = 0
-    for ids, sizes in document_sizes(documents()):
+    for ids, sizes in document_sizes(documents):
         fits = sizes <= wanted
         fitting += int(fits.sum())
         too_long += ids[~fits].tolist()

@@ -1,6 +1,5 @@
 """A corpus's files to its shards: stage them, find the duplicates, choose what to hold out, and write."""
 
-import math
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from sarto.configs.errors import InputError
 from sarto.configs.records import write_record
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.pool import Pool
-from sarto.corpus.readers.files import Listing
+from sarto.corpus.readers import FileListing
 from sarto.corpus.records import (
     SPLITS,
     CleaningCounts,
@@ -49,7 +48,7 @@ class _Staged:
     domain: str
     text: Path
     index: duplicates.Index
-    copies: tuple[Path, ...]
+    copies: list[Path]
     deduplicate: bool
 
     def documents(self) -> np.ndarray:
@@ -93,7 +92,8 @@ def shard_corpus(settings: Corpus, fingerprint: str, scratch: Path, pool: Pool) 
         kept = sum(int(shard.kept().sum()) for shard in shards)
         firsts = np.cumsum([0, *(shard.candidates().sum() for shard in shards)]).tolist()
         wanted = max(1, round(kept * settings.held_out)) if settings.held_out else 0
-        choice = held_out.choose(partial(_candidate_documents, shards), firsts[-1], wanted)
+        documents = (shard.documents()[shard.candidates()] for shard in shards)
+        choice = held_out.choose(documents, firsts[-1], wanted)
         for shard, first in zip(shards, firsts, strict=False):
             jobs[shard.name] = shard, choice, first
         own = [record for record in records if record["domain"] == domain]
@@ -119,26 +119,11 @@ def _find_duplicates(records: list[StagedJob], deduplicate: bool, scratch: Path,
         duplicates.Index(scratch / shard["files"][1], first, shard["rows"])
         for (_, shard), first in zip(shards, firsts, strict=False)
     ]
-    ranges = math.ceil(firsts[-1] / duplicates.HASHES_AT_ONCE)
-    search = partial(_search, indexes, ranges, not deduplicate, scratch)
-    found = pool.run(search, {f"{number:05}": number for number in range(ranges)}, scratch, "deduplicating")
-    copies = tuple(scratch / record["files"][0] for record in found.values())
+    copies = duplicates.find_copies(indexes, scratch, pool, first_too=not deduplicate)
     return [
         _Staged(shard["name"], domain, scratch / shard["files"][0], index, copies, deduplicate)
         for (domain, shard), index in zip(shards, indexes, strict=True)
     ]
-
-
-def _search(
-    indexes: list[duplicates.Index], ranges: int, first_too: bool, scratch: Path, number: int
-) -> dict[str, list[str]]:
-    file = f"copies/{number:05}.arrow"
-    duplicates.find_copies(indexes, number, ranges, scratch / file, first_too=first_too)
-    return {"files": [file]}
-
-
-def _candidate_documents(shards: list[_Staged]) -> Iterator[np.ndarray]:
-    return (shard.documents()[shard.candidates()] for shard in shards)
 
 
 def _write(out: Path, job: tuple[_Staged, held_out.Choice, int]) -> _Written:
@@ -162,7 +147,7 @@ def _selected(path: Path, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
 
 
 def _describe_reading(
-    listing: Listing, records: list[StagedJob], shards: list[_Staged], kept: int, choice: held_out.Choice
+    listing: FileListing, records: list[StagedJob], shards: list[_Staged], kept: int, choice: held_out.Choice
 ) -> DomainReading:
     unreadable = [file for record in records for file in record["skipped"]]
     documents = held_out.document_sizes(shard.documents()[shard.kept()] for shard in shards)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sarto.configs.errors import InputError, placed
 from sarto.configs.schema.corpus import Corpus
-from sarto.corpus.readers import File, Listing, check_corpus, list_files
+from sarto.corpus.readers import File, FileListing, check_corpus, list_files
 
 _BY_CONTENT_BYTES = 32 * 2**20
 _BY_CONTENT_FILES = 2000
@@ -17,7 +17,7 @@ _BY_CONTENT_FILES = 2000
 class CorpusFiles:
     """What a corpus is made from."""
 
-    domains: dict[str, Listing]
+    domains: dict[str, FileListing]
     """By name, in alphabetical order: how a recipe lists them has no bearing on the result."""
     fingerprint: str
     """Of the files' relative paths, sizes and times. A small corpus counts by content instead of time."""

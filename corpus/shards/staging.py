@@ -36,7 +36,7 @@ class StagingJob:
 
     name: str
     domain: str
-    parts: tuple[tuple[int, str, Part], ...]
+    parts: list[tuple[int, str, Part]]
 
 
 class StagedShard(TypedDict):
@@ -64,19 +64,18 @@ def shard_bytes(total: int) -> int:
 def plan_jobs(sources: CorpusFiles, settings: Corpus) -> dict[str, StagingJob]:
     """The plan depends on the files alone, which is why any number of workers give the same bytes."""
     target = shard_bytes(sources.bytes)
-    groups: list[tuple[str, list[tuple[int, str, Part]]]] = []
+    jobs: list[StagingJob] = []
     first_file = 0
     for domain, listing in sources.domains.items():
         room = 0
         for number, file in enumerate(listing.files, first_file):
             for part in split_file(file.path, settings, target, size=file.size):
                 if room <= part.size // 2:
-                    groups.append((domain, []))
+                    jobs.append(StagingJob(f"{len(jobs):05}", domain, []))
                     room = target
-                groups[-1][1].append((number, file.name, part))
+                jobs[-1].parts.append((number, file.name, part))
                 room -= part.size
         first_file += len(listing.files)
-    jobs = [StagingJob(f"{number:05}", domain, tuple(parts)) for number, (domain, parts) in enumerate(groups)]
     return {job.name: job for job in jobs}
 
 

@@ -38,36 +38,27 @@ class _Merged(TypedDict):
     distinct_words: int
 
 
-def count_shards(
-    corpus: TextCorpus, scratch: Path, pool: Pool, partition_bytes: int = _PARTITION_BYTES
-) -> dict[str, _Counted]:
+def count_shards(corpus: TextCorpus, scratch: Path, pool: Pool) -> dict[str, _Counted]:
     """Count the pool's share of the training shards. Held-out text has no say in the terms."""
-    count = partial(_count, scratch, _partitions(corpus, partition_bytes))
+    count = partial(_count, scratch, _partitions(corpus))
     return pool.run(count, {shard.name: shard for shard in corpus.shards()}, scratch, "count")
 
 
-def score_terms(
-    corpus: TextCorpus,
-    out: Path,
-    scratch: Path,
-    pool: Pool,
-    partition_bytes: int = _PARTITION_BYTES,
-    listed: int = _LISTED,
-) -> None:
-    """Count what is not counted yet, and write the `listed` best words."""
-    counted = count_shards(corpus, scratch, pool, partition_bytes)
+def score_terms(corpus: TextCorpus, out: Path, scratch: Path, pool: Pool) -> None:
+    """Count what is not counted yet, and write the best words."""
+    counted = count_shards(corpus, scratch, pool)
     passages = sum(record["passages"] for record in counted.values())
     files = {
         domain: [scratch / counted[shard.name]["files"][0] for shard in corpus.shards(domain=domain)]
         for domain in corpus.domains
     }
-    jobs = {f"{number:03}": number for number in range(_partitions(corpus, partition_bytes))}
-    merged = pool.run(partial(_merge, scratch, files, passages, listed), jobs, scratch, "merge").values()
+    jobs = {f"{number:03}": number for number in range(_partitions(corpus))}
+    merged = pool.run(partial(_merge, scratch, files, passages), jobs, scratch, "merge").values()
 
     first, *rest = (scratch / record["files"][0] for record in merged)
     table = pa.Table.from_batches(read_batches(first))
     for file in rest:
-        table = _best(pa.concat_tables([table, pa.Table.from_batches(read_batches(file))]), listed)
+        table = _best(pa.concat_tables([table, pa.Table.from_batches(read_batches(file))]))
         pool.watcher.check()
     languages = detect_languages(
         pa.table({"word": table["word"], "count": table[f"count.{domain}"]}) for domain in corpus.domains
@@ -86,8 +77,8 @@ def score_terms(
     write_terms(out, table, summary)
 
 
-def _partitions(corpus: TextCorpus, partition_bytes: int) -> int:
-    return min(1 + sum(shard.bytes for shard in corpus.shards()) // partition_bytes, _MOST_PARTITIONS)
+def _partitions(corpus: TextCorpus) -> int:
+    return min(1 + sum(shard.bytes for shard in corpus.shards()) // _PARTITION_BYTES, _MOST_PARTITIONS)
 
 
 def _count(scratch: Path, partitions: int, shard: Shard) -> _Counted:
@@ -102,20 +93,20 @@ def _count(scratch: Path, partitions: int, shard: Shard) -> _Counted:
     return {"files": [file], "passages": passages}
 
 
-def _merge(scratch: Path, files: dict[str, list[Path]], passages: int, listed: int, number: int) -> _Merged:
+def _merge(scratch: Path, files: dict[str, list[Path]], passages: int, partition: int) -> _Merged:
     """Write the best words of one partition, from the shards' counts by domain."""
-    domains = {name: _add_files(own, number) for name, own in files.items()}
+    domains = {name: _add_files(own, partition) for name, own in files.items()}
     total = add_up(pa.concat_tables(domains.values()))
     idf = 1 + np.log((1 + passages) / (1 + total["passages"].to_numpy()))
     scored = total.add_column(1, "score", pa.array(idf * total["weight"].to_numpy()))
-    best = _best(scored.drop_columns("weight").append_column("idf", pa.array(idf)), listed)
+    best = _best(scored.drop_columns("weight").append_column("idf", pa.array(idf)))
     for name, own in domains.items():
         rows = pc.index_in(best["word"], own["word"].combine_chunks())
         count, weight = (own[column].take(rows).fill_null(0) for column in ("count", "weight"))
         best = best.append_column(f"count.{name}", count)
         best = best.append_column(f"score.{name}", pc.multiply(weight, best["idf"]))
     batch = _as_batch(best.drop_columns("idf"))
-    file = f"merge/{number:03}.arrow"
+    file = f"merge/{partition:03}.arrow"
     write_batches(scratch / file, batch.schema, [batch])
     return {"files": [file], "words": int(total["count"].to_numpy().sum()), "distinct_words": len(total)}
 
@@ -133,8 +124,8 @@ def _add_files(files: list[Path], partition: int) -> pa.Table:
     return add_up(total)
 
 
-def _best(table: pa.Table, count: int) -> pa.Table:
-    return table.take(pc.sort_indices(table, [("score", "descending"), ("word", "ascending")])[:count])
+def _best(table: pa.Table) -> pa.Table:
+    return table.take(pc.sort_indices(table, [("score", "descending"), ("word", "ascending")])[:_LISTED])
 
 
 def _as_batch(table: pa.Table) -> pa.RecordBatch:

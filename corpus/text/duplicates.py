@@ -4,14 +4,17 @@ Each shard has an index: the 128-bit hashes of its distinct sentences, sorted. A
 fall in one range of hashes, which can be cut from every index and searched on its own.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
+from sarto.corpus.pool import Pool
 from sarto.corpus.shards.folder import read_batches, write_batches
 
 HASHES_AT_ONCE = 4_000_000
@@ -39,11 +42,17 @@ def write_index(path: Path, hashes: bytes) -> None:
     _write(path, high=high[rows], low=low[rows], row=rows.astype(np.uint32), repeated=repeated[first])
 
 
-def find_copies(indexes: Sequence[Index], number: int, ranges: int, out: Path, *, first_too: bool) -> None:
-    """List the rows in one range of hashes that repeat an earlier shard's.
+def find_copies(indexes: Sequence[Index], scratch: Path, pool: Pool, *, first_too: bool) -> list[Path]:
+    """Files that list the rows which repeat an earlier shard's, or with `first_too`, have a copy anywhere."""
+    ranges = math.ceil(sum(index.rows for index in indexes) / HASHES_AT_ONCE)
+    search = partial(_search_range, indexes, ranges, first_too, scratch)
+    found = pool.run(search, {f"{number:05}": number for number in range(ranges)}, scratch, "deduplicating")
+    return [scratch / record["files"][0] for record in found.values()]
 
-    With `first_too`, list all that have a copy anywhere.
-    """
+
+def _search_range(
+    indexes: Sequence[Index], ranges: int, first_too: bool, scratch: Path, number: int
+) -> dict[str, list[str]]:
     lowest, highest = np.uint64(2**64 * number // ranges), np.uint64(2**64 * (number + 1) // ranges - 1)
     parts = []
     for index in indexes:
@@ -53,7 +62,9 @@ def find_copies(indexes: Sequence[Index], number: int, ranges: int, out: Path, *
     high, low, row, repeated_within = map(np.concatenate, zip(*parts, strict=True))
     order, first, repeated = _group(high, low)
     copies = repeated | repeated_within[order] if first_too else ~first
-    _write(out, row=np.sort(row[order[copies]]))
+    file = f"copies/{number:05}.arrow"
+    _write(scratch / file, row=np.sort(row[order[copies]]))
+    return {"files": [file]}
 
 
 def originals(index: Index, copies: Sequence[Path]) -> np.ndarray:

@@ -7,7 +7,7 @@ ordinary words, and is checked on the text itself: what fails a check goes to th
 from array import array
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -84,12 +84,9 @@ class WordTokenizer:
     def _look_up(self, words: list[str]) -> list[bytes]:
         if len(self._known) > _CACHED_WORDS:
             self._known.clear()
-        found = list(map(self._known.get, words))
-        new = [word for word, ids in zip(words, found, strict=True) if ids is None]
-        learnt = self._learn(new)
-        self._known.update(zip(new, learnt, strict=True))
-        fill = iter(learnt)
-        return [next(fill) if ids is None else ids for ids in found]
+        new = list(filterfalse(self._known.__contains__, words))
+        self._known.update(zip(new, self._learn(new), strict=True))
+        return list(map(self._known.__getitem__, words))
 
     def _learn(self, words: list[str]) -> list[bytes]:
         """Words' ids. Unusual edges, which a normaliser may drop or merge, are tried in context too."""

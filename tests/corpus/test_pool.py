@@ -75,6 +75,7 @@ def test_a_job_whose_file_is_gone_is_done_again(tmp_path):
     assert calls == ["a", "b", "b"]
 
 
+@pytest.mark.slow
 def test_workers_end_when_their_parent_is_killed(tmp_path, request):
     code = (
         "import pathlib, sys; from tests.corpus.test_pool import run\n"

@@ -8,20 +8,21 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from more_itertools import sliced
 
 from sarto.configs.errors import InputError
 from sarto.corpus.readers import limits
 from sarto.corpus.readers.files import data_files
 from sarto.corpus.readers.source import Source
-from sarto.corpus.readers.table import Record, Table
+from sarto.corpus.readers.table import FileTable, Record
 
 _BATCH_BYTES = 4 << 20
 
 
-def open_arrow(source: Source) -> Table:
+def open_arrow(source: Source) -> FileTable:
     files = data_files(source.path)
     if not files:
-        return Table(source.path, None, 1, [], lambda _: iter(()), "row")
+        return FileTable(source.path, None, 1, [])
     with _opened(files[0]) as file:
         schema = pq.read_schema(file) if source.format == "parquet" else _ipc(file).schema
         names, classes = list(schema.names), _class_names(schema)
@@ -41,7 +42,7 @@ def open_arrow(source: Source) -> Table:
                             raise _too_long(f"{source.path} row {number}")
                         yield number, list(row)
 
-    return Table(source.path, names, len(names), [], read, "row")
+    return FileTable(source.path, names, len(names), [], read, "row")
 
 
 @contextmanager
@@ -93,9 +94,7 @@ def _slices(batches: Iterator[pa.RecordBatch], columns: list[str]) -> Iterator[p
     """Few enough rows at a time to turn into Python's objects."""
     for whole in batches:
         batch = whole.select(columns)
-        step = 32 if batch.nbytes > _BATCH_BYTES else 256
-        for start in range(0, batch.num_rows, step):
-            yield batch.slice(start, step)
+        yield from sliced(batch, 32 if batch.nbytes > _BATCH_BYTES else 256)
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:

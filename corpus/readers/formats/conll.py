@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
+from statistics import median_high
+from typing import NamedTuple
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
@@ -13,7 +15,7 @@ from sarto.corpus.readers.columns import TAGGED_NAMES, MissingColumn, choose_col
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.formats.header import filled
 from sarto.corpus.readers.source import Source, read_lines
-from sarto.corpus.readers.table import Table
+from sarto.corpus.readers.table import FileTable
 
 TAG = re.compile(r"O|[BIESLUM][-_]\S.*")
 _BARE_TAG = re.compile(r"[A-Z][A-Z_-]*")
@@ -22,12 +24,17 @@ _SENTENCE_ID = re.compile(r"#\s*(?:sent_)?id\b\s*=?\s*(\S+)")
 _SAMPLE_LINES = 5000
 _LONG_SENTENCE = 2000
 
-Sentence = tuple[list[str], list[str] | None, str | None, int]
-"""Tokens, tags, id and first line."""
+
+class Tagged(NamedTuple):
+    tokens: list[str]
+    tags: list[str] | None
+    """`read_tagged` gives valid BIO, whatever the file's scheme."""
+    id: str | None
+    line: int
 
 
 @dataclass(frozen=True)
-class Layout:
+class _LineFormat:
     delimiter: str
     width: int
     token: int
@@ -46,7 +53,7 @@ def _split(line: str, delimiter: str) -> list[str]:
     return [cell.strip(" \t") for cell in cells[: filled(cells)]]
 
 
-def _is_comment(line: str, cells: list[str], layout: Layout) -> bool:
+def _is_comment(line: str, cells: list[str], layout: _LineFormat) -> bool:
     """`# O` and `#metoo B-EVENT` are tokens."""
     if not line.startswith("#"):
         return False
@@ -71,13 +78,9 @@ def _sample(source: Source, reading: Reading) -> list[tuple[int, str]]:
     return sample
 
 
-def _delimiter(lines: list[str], reading: Reading) -> str:
-    if reading.delimiter:
-        return reading.delimiter
-    for delimiter in "\t;,":
-        if 2 * sum(delimiter in line.strip()[1:] for line in lines) > len(lines):
-            return delimiter
-    return " "
+def _delimiter(sample: list[tuple[int, str]]) -> str:
+    lines = [line.strip()[1:] for _, line in sample]
+    return next((mark for mark in "\t;," if 2 * sum(mark in line for line in lines) > len(lines)), " ")
 
 
 def looks_like_conll(source: Source, reading: Reading, expected: bool = False) -> bool:
@@ -86,11 +89,11 @@ def looks_like_conll(source: Source, reading: Reading, expected: bool = False) -
     Where tokens are `expected`, the groups may be few or short.
     """
     sample = _sample(source, reading)
-    delimiter = _delimiter([line for _, line in sample], reading)
+    delimiter = reading.delimiter or _delimiter(sample)
     rows = [cells for _, line in sample if (cells := _split(line, delimiter))]
     if not rows:
         return False
-    width = sorted(map(len, rows))[len(rows) // 2]
+    width = median_high(map(len, rows))
     regular = [row for row in rows if len(row) == width and not any(" " in cell for cell in row)]
     if width == 1:
         breaks = sum(after - before > 1 for (before, _), (after, _) in pairwise(sample))
@@ -107,25 +110,25 @@ def has_one_token_a_line(source: Source, reading: Reading) -> bool:
     return sum(len(line.split()) == 1 for _, line in sample) >= 0.95 * len(sample)
 
 
-def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Layout:
+def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> _LineFormat:
     sample = _sample(source, reading)
-    delimiter = _delimiter([line for _, line in sample], reading)
+    delimiter = reading.delimiter or _delimiter(sample)
     numbered = [(number, cells) for number, line in sample if (cells := _split(line, delimiter))]
     if not numbered:
-        return Layout(delimiter, 2, 0, 1) if labelled else Layout(delimiter, 1, 0, None)
+        return _LineFormat(delimiter, 2, 0, 1) if labelled else _LineFormat(delimiter, 1, 0, None)
     notes.detected |= {"format": "conll", "delimiter": delimiter, "header": False}
     first = [plain_name(cell) for cell in numbered[0][1]]
     tokens = names_for("text", reading.columns, TAGGED_NAMES) | {"text"}
     named = len(first) > 1 and not tokens.isdisjoint(first) and not any(map(TAG.fullmatch, numbered[0][1]))
     if reading.header or (reading.header is None and named):
-        (line, names), rows = numbered[0], [cells for _, cells in numbered[1:]]
+        line, names = numbered[0]
         notes.detected["header"] = True
-        table = Table(source.path, names, len(names), [], lambda _: iter(()))
-        choice = choose_columns(table, reading.columns, labelled, notes, TAGGED_NAMES)
-        return Layout(delimiter, len(names), choice.text, choice.label, line)
+        table = FileTable(source.path, names, len(names), [])
+        chosen = choose_columns(table, reading.columns, labelled, notes, TAGGED_NAMES)
+        return _LineFormat(delimiter, len(names), chosen["text"], chosen.get("label"), line)
 
     rows = [cells for _, cells in numbered]
-    width = sorted(map(len, rows))[len(rows) // 2]
+    width = median_high(map(len, rows))
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     given = reading.columns
     if isinstance(given.text, str) or isinstance(given.label, str):
@@ -145,7 +148,7 @@ def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Note
             f"{shown(sample[0][1])}. Add them, or set `columns.label` or `delimiter`."
         )
     notes.detected["columns"] = {"text": token + 1, **({} if tag is None else {"label": tag + 1})}
-    return Layout(delimiter, width, token, tag)
+    return _LineFormat(delimiter, width, token, tag)
 
 
 def _tag_column(source: Source, columns: list[tuple[str, ...]], token: int) -> int | None:
@@ -168,7 +171,7 @@ def _tag_column(source: Source, columns: list[tuple[str, ...]], token: int) -> i
     return found[0] if found else None
 
 
-def read_conll(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Sentence]:
+def read_conll(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Tagged]:
     layout = _layout(source, reading, labelled, notes)
     lines = (
         (number, line, [] if line.startswith("-DOCSTART-") else _split(line, layout.delimiter))
@@ -198,11 +201,11 @@ def read_conll(source: Source, reading: Reading, labelled: bool | None, notes: N
             message = f"a sentence of over {_LONG_SENTENCE:,} tokens. Empty lines may be missing."
             notes.warn(source.path, message, f"line {start}")
         if tokens:
-            yield tokens, None if layout.tag is None else tags, identifier, start
+            yield Tagged(tokens, None if layout.tag is None else tags, identifier, start)
             identifier = None
 
 
-def _fault(cells: list[str], layout: Layout, position: int) -> str | None:
+def _fault(cells: list[str], layout: _LineFormat, position: int) -> str | None:
     if position >= limits.SENTENCE_TOKENS:
         return f"is past {limits.SENTENCE_TOKENS:,} tokens, the limit. Put an empty line after each sentence."
     if len(cells) <= layout.token or not cells[layout.token]:

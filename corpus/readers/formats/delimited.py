@@ -11,19 +11,19 @@ from sarto.corpus.readers.findings import Notes
 from sarto.corpus.readers.formats.header import filled, find_table, named_header
 from sarto.corpus.readers.formats.quoting import Dialect, Line, split_records
 from sarto.corpus.readers.source import Source, read_lines
-from sarto.corpus.readers.table import Record, Table, first_items
+from sarto.corpus.readers.table import FileTable, Record, first_items, size_of
 
 _DELIMITERS = "\t,;|"
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*')
+_EXCEL_HINT = re.compile(r'"?sep=([^"])"?[,;\t]*')
 
 
-def open_delimited(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Table:
+def open_delimited(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> FileTable:
     if reading.format == "text":
         return _plain_lines(source, reading, notes)
     skip = reading.skip_lines
     if not skip and (hint := _EXCEL_HINT.fullmatch(source.first_line)):
         skip, reading = 1, reading.model_copy(update={"delimiter": reading.delimiter or hint[1]})
-    window: list[Line] = first_items(read_lines(source, skip), lambda line: len(line[1]))
+    window = first_items(read_lines(source, skip), lambda line: len(line[1]))
     dialect = _dialect(source, window, reading, labelled)
     if dialect is None:
         return _plain_lines(source, reading, notes)
@@ -38,7 +38,7 @@ def open_delimited(source: Source, reading: Reading, labelled: bool | None, note
     return table
 
 
-def _plain_lines(source: Source, reading: Reading, notes: Notes) -> Table:
+def _plain_lines(source: Source, reading: Reading, notes: Notes) -> FileTable:
     notes.detected["format"] = "text"
 
     def read(_wanted: Sequence[int]) -> Iterator[Record]:
@@ -47,9 +47,7 @@ def _plain_lines(source: Source, reading: Reading, notes: Notes) -> Table:
             next(lines, None)
         return lines
 
-    return Table(
-        source.path, None, 1, [cells for _, cells in first_items(read([0]), lambda r: len(r[1][0]))], read
-    )
+    return FileTable(source.path, None, 1, [cells for _, cells in first_items(read([0]), size_of)], read)
 
 
 def _dialect(source: Source, window: list[Line], reading: Reading, labelled: bool | None) -> Dialect | None:
@@ -88,9 +86,8 @@ def _dialect(source: Source, window: list[Line], reading: Reading, labelled: boo
             if len(records) > 1 or reading.header or reading.columns.text:
                 return dialect
             raise InputError(
-                f"{source.path} line {records[0][0]}: this could be one text, or columns. Set `format: "
-                "text` or "
-                f'`delimiter: "{dialect.delimiter}"`.'
+                f"{source.path} line {records[0][0]}: this could be one text, or columns. Set `format: text` "
+                f'or `delimiter: "{dialect.delimiter}"`.'
             )
     return one_column if source.format == "csv" else None
 
@@ -106,9 +103,9 @@ def _with_padding(delimiter: str, lines: list[str], reading: Reading) -> Dialect
 def _try(source: Source, window: list[Line], dialect: Dialect) -> list[Record]:
     """The sample's rows. A fault in its quotes is left for the reading proper to report."""
     try:
-        return list(split_records(source.path, iter(window), dialect, Notes()))
+        return list(split_records(source.path, window, dialect, Notes()))
     except InputError:
-        return list(split_records(source.path, iter(window), Dialect(dialect.delimiter, False), Notes()))
+        return list(split_records(source.path, window, Dialect(dialect.delimiter, False), Notes()))
 
 
 def _share(records: list[Record]) -> float:

@@ -10,7 +10,7 @@ from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
 from sarto.corpus.readers.columns import are_ids, is_number, names_for, plain_name, repeats
 from sarto.corpus.readers.findings import Notes, shown
-from sarto.corpus.readers.table import Record, Table, first_items, size_of
+from sarto.corpus.readers.table import FileTable, Record, first_items, size_of
 
 _TITLE_ROWS = 20
 _NAME = re.compile(r"[^\W\d][\w.()/#:-]*( [\w.()/#:-]+){0,2}")
@@ -52,9 +52,9 @@ def find_table(
     reading: Reading,
     notes: Notes,
     unit: str = "line",
-) -> Table:
+) -> FileTable:
     """`records` streams the rows that are not empty, from the top at each call."""
-    sample: list[Record] = first_items(records(Notes()), size_of)
+    sample = first_items(records(Notes()), size_of)
     for line, cells in sample:
         if len(cells) > limits.COLUMNS:
             raise InputError(
@@ -92,7 +92,7 @@ def find_table(
             else:
                 yield line, [cells[index] for index in wanted]
 
-    return Table(path, names, width, [(cells + [""] * width)[:width] for _, cells in body], read, unit)
+    return FileTable(path, names, width, [(cells + [""] * width)[:width] for _, cells in body], read, unit)
 
 
 def _header_position(place: str, sample: list[Record], reading: Reading) -> int | None:

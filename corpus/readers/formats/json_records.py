@@ -12,18 +12,20 @@ from sarto.corpus.readers import limits
 from sarto.corpus.readers.columns import TAGGED_NAMES, names_for, plain_name
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.source import Source, read_chunks
-from sarto.corpus.readers.table import Record, Table, first_items
+from sarto.corpus.readers.table import FileTable, Record, first_items
 
 _GAP = re.compile(r"[\s,\ufeff\x1e]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def open_json(source: Source, reading: Reading, notes: Notes) -> Table:
+def open_json(source: Source, reading: Reading, notes: Notes) -> FileTable:
     texts = names_for("text", reading.columns) | names_for("text", reading.columns, TAGGED_NAMES)
-    sample: list[tuple[int, dict[str, Any]]] = first_items(
-        _records(source, texts), lambda item: len(str(item[1]))
-    )
+    sample = first_items(_records(source, texts), lambda item: len(str(item[1])))
     names = list(dict.fromkeys(name for _, record in sample for name in record))[:1000]
+    if not sample:
+        return FileTable(source.path, None, 1, [])
+    if not names:
+        raise InputError(f"{source.path} line {sample[0][0]}: the records are empty. Give each a `text`.")
 
     def read(wanted: Sequence[int]) -> Iterator[Record]:
         keys = [names[index] for index in wanted]
@@ -36,7 +38,7 @@ def open_json(source: Source, reading: Reading, notes: Notes) -> Table:
             yield line, [_whole(record.get(key), source, line, notes) for key in keys]
 
     rows = [[record.get(name) for name in names] for _, record in sample]
-    return Table(source.path, names or None, max(len(names), 1), rows, read if names else lambda _: iter(()))
+    return FileTable(source.path, names, len(names), rows, read)
 
 
 def _whole(value: Any, source: Source, line: int, notes: Notes) -> Any:
@@ -55,11 +57,7 @@ def _whole(value: Any, source: Source, line: int, notes: Notes) -> Any:
 def _records(source: Source, texts: set[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     values = _values(source)
     first = list(itertools.islice(values, 2))
-    if (
-        len(first) == 1
-        and isinstance(first[0][1], dict)
-        and (rows := _unwrap(first[0][1], texts)) is not None
-    ):
+    if len(first) == 1 and (rows := _unwrap(first[0][1], texts)) is not None:
         first = [(first[0][0], row) for row in rows]
     for line, value in itertools.chain(first, values):
         if isinstance(value, str):
@@ -69,8 +67,7 @@ def _records(source: Source, texts: set[str]) -> Iterator[tuple[int, dict[str, A
         else:
             raise InputError(
                 f"{source.path} line {line}: {shown(value)} is not a record. Write each as an object, such "
-                "as "
-                '{"text": "...", "label": "..."}.'
+                'as {"text": "...", "label": "..."}.'
             )
 
 
@@ -87,10 +84,10 @@ def _flatten(record: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _unwrap(whole: dict[str, Any], texts: set[str]) -> list[Any] | None:
+def _unwrap(whole: Any, texts: set[str]) -> list[Any] | None:
     """The rows of a file that is one object, in the layouts of pandas and of most APIs."""
-    values = list(whole.values())
-    if isinstance(whole.get("text"), str) or "tokens" in whole or not values:
+    values = list(whole.values()) if isinstance(whole, dict) else []
+    if not values or isinstance(whole.get("text"), str) or "tokens" in whole:
         return None
     if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
         if all(isinstance(row, list) and len(row) == len(whole["columns"]) for row in whole["data"]):
@@ -122,6 +119,11 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     chunks = read_chunks(source)
     buffer, at, line, in_list, started = "", 0, 1, False, False
+    too_deep = f"nested more than {limits.NESTING} levels deep, the limit. Flatten the record."
+    too_long = (
+        f"a record of more than {limits.RECORD_CHARS:,} characters, the limit. Write the file as a list "
+        "of smaller records, or as JSON Lines."
+    )
 
     def fail(problem: str, below: int = 0) -> InputError:
         return InputError(f"{source.path} line {line + below}: {problem}")
@@ -137,11 +139,6 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
         if buffer[at] == ("]" if in_list else "[") and (in_list or not started):
             at, in_list, started = at + 1, not in_list, True
             continue
-        too_deep = f"nested more than {limits.NESTING} levels deep, the limit. Flatten the record."
-        too_long = (
-            f"a record of more than {limits.RECORD_CHARS:,} characters, the limit. Write the file as a list "
-            "of smaller records, or as JSON Lines."
-        )
         try:
             value, end = decoder.raw_decode(buffer, at)
         except json.JSONDecodeError as error:

@@ -7,9 +7,12 @@ where the file gives reason to think so, and the reader stops where both reading
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
+
+from more_itertools import peekable
 
 from sarto.configs.errors import InputError
 from sarto.corpus.readers import limits
@@ -18,6 +21,8 @@ from sarto.corpus.readers.formats.header import filled
 from sarto.corpus.readers.table import Record, first_items
 
 Line = tuple[int, str]
+_Lines: TypeAlias = "peekable[Line]"
+"""Lines that can be put back."""
 
 _MOST_STRAYS = 100
 """After each stray quote some lines are read twice, so their number is bounded."""
@@ -35,23 +40,6 @@ class Dialect:
         return [cell.lstrip(" ") for cell in cells] if self.padded else cells
 
 
-class _Lines:
-    """Lines that can be put back."""
-
-    def __init__(self, lines: Iterator[Line]) -> None:
-        self._lines = lines
-        self._again: deque[Line] = deque()
-
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> Line:
-        return self._again.popleft() if self._again else next(self._lines)
-
-    def put_back(self, lines: list[Line]) -> None:
-        self._again.extendleft(reversed(lines))
-
-
 @dataclass(frozen=True)
 class _Evidence:
     quoted: bool
@@ -63,10 +51,10 @@ class _Evidence:
     """The short values of nearby rows, by column."""
 
 
-def split_records(path: Path, numbered: Iterator[Line], dialect: Dialect, notes: Notes) -> Iterator[Record]:
+def split_records(path: Path, numbered: Iterable[Line], dialect: Dialect, notes: Notes) -> Iterator[Record]:
     """The rows that are not empty. Quoting is judged at the first quote, however far down that is."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_CHARS))
-    lines, evidence, strays = _Lines(numbered), None, 0
+    lines, evidence, strays = peekable(numbered), None, 0
     recent: deque[Line] = deque(maxlen=20)
     for number, line in lines:
         cells: list[str] | None = None
@@ -79,7 +67,8 @@ def split_records(path: Path, numbered: Iterator[Line], dialect: Dialect, notes:
                 raise _misquoted(path, number)
         else:
             if evidence is None:
-                lines.put_back(ahead := first_items(lines, lambda item: len(item[1])))
+                ahead = first_items(lines, lambda item: len(item[1]))
+                lines.prepend(*ahead)
                 evidence = _weigh([*recent, (number, line), *ahead], dialect)
                 notes.detected["quoting"] = evidence.quoted
             if evidence.quoted:
@@ -137,7 +126,7 @@ def _quoted_record(
         # An open quote on what is no whole row is a value that was cut short, or one past the limit.
         if len(taken) > 1 and evidence.proven and filled(dialect.split(first[1])) < evidence.width:
             raise _misquoted(path, first[0])
-        lines.put_back(taken[1:])
+        lines.prepend(*taken[1:])
     return cells
 
 
@@ -170,7 +159,7 @@ def _weigh(window: list[Line], dialect: Dialect) -> _Evidence:
     standard = re.compile(rf"(?:{value})(?:{d}(?:{value}))*+")
     needed = against = needless = unquoted = strays = 0
     known: set[tuple[int, str]] = set()
-    lines = _Lines(iter(window))
+    lines = peekable(window)
     for first in lines:
         cells: list[str] | None = dialect.split(first[1])
         if '"' not in first[1]:
@@ -178,7 +167,7 @@ def _weigh(window: list[Line], dialect: Dialect) -> _Evidence:
         else:
             cells, taken = _parse(first, lines, dialect)
             if cells is None:
-                lines.put_back(taken[1:])
+                lines.prepend(*taken[1:])
                 against += 1
                 if (strays := strays + 1) > _MOST_STRAYS:
                     break

@@ -15,12 +15,12 @@ from sarto.configs.errors import InputError, suggest
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers.findings import Notes
 from sarto.corpus.readers.formats.header import filled, find_table, named_header
-from sarto.corpus.readers.table import Record, Table
+from sarto.corpus.readers.table import FileTable, Record
 
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
-def open_workbook(path: Path, reading: Reading, notes: Notes) -> Table:
+def open_workbook(path: Path, reading: Reading, notes: Notes) -> FileTable:
     with _opened(path) as book:
         name = _choose_sheet(path, book, reading, notes)
     notes.detected["sheet"] = name

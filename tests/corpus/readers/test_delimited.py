@@ -185,6 +185,7 @@ def test_doubt_is_an_error_that_the_named_setting_settles(write, content, messag
         (CLEAN, {"columns": {"text": 3}}, "no column 3"),
         (CLEAN, {"columns": {"text": 1, "label": 1}}, "two roles"),
         ("text,text,label\na,b,x\n", {}, "cannot tell which is the text"),
+        ("one,two\n,,three\n", {"header": True, "delimiter": ","}, "cannot tell which is the text"),
         ("one,two", {}, "line 1: this could be one text, or columns"),
         ("a\nb\nc\td\ne\nf\n", {}, "line 3.*`format: text`"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "line 2: a byte that is not valid utf-8"),
@@ -226,6 +227,10 @@ def test_a_bad_byte_far_down_is_found_on_its_line(write):
 def test_a_character_across_the_end_of_the_sample_does_not_change_the_encoding(write, shift):
     text = "a" * shift + "€" * 30_000
     assert pairs(write(text, "data.txt"), None) == [(text, None)]
+
+
+def test_a_quote_is_not_taken_for_excels_hint_at_a_delimiter(write):
+    assert pairs(write('sep="\none"two\n', "data.txt"), None) == [('sep="', None), ('one"two', None)]
 
 
 def test_what_is_no_file_is_refused(tmp_path):

@@ -45,6 +45,7 @@ def test_an_endless_record_is_refused_in_bounded_memory(write, peak, name, start
     assert peak() < 200 * MIB
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "repeated"),
     [

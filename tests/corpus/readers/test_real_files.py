@@ -11,6 +11,8 @@ from sarto.corpus.readers import (
     split_file,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "count", "classes"),

@@ -64,6 +64,7 @@ def test_half_an_emoji_is_replaced_and_reported(write):
         (LINES + '{"text": "a", "text": "b"}\n', "line 4: a key is given twice"),
         (LINES + '{"text": "a", "label": [1, 2]}\n', "line 4: the label is .* not one value"),
         (LINES + "12\n", "line 4: '12' is not a record"),
+        ("\n{}\n{}\n", "line 2: the records are empty"),
         (json.dumps(RECORDS)[:-1], "cut short"),
     ],
 )

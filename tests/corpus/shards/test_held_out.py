@@ -8,7 +8,7 @@ def hold_out(sizes, wanted):
     """The choice's unit, each sentence's document and whether it is held out. Documents straddle the runs."""
     documents = np.repeat(np.arange(len(sizes)) * 3, sizes)
     starts = range(0, len(documents), 77)
-    choice = choose(lambda: (documents[start : start + 77] for start in starts), len(documents), wanted)
+    choice = choose((documents[start : start + 77] for start in starts), len(documents), wanted)
     return choice.unit, documents, np.concatenate([choice.picks(documents[s : s + 77], s) for s in starts])
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from sarto.corpus.terms import scoring
 from sarto.corpus.terms.counting import PASSAGE, count_words
 from tests.scored_corpus import OWN, domain_sentences, scored_corpus
 
@@ -34,8 +35,9 @@ def train():
 
 
 @pytest.mark.parametrize("partition_bytes", [1 << 30, 5000])
-def test_scores_equal_scikit_learns(tmp_path, train, partition_bytes):
-    _, scored = scored_corpus(tmp_path, train, {"a": ["heldout words"]}, partition_bytes=partition_bytes)
+def test_scores_equal_scikit_learns(tmp_path, monkeypatch, train, partition_bytes):
+    monkeypatch.setattr(scoring, "_PARTITION_BYTES", partition_bytes)
+    _, scored = scored_corpus(tmp_path, train, {"a": ["heldout words"]})
     stock = TfidfVectorizer(token_pattern=r"\b[^\W\d_]+\b", lowercase=False, sublinear_tf=True, norm=None)
     matrix = stock.fit_transform(passages(train["a"]) + passages(train["b"])).toarray()
     assert sorted(scored.table["word"].to_pylist()) == list(stock.get_feature_names_out())
@@ -48,9 +50,11 @@ def test_scores_equal_scikit_learns(tmp_path, train, partition_bytes):
     assert {row["word"]: row["count.b"] for row in scored.rows() if row["count.b"]} == counts
 
 
-def test_a_short_list_is_the_head_of_the_full_one(tmp_path, train):
+def test_a_short_list_is_the_head_of_the_full_one(tmp_path, monkeypatch, train):
     _, full = scored_corpus(tmp_path / "full", train)
-    _, short = scored_corpus(tmp_path / "short", train, partition_bytes=5000, listed=100)
+    monkeypatch.setattr(scoring, "_PARTITION_BYTES", 5000)
+    monkeypatch.setattr(scoring, "_LISTED", 100)
+    _, short = scored_corpus(tmp_path / "short", train)
     assert short.table["word"] == full.table["word"][:100]
     assert short.record["distinct_words"] == len(full.table) > 100
 

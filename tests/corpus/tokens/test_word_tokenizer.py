@@ -35,6 +35,7 @@ def letters():
     return tokenizer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     ["google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base", "FacebookAI/roberta-base"],

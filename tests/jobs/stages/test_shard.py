@@ -97,6 +97,7 @@ def test_held_out_text_shares_no_sentence_with_training(text, tmp_path, deduplic
         assert not train & held_out
 
 
+@pytest.mark.slow
 def test_any_number_of_workers_and_cores_give_the_same_bytes(text, tmp_path):
     build(tmp_path / "one", text[0])
     for rank in (2, 0):  # The worker of rank 1 never ran.
@@ -108,6 +109,7 @@ def test_any_number_of_workers_and_cores_give_the_same_bytes(text, tmp_path):
     assert all(path.stat().st_ino == inode for path, inode in kept.items())
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_any_write_costs_only_that_shard(text, tmp_path, monkeypatch):
     build(tmp_path / "calm", text[0])
     left = 0

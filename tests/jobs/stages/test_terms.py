@@ -53,6 +53,7 @@ def expected(corpus, tmp_path_factory):
     return finish(work_on(corpus, tmp_path_factory.mktemp("alone")))
 
 
+@pytest.mark.slow
 def test_an_array_that_lost_a_worker_gives_the_same_bytes(corpus, expected, tmp_path):
     terms.KIND.share(work_on(corpus, tmp_path, rank=1, ranks=3))
     counted = {file: file.stat().st_mtime_ns for file in tmp_path.glob("count/*.arrow")}
