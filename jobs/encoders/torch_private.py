@@ -1,13 +1,12 @@
 """All that Sarto uses of torch's private interface."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 
-def flash_attention(
-    qkv: tuple[torch.Tensor, ...], bounds: tuple[torch.Tensor, ...], longest: int, p: float
-) -> Any:
+def flash_attention(qkv: Sequence[torch.Tensor], bounds: Sequence[Any], longest: int, p: float) -> Any:
     """`torch.nn.attention.varlen` calls the same operator, but fixes its dropout at zero."""
     return torch.ops.aten._flash_attention_forward(*qkv, *bounds, longest, longest, p, False, False)[0]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from more_itertools import constrained_batches
 
 from sarto.configs.errors import InputError
 from sarto.jobs.encoders.batch import batch_of
@@ -65,7 +66,7 @@ class Guesser:
 
     def guess(self, blanks: Sequence[Blank], count: int) -> Iterator[list[Candidate]]:
         """The best `count` candidates for each blank."""
-        for some in _batches(blanks):
+        for some in constrained_batches(blanks, _BATCH_TOKENS, _BATCH_MASKS, lambda b: len(b.ids), False):
             batch = batch_of([blank.ids for blank in some], [[blank.place] for blank in some])
             with torch.inference_mode():
                 shares = self._encoder.masked_logits(batch).softmax(-1)
@@ -86,16 +87,3 @@ class Guesser:
         width = self._limit - 2
         start = min(max(1, place - width // 2), len(ids) - 1 - width)
         return Blank([ids[0], *ids[start : start + width], ids[-1]], place - start + 1)
-
-
-def _batches(blanks: Sequence[Blank]) -> Iterator[list[Blank]]:
-    batch: list[Blank] = []
-    tokens = 0
-    for blank in blanks:
-        if batch and (tokens + len(blank.ids) > _BATCH_TOKENS or len(batch) == _BATCH_MASKS):
-            yield batch
-            batch, tokens = [], 0
-        batch.append(blank)
-        tokens += len(blank.ids)
-    if batch:
-        yield batch

@@ -5,6 +5,7 @@ import math
 from sarto.configs.records import find_record
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.values import format_roughly
+from sarto.corpus.records import TokensRecord
 from sarto.jobs.stages.pretrain.record import SpeedRecord
 from sarto.jobs.stages.pretrain.timetable import Timetable
 from sarto.jobs.store.stage import Stage
@@ -16,21 +17,17 @@ _SETS_THE_SPEED = ("precision", "max_length", "join_sentences")
 
 
 def estimate_pretraining(stage: Stage, settings: Pretrain, tokenized: Stage, store: Store, ranks: int) -> str:
-    if counts := find_record(store.folder(tokenized) / "tokens.json"):
+    counts: TokensRecord | None = find_record(store.folder(tokenized) / "tokens.json")
+    if counts:
         weighted = [
-            (settings.domain_weights.get(name, 1), domain["train"])
-            for name, domain in counts["domains"].items()
+            (settings.domain_weights.get(name, 1), d["train"]) for name, d in counts["domains"].items()
         ]
-        tokens, sequences = (
-            sum(weight * train[what] for weight, train in weighted) for what in ("tokens", "sequences")
-        )
+        tokens = sum(weight * train["tokens"] for weight, train in weighted)
+        sequences = sum(weight * train["sequences"] for weight, train in weighted)
     else:
-        tokens = tokenized.labels["bytes"] / _BYTES_A_TOKEN
-        sequences = (
-            tokens / settings.max_length
-            if settings.join_sentences
-            else tokenized.labels["bytes"] / _BYTES_A_SENTENCE
-        )
+        size = tokenized.labels["bytes"]
+        tokens = size / _BYTES_A_TOKEN
+        sequences = tokens / settings.max_length if settings.join_sentences else size / _BYTES_A_SENTENCE
     timetable = Timetable(settings, max(1, math.ceil(sequences)))
     total = round(tokens * timetable.steps / timetable.epoch_steps)
     speed = _speed_of_a_rank(stage, store)

@@ -1,12 +1,9 @@
 """The tokenize stage: a corpus, or a task's texts, to sequences of an encoder's ids."""
 
-from pathlib import Path
-from typing import Any
-
 from sarto.configs.errors import InputError
 from sarto.corpus.labelled.folder import open_task
 from sarto.corpus.labelled.task_corpus import write_task_corpus
-from sarto.corpus.shards.folder import TextCorpus, open_corpus
+from sarto.corpus.shards.folder import open_corpus
 from sarto.corpus.tokens.layout import Layout
 from sarto.corpus.tokens.token_shards import ShardTokenizer, tokenize_corpus, tokenize_shards
 from sarto.jobs.encoders.loading import length_limit, load_tokenizer
@@ -17,19 +14,23 @@ from sarto.jobs.stages.tokenize import TokenizeSettings
 def share(context: Context[TokenizeSettings]) -> None:
     if "task" in context.inputs:  # A task is too small to be worth sharing out.
         return
-    tokenizer = shard_tokenizer(context.inputs["encoder"], context.settings, context.scratch)
-    tokenize_shards(open_corpus(context.inputs["corpus"]), tokenizer, context.pool)
+    tokenize_shards(open_corpus(context.inputs["corpus"]), _shard_tokenizer(context), context.pool)
 
 
 def run(context: Context[TokenizeSettings]) -> None:
-    settings = context.settings
-    corpus, notes = _text(context, settings)
-    tokenizer = shard_tokenizer(context.inputs["encoder"], settings, context.scratch)
-    tokenize_corpus(corpus, tokenizer, context.pool, **notes)
+    settings, scratch = context.settings, context.scratch
+    if task := context.inputs.get("task"):
+        corpus, held_out = write_task_corpus(
+            scratch / "text", open_task(task), settings.splits, settings.max_chars
+        )
+    else:
+        corpus, held_out = open_corpus(context.inputs["corpus"]), None
+    tokenize_corpus(corpus, _shard_tokenizer(context), context.pool, held_out)
 
 
-def shard_tokenizer(encoder: Path, settings: TokenizeSettings, scratch: Path) -> ShardTokenizer:
+def _shard_tokenizer(context: Context[TokenizeSettings]) -> ShardTokenizer:
     """The tokenizer as transformers builds it, which is not always what `tokenizer.json` says."""
+    encoder, settings = context.inputs["encoder"], context.settings
     tokenizer = load_tokenizer(encoder)
     if not tokenizer.is_fast:
         raise InputError(
@@ -44,14 +45,4 @@ def shard_tokenizer(encoder: Path, settings: TokenizeSettings, scratch: Path) ->
         )
     layout = Layout(ids[0], ids[-1], min(settings.max_length, length_limit(encoder)), settings.join_sentences)
     backend = tokenizer.backend_tokenizer
-    return ShardTokenizer(backend.to_str(), backend.encode_special_tokens, layout, scratch)
-
-
-def _text(
-    context: Context[TokenizeSettings], settings: TokenizeSettings
-) -> tuple[TextCorpus, dict[str, Any]]:
-    if "task" not in context.inputs:
-        return open_corpus(context.inputs["corpus"]), {}
-    task = open_task(context.inputs["task"])
-    corpus, held_out = write_task_corpus(context.scratch / "text", task, settings.splits, settings.max_chars)
-    return corpus, {"held_out": held_out}
+    return ShardTokenizer(backend.to_str(), backend.encode_special_tokens, layout, context.scratch)

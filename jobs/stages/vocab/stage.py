@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
+from more_itertools import sliced
 from tokenizers import Tokenizer
 
 from sarto.configs.records import write_record
 from sarto.configs.schema.vocab import Vocab
-from sarto.corpus.shards.folder import Split, TextCorpus, open_corpus
+from sarto.corpus.records import Split
+from sarto.corpus.shards.folder import TextCorpus, open_corpus
 from sarto.corpus.terms.scored import open_terms, write_list
 from sarto.jobs.encoders.embeddings import save_grown_model
 from sarto.jobs.encoders.loading import load_tokenizer
@@ -82,9 +84,8 @@ def _check_corpus(
     lengths: dict[str, list[Lengths]] = {domain: [] for domain in corpus.domains}
     for shard in shards:
         for batch in shard.batches():
-            for start in range(0, len(batch), _SENTENCES_AT_ONCE):
-                sentences = batch["text"][start : start + _SENTENCES_AT_ONCE].to_pylist()
-                lengths[shard.domain].append(check_texts(old, new, sentences))
+            for sentences in sliced(batch["text"], _SENTENCES_AT_ONCE):
+                lengths[shard.domain].append(check_texts(old, new, sentences.to_pylist()))
                 done += len(sentences)
                 monitor.progress(done, total, "sentences", phase="check")
                 monitor.check()

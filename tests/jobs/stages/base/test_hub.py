@@ -7,6 +7,8 @@ import pytest
 from tests.conftest import SMALL_MODEL
 from tests.user import User
 
+pytestmark = pytest.mark.slow
+
 RECIPE = {"encoders": {"small": {"base": SMALL_MODEL}}}
 
 
