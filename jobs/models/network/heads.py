@@ -12,6 +12,7 @@ from sarto.jobs.encoders.batch import Batch, batch_of
 from sarto.jobs.encoders.encoder import EncoderModel
 from sarto.jobs.encoders.loading import load_encoder, read_config
 from sarto.jobs.models.network.examples import Example
+from sarto.jobs.tasks.kinds import TASK_KINDS
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -29,24 +30,24 @@ class Network(nn.Module):
     def save(self, folder: Path) -> None:
         self.stock.save_pretrained(folder)
 
-    def in_head(self, kind: type[M]) -> list[M]:
-        """The modules of that kind on top of the encoder, the output layer last."""
+    def in_head(self, wanted: type[M]) -> list[M]:
+        """The modules of that type on top of the encoder, the output layer last."""
         body = set(self.stock.base_model.modules())
-        return [module for module in self.modules() if isinstance(module, kind) and module not in body]
+        return [module for module in self.modules() if isinstance(module, wanted) and module not in body]
 
 
 def open_head(folder: Path, task_kind: str, columns: Sequence[str], training: Training) -> Network:
     """A classifier or tagger on the folder's weights. An encoder's folder gives a new, random head."""
-    tagging = task_kind == "ner"
+    kind = TASK_KINDS[task_kind]
     encoder = load_encoder(
         folder,
-        "token" if tagging else "text",
+        kind.head,
         id2label=dict(enumerate(columns)),
         label2id={name: number for number, name in enumerate(columns)},
-        problem_type=None if tagging else "single_label_classification",
+        problem_type=kind.problem_type,
     )
     by_text = encoder.pooler_logits if training.head == "pooler" else encoder.text_logits
-    network = Network(encoder, encoder.token_logits if tagging else by_text)
+    network = Network(encoder, encoder.token_logits if kind.head == "token" else by_text)
     if training.head_dropout is not None:
         for dropout in network.in_head(nn.Dropout):
             dropout.p = training.head_dropout

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from sarto.configs.errors import SartoError
 from sarto.configs.schema.training import Training
@@ -16,6 +15,7 @@ from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, lr_schedule
 from sarto.jobs.encoders.torch_private import clip_next_step
 from sarto.jobs.models.network.examples import Example, micro_batches
 from sarto.jobs.models.network.heads import Network
+from sarto.jobs.tasks.kind import TaskKind
 
 _MICRO_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 _FUSION_HEAD_LR = 1e-3
@@ -25,9 +25,15 @@ class Learner:
     """Batches and dropout are functions of the seed and the step, so no random state has to be saved."""
 
     def __init__(
-        self, network: Network, examples: Sequence[Example], classes: int, training: Training, seed: int
+        self,
+        network: Network,
+        examples: Sequence[Example],
+        classes: int,
+        training: Training,
+        seed: int,
+        kind: TaskKind[Any] | None = None,
     ) -> None:
-        self.network = network
+        self.network, self._loss = network, (kind or TaskKind()).loss
         self.step = 0
         self.steps_per_epoch = math.ceil(len(examples) / training.batch_size)
         self._examples, self._training, self._seed = examples, training, seed
@@ -105,8 +111,7 @@ class Learner:
             with autocast(self._device, self._dtype):
                 logits = self.network(examples)
             targets = send(_targets(examples), self._device)
-            weight = send(shares, self._device)
-            loss = functional.cross_entropy(logits.float(), targets, weight, reduction="sum")
+            loss = self._loss(logits.float(), targets, send(shares, self._device))
             (loss * self._scale.value).backward()
             total += loss.detach()
         return total

@@ -24,6 +24,7 @@ threading.Thread(target=steps).start() if sys.argv[2] == "thread" else steps()
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left as they are")
 @pytest.mark.parametrize("place", ["main", "thread"])
+@pytest.mark.slow
 def test_a_step_reuses_the_pages_of_the_one_before(place):
     plain, kept = (
         int(subprocess.check_output([sys.executable, "-c", STEPS, how, place])) for how in ("plain", "keep")

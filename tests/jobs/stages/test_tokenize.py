@@ -85,6 +85,7 @@ def test_joined_sequences_lose_no_token_and_stay_within_the_encoders_limit(encod
     assert read_record(out / "tokens.json")["domains"]["a"]["cut_sentences"] == 1
 
 
+@pytest.mark.slow
 def test_any_number_of_workers_and_cores_give_the_same_bytes(encoder, tmp_path):
     inputs = {"encoder": encoder, "corpus": write_corpus(tmp_path / "corpus", TRAIN, TRAIN).folder}
     settings = {"join_sentences": True}

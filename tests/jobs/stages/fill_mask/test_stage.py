@@ -119,6 +119,7 @@ def stock_hits(folder, questions):
     return [hits[k] for k in KS]
 
 
+@pytest.mark.slow
 def test_the_table_equals_a_plain_loop_over_stock_models(inputs, tmp_path):
     folders, held_out = inputs
     record = run(folders, tmp_path)
@@ -144,6 +145,7 @@ def test_the_table_equals_a_plain_loop_over_stock_models(inputs, tmp_path):
     assert [len(own) for own in example["candidates"]] == [5, 5]
 
 
+@pytest.mark.slow
 def test_interrupted_equals_uninterrupted(inputs, tmp_path):
     class StopsAtFirstSave(Monitor):
         stopping = False

@@ -21,6 +21,7 @@ from sarto.jobs.models.network.heads import open_head, take_pooler
 from sarto.jobs.models.network.predictor import load_network_predictor, open_preparation
 from sarto.jobs.stages.trial.learner import Learner
 from sarto.jobs.stages.trial.used_rows import UsedRows
+from sarto.jobs.tasks.kind import TaskKind
 from tests.tiny_models import FAMILIES, UNLISTED, on_the_stock_path, sentences, tiny_model
 from tests.tiny_tasks import classification_task, entity_task, fit
 
@@ -175,6 +176,20 @@ def test_the_loss_scale_resumes_from_the_state_of_torchs_scaler(tmp_path, monkey
     learner.restore(learner.state() | {"scaler": torch.amp.GradScaler("cpu", 512.0).state_dict()})
     learner.advance(lambda: None)
     assert learner.state()["scaler"] == {"scale": 512}
+
+
+def test_the_task_kind_gives_the_loss(tmp_path):
+    class Doubled(TaskKind):
+        def loss(self, logits, targets, weights):
+            return 2 * super().loss(logits, targets, weights)
+
+    encoder = tiny_model(tmp_path)
+    network, examples = open_head(encoder, "ner", CLASSES, TRAINING), labelled(encoder, "ner")
+    plain, doubled = (
+        Learner(copy.deepcopy(network), examples, 3, TRAINING, 1, kind).advance(lambda: None)
+        for kind in (TaskKind(), Doubled())
+    )
+    assert doubled == 2 * plain
 
 
 def test_an_epoch_has_every_example_once_and_the_next_another_order(tmp_path):

@@ -142,6 +142,7 @@ def test_sentencepiece_bpe_is_split_as_sentencepiece_splits_it(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["roberta", "xlm-roberta", "old-bpe"])
+@pytest.mark.slow
 def test_two_extensions_equal_one(kind, inputs, tmp_path):
     base = make_base(tmp_path / "base", kind)
     once, _ = extend(base, inputs, tmp_path / "once", new_terms=10)
@@ -205,6 +206,7 @@ def test_word_lists_are_checked_before_any_work(settings, message):
         Vocab(corpus="c", new_terms=2, **settings)
 
 
+@pytest.mark.slow
 def test_a_real_uncased_encoder_gains_each_spelling_once_and_keeps_its_pooler(small_model, inputs, tmp_path):
     out, report = extend(small_model, inputs, tmp_path, new_terms=100)
     tokens = [term["token"] for term in report["terms"]]
