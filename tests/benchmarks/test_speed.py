@@ -8,6 +8,7 @@ import pytest
 from tests.tiny_models import tiny_model
 
 
+@pytest.mark.slow
 def test_the_speed_benchmark_runs_both_sides_and_divides_their_speeds(tmp_path):
     model = tiny_model(tmp_path, "camembert", max_length=512)
     command = ["-m", "benchmarks.speed", "mlm-umberto", "--model", model, "--repeats", "1", "--threads", "1"]
