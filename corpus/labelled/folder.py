@@ -31,6 +31,10 @@ class TaskData:
     dev_from_train: bool
     warnings: list[str]
 
+    @property
+    def predicted(self) -> list[str]:
+        return [split for split in self.splits if split != "train"]
+
     def table(self, split: str) -> pa.Table:
         """A split's rows, memory-mapped, in the order of the user's file.
 

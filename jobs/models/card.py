@@ -49,9 +49,8 @@ def _metadata(info: ModelInfo, models: Sequence[Path]) -> str:
     fields: dict[str, Any] = {"pipeline_tag": info.kind.pipeline, "tags": ["sarto"]}
     if info.model == "transformer":
         fields["library_name"] = "transformers"
-    if from_hub := sorted(
-        {origin["model"] for origin in map(_origin, models) if origin and origin["revision"]}
-    ):
+    origins = filter(None, map(_origin, models))
+    if from_hub := sorted({origin["model"] for origin in origins if origin["revision"]}):
         fields["base_model"] = from_hub
     return "\n".join(["---", *(f"{name}: {json.dumps(value)}" for name, value in fields.items()), "---"])
 
@@ -125,16 +124,10 @@ def _data(model: Path) -> Iterator[str]:
     if task is None:
         yield "Not recorded: the model was exported from outside its workspace."
         return
-    files = task.manifest["settings"]
-    rows = [
-        [
-            split,
-            _text(Path(files[split]).name) if files.get(split) else "",
-            f"{n['rows']:,}",
-            f"{n['seen']:,}",
-        ]
-        for split, n in open_task(task.folder).splits.items()
-    ]
+    files, rows = task.manifest["settings"], []
+    for split, counts in open_task(task.folder).splits.items():
+        name = _text(Path(files[split]).name) if files.get(split) else ""
+        rows.append([split, name, f"{counts['rows']:,}", f"{counts['seen']:,}"])
     yield _table(["Split", "File", "Rows", "Rows whose text is also in train"], rows)
     if not files.get("dev"):
         yield "Dev was set aside from the training file."
@@ -159,10 +152,8 @@ def _scores(model: Path) -> Iterator[str]:
     scored = {split: scores for split, scores in read_scores(model).items() if scores}
     if not scored:
         return
-    parts = scored | {
-        f"{split}, not in train": unseen for split, s in scored.items() if (unseen := s.get("unseen"))
-    }
-    rows = [[name, *headline(scores).values()] for name, scores in sorted(parts.items())]
+    parts = scored | {f"{split}, not in train": s["unseen"] for split, s in scored.items()}
+    rows = [[name, *headline(scores).values()] for name, scores in sorted(parts.items()) if scores]
     yield "## Scores"
     yield _table(["Split", *headline(scored["dev"])], rows)
     yield "In percent. Where dev picked the epoch, the settings or the members, its scores are optimistic."

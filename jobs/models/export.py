@@ -8,9 +8,9 @@ from sarto.configs.atomic import atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.records import find_record
 from sarto.jobs.models.card import CARD_FILE, model_card
-from sarto.jobs.models.ensemble.predictor import export_ensemble
-from sarto.jobs.models.folder import read_model_info, write_model_info
-from sarto.jobs.models.lineage import named_columns
+from sarto.jobs.models.ensemble.predictor import member_folders
+from sarto.jobs.models.folder import Member, read_model_info, write_model_info
+from sarto.jobs.models.lineage import task_columns
 from sarto.jobs.store.manifest import MANIFEST
 
 
@@ -41,11 +41,12 @@ def _copy(model: Path, folder: Path) -> None:
     for file in sorted(model.iterdir()):
         if file.is_file() and file.name != MANIFEST and not file.name.startswith("."):
             shutil.copyfile(file, folder / file.name)
-    if read_model_info(model).model == "ensemble":
-        export_ensemble(model, folder, _copy)
-    if columns := named_columns(model):
-        info = read_model_info(folder)
-        write_model_info(folder, replace(info, details={**info.details, "columns": columns}))
+    info, members = read_model_info(model), []
+    for number, (member, weight) in enumerate(member_folders(model), 1):
+        members.append(Member(f"members/{number}", weight))
+        _copy(member, folder / members[-1].path)
+    details = {"columns": columns} if (columns := task_columns(model, str)) else {}
+    write_model_info(folder, replace(info, members=tuple(members), details=info.details | details))
     # A copy of a copy keeps its card, since the store that the card was written from is out of reach.
     if not (folder / CARD_FILE).exists():
         (folder / CARD_FILE).write_text(model_card(model), encoding="utf-8")

@@ -10,24 +10,22 @@ from sarto.corpus.readers import Notes
 from sarto.corpus.readers.columns import MissingColumn
 from sarto.corpus.readers.findings import shown
 from sarto.jobs.models.folder import read_model_info
-from sarto.jobs.models.lineage import named_columns, numbered_columns
+from sarto.jobs.models.lineage import task_columns
+
+Batches = Iterator[list[Item]]
 
 _ROWS = 2048
 _CHARACTERS = 1_000_000
 
 
-def open_batches(
-    model: Path, file: Path, reading: Reading, labelled: bool, notes: Notes
-) -> Iterator[list[Item]]:
+def open_batches(model: Path, file: Path, reading: Reading, labelled: bool, notes: Notes) -> Batches:
     """The first row is read at once, so that a wrong file fails before a model is loaded.
 
     The columns that the model's task named are used where `reading` names none and the file has them.
     """
-    kind, remembered = read_model_info(model).kind, named_columns(model)
+    kind, remembered = read_model_info(model).kind, task_columns(model, str)
     given = reading.columns.model_dump(exclude_none=True)
-    optional = {
-        role: name for role, name in remembered.items() if role not in given and name not in given.values()
-    }
+    optional = {r: name for r, name in remembered.items() if r not in given and name not in given.values()}
     while True:
         tried = reading.model_copy(update={"columns": Columns(**optional, **given)})
         try:
@@ -43,7 +41,7 @@ def open_batches(
 def _note_numbered_columns(model: Path, file: Path, reading: Reading, notes: Notes) -> None:
     """A header can be looked for in another file. A number may mean something else there."""
     found = notes.detected.get("columns", {})
-    for role, number in numbered_columns(model).items():
+    for role, number in task_columns(model, int).items():
         guessed = getattr(reading.columns, role) is None and found.get(role, number) != number
         if guessed and notes.detected.get("format") != "text":
             notes.warn(
@@ -53,7 +51,7 @@ def _note_numbered_columns(model: Path, file: Path, reading: Reading, notes: Not
             )
 
 
-def _batches(items: Iterator[Item]) -> Iterator[list[Item]]:
+def _batches(items: Iterator[Item]) -> Batches:
     batch: list[Item] = []
     characters = 0
     for item in items:

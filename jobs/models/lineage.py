@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from sarto.configs.records import find_record
 from sarto.jobs.models.ensemble.predictor import member_folders
 from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.store.manifest import MANIFEST, Manifest
 from sarto.jobs.sweep.ledger import SEARCH_FILE, best, read_ledger
+
+T = TypeVar("T", str, int)
 
 
 @dataclass(frozen=True)
@@ -43,18 +46,11 @@ def encoder_history(model: Path) -> list[StoreEntry]:
     return history
 
 
-def named_columns(model: Path) -> dict[str, str]:
-    """The headers that the model's task named for text, label and id. An export carries them along."""
-    if task := task_of(model):
-        given = task.manifest["settings"].get("columns", {})
-        return {role: name for role, name in given.items() if isinstance(name, str)}
-    return read_model_info(model).details.get("columns", {})
-
-
-def numbered_columns(model: Path) -> dict[str, int]:
-    """The columns that the model's task gave by number."""
-    given = task.manifest["settings"].get("columns", {}) if (task := task_of(model)) else {}
-    return {role: number for role, number in given.items() if isinstance(number, int)}
+def task_columns(model: Path, given_as: type[T]) -> dict[str, T]:
+    """The columns that the model's task gave by header, or by number. An export keeps only the headers."""
+    task = task_of(model)
+    settings = task.manifest["settings"] if task else read_model_info(model).details
+    return {role: name for role, name in settings.get("columns", {}).items() if isinstance(name, given_as)}
 
 
 def is_refitted(model: Path) -> bool:

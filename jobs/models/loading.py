@@ -5,18 +5,18 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from sarto.configs.errors import InputError
+from sarto.jobs.models.ensemble.predictor import EnsembleModel, member_folders
 from sarto.jobs.models.folder import Predictor, read_model_info
 
 
 def load_predictor(folder: Path, gpu: bool | None = None) -> Predictor:
     """`gpu=None` uses a GPU if there is one. With `True`, a network that finds none fails."""
-    kind = read_model_info(folder).model
-    if kind == "ensemble":
-        from sarto.jobs.models.ensemble.predictor import load_ensemble
-
-        return load_ensemble(folder, lambda member: load_predictor(member, gpu))
+    info = read_model_info(folder)
+    if info.model == "ensemble":
+        members, weights = zip(*member_folders(folder), strict=True)
+        return EnsembleModel(info, [load_predictor(member, gpu) for member in members], weights)
     try:
-        if kind == "linear":
+        if info.model == "linear":
             from sarto.jobs.models.linear import load_linear
 
             return load_linear(folder)

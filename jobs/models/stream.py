@@ -10,11 +10,11 @@ from typing import Any, BinaryIO, Literal
 from sarto.configs.atomic import atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.labelled.labels import Item, listed
+from sarto.corpus.labelled.labels import listed
 from sarto.corpus.readers import Notes
 from sarto.corpus.spreadsheet import csv_line
 from sarto.jobs.models.folder import read_model_info
-from sarto.jobs.models.inputs import open_batches
+from sarto.jobs.models.inputs import Batches, open_batches
 from sarto.jobs.models.lineage import is_refitted
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.runtime.monitor import Monitor
@@ -34,7 +34,6 @@ def predict_file(
     model: Path,
     file: Path,
     output: Path | None = None,
-    *,
     reading: Reading | None = None,
     output_format: Format | None = None,
     probabilities: bool = False,
@@ -68,9 +67,7 @@ def predict_file(
     return Predicted(rows, notes.warnings)
 
 
-def check_prediction(
-    model: Path, file: Path, output: Path | None, reading: Reading, notes: Notes
-) -> Iterator[list[Item]]:
+def check_prediction(model: Path, file: Path, output: Path | None, reading: Reading, notes: Notes) -> Batches:
     """Refuse what can be refused without loading the model, and return the file's rows in batches."""
     batches = open_batches(model, file, reading, False, notes)
     if notes.detected.get("format") == "text":
@@ -99,15 +96,14 @@ def evaluate_file(
         raise InputError(f"{file} has no rows. Name a file with texts and their labels.")
     scores = info.kind.score(info.labels, gold, answers)
     if unknown := [c["label"] for c in scores.get("classes", ()) if c["label"] not in info.labels]:
-        notes.warn(
-            file, f"the model never learnt {listed(unknown)}, so it is wrong on each. Check the spelling."
-        )
+        names = listed(unknown)
+        notes.warn(file, f"the model never learnt {names}, so it is wrong on each. Check the spelling.")
     if is_refitted(model):
         notes.warn(model, "it was refitted on train and dev together, so its score on either means nothing.")
     return scores, notes.warnings
 
 
-def _noting_gaps(batches: Iterator[list[Item]], file: Path, line: int, notes: Notes) -> Iterator[list[Item]]:
+def _noting_gaps(batches: Batches, file: Path, line: int, notes: Notes) -> Batches:
     """Lines of plain text have no ids, so their answers are matched to them by position."""
     for batch in batches:
         for item in batch:

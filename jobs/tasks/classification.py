@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
@@ -21,10 +20,8 @@ from sarto.jobs.tasks.scored_split import ScoredSplit, class_cells
 
 if TYPE_CHECKING:
     import numpy as np
-    import pyarrow as pa
 
     from sarto.jobs.models.folder import Predictor
-    from sarto.jobs.models.network.examples import Example, Preparation
     from sarto.jobs.tasks.tallies import Tallies
 
 MOST_CLASSES_IN_A_MATRIX = 40
@@ -37,21 +34,15 @@ class ClassAnswer(TypedDict):
 
 
 class Classification(TaskKind[ClassAnswer]):
-    name, content = "classification", "texts with their labels"
-    problem_type = "single_label_classification"
+    name, problem_type = "classification", "single_label_classification"
     metrics = ("weighted_f1", "macro_f1", "micro_f1", "accuracy")
-    shown = ("weighted_f1", "macro_f1", "accuracy")
+    default_metric, shown = "weighted_f1", ("weighted_f1", "macro_f1", "accuracy")
     stored_columns = ("id", "label", "probability", "gold", "text")
     title, verb = "Text classifier", "chooses among"
 
     def read(self, path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Item]:
         for text, label, identifier, line in read_rows(path, reading, labelled, notes):
             yield Item(text, text, label, () if label is None else (label,), identifier, line)
-
-    def arrow_types(self) -> dict[str, pa.DataType]:
-        import pyarrow as pa
-
-        return {"label": pa.string()}
 
     def nothing_to_learn(self, labels: set[str]) -> str | None:
         return f"every row has the label {min(labels)!r}" if len(labels) == 1 else None
@@ -64,13 +55,8 @@ class Classification(TaskKind[ClassAnswer]):
             return False, f"{found}. If that is a placeholder, its scores mean nothing: remove the column."
         return True, f"{found}, so it counts as unlabelled."
 
-    def training_examples(
-        self, preparation: Preparation, labels: Sequence[str], inputs: Sequence[str], gold: Sequence[str]
-    ) -> list[Example]:
-        """A text with a label that train lacks is left out."""
-        number = {label: column for column, label in enumerate(labels)}
-        rows = zip(preparation.texts(inputs), gold, strict=True)
-        return [replace(example, targets=(number[label],)) for example, label in rows if label in number]
+    def targets(self, labels: Sequence[str], gold: Sequence[str]) -> list[tuple[int] | None]:
+        return list(map({label: (column,) for column, label in enumerate(labels)}.get, gold))
 
     def score(self, labels: Sequence[str], gold: Sequence[str], answers: Sequence[str]) -> Scores:
         """scikit-learn's. A macro average covers the classes that occur in `gold` or in `answers`."""
@@ -104,10 +90,8 @@ class Classification(TaskKind[ClassAnswer]):
     def majority(self, gold: Sequence[str]) -> str:
         return Counter(gold).most_common(1)[0][0]
 
-    def answer(
-        self, predictor: Predictor, inputs: Sequence[str], probabilities: bool
-    ) -> Iterator[ClassAnswer]:
-        labels, found = predictor.info.labels, predictor.probabilities(inputs)
+    def answer(self, model: Predictor, inputs: Sequence[str], probabilities: bool) -> Iterator[ClassAnswer]:
+        labels, found = model.info.labels, model.probabilities(inputs)
         for row, column in zip(found.tolist(), self.choose(found, inputs), strict=True):
             answer = ClassAnswer(label=labels[column], probability=round(row[column], 6))
             if probabilities:
@@ -136,10 +120,8 @@ class Classification(TaskKind[ClassAnswer]):
         header = ["Class", "Precision", "Recall", "F1", "Rows"]
         rows = list(map(class_cells, split.of(model)["classes"]))
         notes = ["Means over seeds."] if len(model["runs"]) > 1 else []
-        return [
-            split.table_of_one("classes", "by class", model, header, rows, notes),
-            _confusion(split, model),
-        ]
+        by_class = split.table_of_one("classes", "by class", model, header, rows, notes)
+        return [by_class, _confusion(split, model)]
 
 
 def _confusion(split: ScoredSplit, model: ModelResult) -> Block:

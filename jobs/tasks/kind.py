@@ -16,7 +16,6 @@ from sarto.jobs.tasks.scored_split import ScoredSplit
 
 if TYPE_CHECKING:
     import numpy as np
-    import pyarrow as pa
     from torch import Tensor
 
     from sarto.jobs.models.folder import Predictor
@@ -34,7 +33,7 @@ class TaskKind(Generic[A]):
 
     name: str
     content: str
-    """What its files hold, in words."""
+    """What the files that it `recognises` hold, in words."""
     nouns = ("classes", "rows")
     """What its labels and its rows are called."""
     input_field, gold_field = "text", "label"
@@ -45,8 +44,9 @@ class TaskKind(Generic[A]):
     """What transformers needs to read a head's outputs."""
     metrics: tuple[Metric, ...]
     """Those that `results.json` has."""
+    default_metric: Metric
     shown: tuple[Metric, ...]
-    """Those that tables show. The first is the default."""
+    """Those that tables show, after the task's own."""
     stored_columns: tuple[str, ...] = ()
     """Those of `predictions/SPLIT.csv`. Without any, there is no such file."""
     title: str
@@ -60,10 +60,6 @@ class TaskKind(Generic[A]):
 
     def read(self, path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Item]:
         """Gold answers are required (True), ignored (False), or read if there are any (None)."""
-        raise NotImplementedError
-
-    def arrow_types(self) -> dict[str, pa.DataType]:
-        """Those of the two fields."""
         raise NotImplementedError
 
     def nothing_to_learn(self, labels: set[str]) -> str | None:
@@ -86,14 +82,13 @@ class TaskKind(Generic[A]):
         """What each of a model's outputs stands for."""
         return list(labels)
 
-    def examples(self, preparation: Preparation, inputs: Sequence[Any]) -> list[Example]:
-        return preparation.texts(inputs)
-
-    def training_examples(
-        self, preparation: Preparation, labels: Sequence[str], inputs: Sequence[Any], gold: Sequence[Any]
-    ) -> list[Example]:
-        """With their targets. In a refit, `gold` may have labels that train lacks."""
+    def targets(self, labels: Sequence[str], gold: Sequence[Any]) -> Sequence[Any]:
+        """Each gold answer as `examples` takes it. In a refit, some may have labels that train lacks."""
         raise NotImplementedError
+
+    def examples(self, preparation: Preparation, inputs: Sequence[Any], targets: Any) -> list[Example]:
+        """What a network takes. Outside training, `targets` is None."""
+        return preparation.texts(inputs, targets)
 
     def loss(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         """The sum over the outputs, with a weight for each column."""
@@ -131,7 +126,7 @@ class TaskKind(Generic[A]):
         """The constant answer that the report shows as a floor, if there is one."""
         return None
 
-    def answer(self, predictor: Predictor, inputs: Sequence[Any], probabilities: bool) -> Iterator[A]:
+    def answer(self, model: Predictor, inputs: Sequence[Any], probabilities: bool) -> Iterator[A]:
         raise NotImplementedError
 
     def csv_header(self, labels: Sequence[str], probabilities: bool) -> list[str]:

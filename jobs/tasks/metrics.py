@@ -5,4 +5,4 @@ from sarto.jobs.tasks.records import Metric
 
 
 def default_metric(kind: str) -> Metric:
-    return TASK_KINDS[kind].shown[0]
+    return TASK_KINDS[kind].default_metric

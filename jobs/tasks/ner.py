@@ -20,7 +20,6 @@ from sarto.jobs.tasks.scored_split import ScoredSplit, class_cells
 
 if TYPE_CHECKING:
     import numpy as np
-    import pyarrow as pa
 
     from sarto.jobs.models.folder import Predictor
     from sarto.jobs.models.network.examples import Example, Preparation
@@ -39,7 +38,7 @@ class NamedEntities(TaskKind[EntityAnswer]):
     name, content, nouns = "ner", "tokens with entity tags", ("entity types", "sentences")
     input_field, gold_field, head = "tokens", "tags", "token"
     metrics = (*Classification.metrics, "micro_precision", "micro_recall", "macro_precision", "macro_recall")
-    shown = ("micro_f1", "macro_f1")
+    default_metric, shown = "micro_f1", ("micro_f1", "macro_f1")
     title, verb = "Entity tagger", "finds"
     pipeline, pipeline_option = "token-classification", 'aggregation_strategy="first"'
     pipeline_caveat = "`pipeline` splits words and long texts in its own way, so its entities can differ."
@@ -55,11 +54,6 @@ class NamedEntities(TaskKind[EntityAnswer]):
         for words, tags, identifier, line in read_tagged(path, reading, labelled, notes):
             labels = [tag[2:] for tag in tags or () if tag.startswith("B-")]
             yield Item(" ".join(words), words, tags, labels, identifier, line)
-
-    def arrow_types(self) -> dict[str, pa.DataType]:
-        import pyarrow as pa
-
-        return dict.fromkeys(("tokens", "tags"), pa.list_(pa.string()))
 
     def nothing_to_learn(self, labels: set[str]) -> str | None:
         return None if labels else "no token is part of an entity"
@@ -77,16 +71,14 @@ class NamedEntities(TaskKind[EntityAnswer]):
     def columns(self, labels: Sequence[str]) -> list[str]:
         return bio_tags(labels)
 
-    def examples(self, preparation: Preparation, inputs: Sentences) -> list[Example]:
-        return preparation.sentences(inputs)
-
-    def training_examples(
-        self, preparation: Preparation, labels: Sequence[str], inputs: Sentences, gold: Sentences
-    ) -> list[Example]:
+    def targets(self, labels: Sequence[str], gold: Sentences) -> list[list[tuple[int, int]]]:
         """An entity of a type that train lacks counts as O."""
         number = {tag: column for column, tag in enumerate(bio_tags(labels))}
         pairs = {tag: (number[tag], number[tag if tag == "O" else f"I{tag[1:]}"]) for tag in number}
-        return preparation.sentences(inputs, [[pairs.get(tag, pairs["O"]) for tag in tags] for tags in gold])
+        return [[pairs.get(tag, pairs["O"]) for tag in tags] for tags in gold]
+
+    def examples(self, preparation: Preparation, inputs: Sentences, targets: Any) -> list[Example]:
+        return preparation.sentences(inputs, targets)
 
     def choose(self, probabilities: np.ndarray, inputs: Sentences) -> np.ndarray:
         from sarto.jobs.tasks.decoding import likeliest_tags
@@ -104,9 +96,8 @@ class NamedEntities(TaskKind[EntityAnswer]):
         tallies = self.tally(labels, gold, answers)
         found = tallies.figures()
         classes = by_class(tallies.labels, *map(found.pop, (*PARTS, "support")))
-        return cast(
-            Scores, {"rows": len(gold), **{m: float(v) for m, v in found.items()}, "classes": classes}
-        )
+        overall = {metric: float(value) for metric, value in found.items()}
+        return cast(Scores, {"rows": len(gold), **overall, "classes": classes})
 
     def tally(self, labels: Sequence[str], gold: Sentences, answers: Sentences) -> Tallies:
         """An entity is a hit only when its type and both of its ends are right."""
@@ -114,10 +105,10 @@ class NamedEntities(TaskKind[EntityAnswer]):
 
         return tally(labels, gold, answers, lambda tags: {(s.label, s.start, s.end) for s in to_spans(tags)})
 
-    def answer(self, predictor: Predictor, inputs: Sentences, probabilities: bool) -> Iterator[EntityAnswer]:
+    def answer(self, model: Predictor, inputs: Sentences, probabilities: bool) -> Iterator[EntityAnswer]:
         passages = [of_text(given) if isinstance(given, str) else of_words(given) for given in inputs]
         sentences = [words for passage in passages for words in passage.words()]
-        found, names = predictor.probabilities(sentences), bio_tags(predictor.info.labels)
+        found, names = model.probabilities(sentences), bio_tags(model.info.labels)
         chosen = self.choose(found, sentences).tolist()
         tags, chances = (names[column] for column in chosen), iter(found[range(len(found)), chosen].tolist())
         for passage in passages:

@@ -20,10 +20,6 @@ PREDICTIONS_FOLDER = "predictions"
 SCORES_FILE = "scores.json"
 
 
-def predicted_splits(task: TaskData) -> list[str]:
-    return [split for split in task.splits if split != "train"]
-
-
 def inputs_of(task: TaskData, split: str) -> list[Any]:
     """What a `Predictor` takes."""
     return task.table(split)[TASK_KINDS[task.kind].input_field].to_pylist()
@@ -53,7 +49,7 @@ def dev_figures(task: TaskData, probabilities: np.ndarray, metric: Metric | None
     kind = TASK_KINDS[task.kind]
     scores = kind.score(task.labels, gold_of(task, "dev"), answers_of(task, "dev", probabilities))
     offered = {name: v for name, v in scores.items() if name in METRIC_NAMES and isinstance(v, float)}
-    return {**offered, "score": scores[metric or kind.shown[0]]}
+    return {**offered, "score": scores[metric or kind.default_metric]}
 
 
 def write_predictions(out: Path, task: TaskData, split: str, probabilities: np.ndarray) -> None:

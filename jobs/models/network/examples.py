@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 from typing import Any
 
@@ -43,21 +43,50 @@ class Preparation:
     training: Training
     limit: int
 
-    def examples(self, inputs: Sequence[Any]) -> list[Example]:
-        return self.kind.examples(self, inputs)
+    def examples(self, inputs: Sequence[Any], targets: Sequence[Any] | None = None) -> list[Example]:
+        return self.kind.examples(self, inputs, targets)
 
-    def texts(self, texts: Sequence[str]) -> list[Example]:
-        make = fusion_examples if self.training.model == "fusion" else text_examples
-        return make(texts, self.tokenizer, self.training, self.limit)
+    def texts(self, texts: Sequence[str], targets: Sequence[Any] | None = None) -> list[Example]:
+        """One output for each. A text whose target is None is left out."""
+        if self.training.model == "fusion":
+            examples = fusion_examples(texts, self.tokenizer, self.training, self.limit)
+        else:  # As transformers would cut it, and read at its first token.
+            prepared = [prepare(text, self.training) for text in texts]
+            cut = _tokenize(prepared, self.tokenizer, truncation=True, max_length=self.limit)
+            examples = [Example(ids, (0,)) for ids in cut]
+        if targets is None:
+            return examples
+        return [replace(e, targets=t) for e, t in zip(examples, targets, strict=True) if t is not None]
 
     def sentences(self, sentences: Sequence[Sequence[str]], targets: Targets | None = None) -> list[Example]:
-        return tagger_examples(sentences, self.tokenizer, self.training, self.limit, targets)
+        """Windows over sentences, in which each word is read exactly once, at its first subword.
 
-
-def text_examples(texts: Sequence[str], tokenizer: Any, training: Training, limit: int) -> list[Example]:
-    """Each text as transformers would cut it, read at its first token."""
-    ids = _tokenize([prepare(text, training) for text in texts], tokenizer, truncation=True, max_length=limit)
-    return [Example(sequence, (0,)) for sequence in ids]
+        `targets` has, for each word, the class of its first unit and of any further ones. Those are read too
+        then, because raw text will present them as words.
+        """
+        units = {
+            word: [prepare(unit, self.training) for unit in units_of(word)]
+            for word in dict.fromkeys(chain.from_iterable(sentences))
+        }
+        subwords = _subwords(chain.from_iterable(units.values()), self.tokenizer)
+        examples = []
+        for row, sentence in enumerate(sentences):
+            ids: list[int] = []
+            reads, classes = [], []
+            for number, word in enumerate(sentence):
+                for place, unit in enumerate(units[word]):
+                    if targets is not None:
+                        classes.append(targets[row][number][place > 0])
+                    if targets is not None or place == 0:
+                        reads.append(len(ids))
+                    ids += subwords[unit]
+            for window, owned in windows(len(ids), self.limit - 2):
+                first, last = bisect_left(reads, owned.start), bisect_left(reads, owned.stop)
+                if first < last:
+                    framed = _framed(ids[window.start : window.stop], self.tokenizer)
+                    positions = [read - window.start + 1 for read in reads[first:last]]
+                    examples.append(Example(framed, positions, classes[first:last]))
+        return examples
 
 
 def fusion_examples(texts: Sequence[str], tokenizer: Any, training: Training, limit: int) -> list[Example]:
@@ -73,43 +102,6 @@ def fusion_examples(texts: Sequence[str], tokenizer: Any, training: Training, li
                 ids += kept
                 words.append((word, len(kept)))
         examples.append(Example(_framed(ids, tokenizer), range(1, len(ids) + 1), words=words))
-    return examples
-
-
-def tagger_examples(
-    sentences: Sequence[Sequence[str]],
-    tokenizer: Any,
-    training: Training,
-    limit: int,
-    targets: Targets | None = None,
-) -> list[Example]:
-    """Windows over sentences, in which each word is read exactly once, at its first subword.
-
-    `targets` has, for each word, the class of its first unit and of any further ones. Those are read too
-    then, because raw text will present them as words.
-    """
-    units = {
-        word: [prepare(unit, training) for unit in units_of(word)]
-        for word in dict.fromkeys(chain.from_iterable(sentences))
-    }
-    subwords = _subwords(chain.from_iterable(units.values()), tokenizer)
-    examples = []
-    for row, sentence in enumerate(sentences):
-        ids: list[int] = []
-        reads, classes = [], []
-        for number, word in enumerate(sentence):
-            for place, unit in enumerate(units[word]):
-                if targets is not None:
-                    classes.append(targets[row][number][place > 0])
-                if targets is not None or place == 0:
-                    reads.append(len(ids))
-                ids += subwords[unit]
-        for window, owned in windows(len(ids), limit - 2):
-            first, last = bisect_left(reads, owned.start), bisect_left(reads, owned.stop)
-            if first < last:
-                framed = _framed(ids[window.start : window.stop], tokenizer)
-                positions = [read - window.start + 1 for read in reads[first:last]]
-                examples.append(Example(framed, positions, classes[first:last]))
     return examples
 
 

@@ -14,7 +14,6 @@ from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.predictions import (
     gold_of,
     inputs_of,
-    predicted_splits,
     read_probabilities,
     write_predictions,
 )
@@ -35,14 +34,13 @@ def build(
 
     settings, weights = {"method": method}, [1] * len(members)
     if method == "greedy":
-        settings["metric"] = metric or kind.shown[0]
+        settings["metric"] = metric or kind.default_metric
         weights = _select(data, members, settings["metric"], monitor)
-    splits = predicted_splits(data)
-    for done, split in enumerate(splits, 1):
+    for done, split in enumerate(data.predicted, 1):
         monitor.check()
         stored = [read_probabilities(member, split) for member in members]
         write_predictions(out, data, split, combine(method, kind, stored, weights, inputs_of(data, split)))
-        monitor.progress(done, len(splits), "splits")
+        monitor.progress(done, len(data.predicted), "splits")
     listed = tuple(
         Member(f"../../{m.parent.name}/{m.name}", w) for m, w in zip(members, weights, strict=True)
     )

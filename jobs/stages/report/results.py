@@ -11,13 +11,7 @@ from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.stages.report.rows import rows_of
 from sarto.jobs.store.run import Run
 from sarto.jobs.tasks.kinds import TASK_KINDS
-from sarto.jobs.tasks.predictions import (
-    answers_of,
-    gold_of,
-    predicted_splits,
-    read_probabilities,
-    read_scores,
-)
+from sarto.jobs.tasks.predictions import answers_of, gold_of, read_probabilities, read_scores
 from sarto.jobs.tasks.records import PARTS, Majority, Metric, ModelResult, OverSeeds, Scores, TaskResult
 from sarto.jobs.tasks.tallies import Tallies
 from sarto.jobs.tasks.uncertainty import interval, resample
@@ -25,7 +19,7 @@ from sarto.jobs.tasks.uncertainty import interval, resample
 
 def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResult:
     task, models = open_task(folder), rows_of(run, recipe, name)
-    scored = [split for split in predicted_splits(task) if task.splits[split]["labelled"]]
+    scored = [split for split in task.predicted if task.splits[split]["labelled"]]
     # The first row of the chosen group, or else the linear model.
     chosen = [model for model in models if model.get("group") in recipe.report.baselines]
     baseline = next((m["name"] for m in chosen + [m for m in models if m["model"] == "linear"]), None)
@@ -36,7 +30,7 @@ def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResul
     return {
         "kind": task.kind,
         "labels": task.labels,
-        "metric": recipe.report.metric or TASK_KINDS[task.kind].shown[0],
+        "metric": recipe.report.metric or TASK_KINDS[task.kind].default_metric,
         "splits": {
             split: {"rows": counts["rows"], "labelled": counts["labelled"], "seen_in_train": counts["seen"]}
             for split, counts in task.splits.items()
@@ -97,10 +91,10 @@ def _over_seeds(seeds: list[Scores], metrics: Sequence[Metric]) -> OverSeeds:
     summary, unseen = _spreads(seeds, metrics), [scores for seed in seeds if (scores := seed["unseen"])]
     summary["unseen"] = _spreads(unseen, metrics) if unseen else None
     for same in zip(*(seed.get("classes", ()) for seed in seeds), strict=True):
-        precision, recall, f1 = (fmean(one[part] for one in same) for part in PARTS)
-        summary.setdefault("classes", []).append(
-            same[0] | {"precision": precision, "recall": recall, "f1": f1}
-        )
+        means = same[0].copy()
+        for part in PARTS:
+            means[part] = fmean(one[part] for one in same)
+        summary.setdefault("classes", []).append(means)
     if "confusion" in seeds[0]:
         summary["confusion"] = np.sum([seed["confusion"] for seed in seeds], axis=0).tolist()
     return summary

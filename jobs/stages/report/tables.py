@@ -17,13 +17,8 @@ from sarto.jobs.tasks.scored_split import ScoredSplit, full_name
 
 
 def overview(split: ScoredSplit) -> list[Table]:
-    tables = [
-        _scores(split),
-        _unseen(split),
-        _comparison(split),
-        *TASK_KINDS[split.task["kind"]].tables(split),
-    ]
-    return [table for table in tables if table.rows]
+    own = TASK_KINDS[split.task["kind"]].tables(split)
+    return [table for table in (_scores(split), _unseen(split), _comparison(split), *own) if table.rows]
 
 
 def _metrics(split: ScoredSplit) -> list[Metric]:
@@ -40,9 +35,8 @@ def _scores(split: ScoredSplit) -> Table:
     for model in split.task["models"]:
         seeds = count(None if model["model"] == "ensemble" else len(model["runs"]))
         if not model["runs"]:
-            rows.append(
-                [Cell(full_name(model)), seeds, count(None), between(None), *[count(None)] * len(others)]
-            )
+            blank = [count(None), between(None), *[count(None)] * len(others)]
+            rows.append([Cell(full_name(model)), seeds, *blank])
             continue
         scores = split.of(model)
         lead = spread(scores[first]["mean"], scores[first]["sd"], strong=model is split.best)

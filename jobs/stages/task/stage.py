@@ -52,20 +52,19 @@ def check_task(task: Task) -> tuple[Splits, list[str]]:
 def build_task(task: Task, out: Path) -> None:
     """Check a task, and write the folder that `open_task` reads."""
     kind, (splits, warnings) = TASK_KINDS[task.kind], check_task(task)
-    schema = pa.schema({"id": pa.string(), "text": pa.string(), **kind.arrow_types(), "seen": pa.bool_()})
-    tables, counts = {}, {}
+    tables: dict[str, pa.Table] = {}
+    counts = {}
     for split, seen in _seen(splits).items():
         texts, inputs, gold, _, ids, _ = zip(*splits[split], strict=True)
-        columns = {"id": ids, "text": texts, kind.input_field: inputs, kind.gold_field: gold, "seen": seen}
-        tables[split] = pa.table(columns, schema=schema)
-        labels = dict(sorted(count_labels(splits[split]).items()))
-        counts[split] = SplitCounts(
-            rows=len(seen), seen=sum(seen), labelled=gold[0] is not None, labels=labels
-        )
+        columns = {"id": pa.array(ids, pa.string()), "text": texts}
+        columns |= {kind.input_field: inputs, kind.gold_field: gold, "seen": seen}
+        # Train sets the columns' types, since test may have no answer to tell them by.
+        tables[split] = pa.table(columns, schema=tables["train"].schema if tables else None)
+        labelled, labels = gold[0] is not None, dict(sorted(count_labels(splits[split]).items()))
+        counts[split] = SplitCounts(rows=len(ids), seen=sum(seen), labelled=labelled, labels=labels)
     warnings = [_without_paths(warning, task) for warning in warnings]
-    write_task(
-        TaskData(out, task.kind, list(counts["train"]["labels"]), counts, not task.dev, warnings), tables
-    )
+    known = list(counts["train"]["labels"])
+    write_task(TaskData(out, task.kind, known, counts, task.dev is None, warnings), tables)
 
 
 def _read_files(task: Task) -> tuple[Splits, list[str]]:
@@ -95,16 +94,11 @@ def _read_files(task: Task) -> tuple[Splits, list[str]]:
 
 
 def _read(task: Task, path: str, labelled: bool | None, notes: Notes) -> list[Item]:
-    for name, other in TASK_KINDS.items():
-        if (
-            name != task.kind
-            and not task.format
-            and task.columns.text is None
-            and other.recognises(path, task)
-        ):
-            raise InputError(
-                f"{path} looks like {other.content}. Set `kind: {name}`, or `columns.text` if it is not."
-            )
+    if task.format is None and task.columns.text is None:
+        for name, other in TASK_KINDS.items():
+            if name != task.kind and other.recognises(path, task):
+                remedy = f"Set `kind: {name}`, or `columns.text` if it is not."
+                raise InputError(f"{path} looks like {other.content}. {remedy}")
     return list(TASK_KINDS[task.kind].read(path, task, labelled, notes))
 
 
@@ -123,9 +117,7 @@ def _shared_with_dev(splits: Splits) -> list[str]:
 
 def _seen(splits: Splits) -> dict[str, list[bool]]:
     train = {item.text.strip() for item in splits["train"]}
-    return {
-        name: [name != "train" and i.text.strip() in train for i in items] for name, items in splits.items()
-    }
+    return {s: [s != "train" and item.text.strip() in train for item in splits[s]] for s in splits}
 
 
 def _set_aside(examples: list[Item], task: Task) -> tuple[list[Item], list[Item]]:

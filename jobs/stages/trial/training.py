@@ -120,10 +120,8 @@ class FineTuning:
     def _pick_epoch(self, on_epoch: OnEpoch | None, keep_best: bool) -> tuple[Network, TrialResult]:
         dev = self.preparation.examples(inputs_of(self.data, "dev"))
         learner = self._learner(self._labelled("train"), dev)
-        epochs = self.training.epochs
-        with EpochLoop(
-            learner, epochs, self.checkpoints / "last.pt", self.record, self.monitor, "train"
-        ) as loop:
+        epochs, checkpoint = self.training.epochs, self.checkpoints / "last.pt"
+        with EpochLoop(learner, epochs, checkpoint, self.record, self.monitor, "train") as loop:
             history = loop.history
             while True:
                 go_on = on_epoch(len(history), history[-1]) if on_epoch and history else True
@@ -177,7 +175,7 @@ class FineTuning:
 
     def _labelled(self, split: str) -> list[Example]:
         inputs, gold = inputs_of(self.data, split), gold_of(self.data, split)
-        return self.preparation.kind.training_examples(self.preparation, self.data.labels, inputs, gold)
+        return self.preparation.examples(inputs, self.preparation.kind.targets(self.data.labels, gold))
 
     def _export(self, network: Network, best_epoch: int, out: Path) -> None:
         network.cpu().stock.set_input_embeddings(network.stock.get_input_embeddings().whole())

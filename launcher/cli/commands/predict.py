@@ -54,15 +54,7 @@ def predict(
     from sarto.jobs.models.stream import predict_file
     from sarto.launcher.terminal import say
 
-    done = predict_file(
-        model,
-        file,
-        output,
-        reading=reading,
-        output_format=output_format,
-        probabilities=probabilities,
-        gpu=gpu,
-    )
+    done = predict_file(model, file, output, reading, output_format, probabilities, gpu)
     for warning in done.warnings:
         say(f"warning: {as_flags(warning)}", style="yellow")
     if not done.rows:

@@ -105,7 +105,7 @@ def test_empty_texts_are_refused(tmp_path):
 
 
 def test_entities_are_refused(tmp_path):
-    with pytest.raises(InputError, match="cannot find entities"):
+    with pytest.raises(InputError, match="cannot tag entities"):
         train(built_task(tmp_path, train=tagged_rows(5, 1), dev=tagged_rows(5, 2)), None)
 
 

@@ -16,7 +16,7 @@ from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import read_tagged
 from sarto.jobs.models import inputs
 from sarto.jobs.models.folder import read_model_info, write_model_info
-from sarto.jobs.models.lineage import named_columns
+from sarto.jobs.models.lineage import task_columns
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.stream import evaluate_file, predict_file
 from sarto.jobs.tasks.answers import answer
@@ -142,7 +142,7 @@ def test_a_tagger_that_remembers_headers_reads_conll_without_any(trained, tmp_pa
     (model / "manifest.json").unlink()
     columns = {"text": "words", "label": "fine"}
     write_model_info(model, replace(read_model_info(model), details={"columns": columns}))
-    assert named_columns(model) == columns
+    assert task_columns(model, str) == columns
     file = trained.dev_file("tagger")
     assert evaluate_file(model, file) == evaluate_file(trained.models["tagger"], file)
 

@@ -6,14 +6,9 @@ from transformers import AutoModel
 
 from sarto.configs.schema.training import Training
 from sarto.jobs.encoders.loading import load_tokenizer
-from sarto.jobs.models.network.examples import (
-    Example,
-    fusion_examples,
-    micro_batches,
-    tagger_examples,
-    windows,
-)
+from sarto.jobs.models.network.examples import Example, Preparation, micro_batches, windows
 from sarto.jobs.models.network.fusion import new_fusion
+from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.words import unit_spans, units_of
 from tests.tiny_models import WORDS, tiny_model
 
@@ -32,7 +27,9 @@ def encoder(request, tmp_path_factory):
 
 
 def word_vectors(encoder, texts, limit=128):
-    examples = fusion_examples(texts, load_tokenizer(encoder), FUSION, limit)
+    examples = Preparation(load_tokenizer(encoder), TASK_KINDS["classification"], FUSION, limit).examples(
+        texts
+    )
     with torch.no_grad():
         vectors = new_fusion(encoder, examples, 2, FUSION).eval().word_vectors(examples)
     return examples, vectors.split([len(example.words) for example in examples])
@@ -70,7 +67,7 @@ def test_a_word_that_the_limit_cuts_is_the_mean_of_the_subwords_that_fit(encoder
 def test_every_word_of_a_long_sentence_is_read_once_at_its_first_subword(encoder, limit):
     tokenizer = load_tokenizer(encoder)
     sentence = [*WORDS, "XQZW" * 20, "\u200d", "😀", *WORDS] * 2
-    examples = tagger_examples([sentence, [], ["la"]], tokenizer, Training(), limit)
+    examples = Preparation(tokenizer, TASK_KINDS["ner"], Training(), limit).examples([sentence, [], ["la"]])
     firsts = [
         (tokenizer.encode(f" {w}", add_special_tokens=False) or [tokenizer.unk_token_id])[0] for w in sentence
     ]
@@ -80,11 +77,11 @@ def test_every_word_of_a_long_sentence_is_read_once_at_its_first_subword(encoder
 
 
 def test_a_tagger_trains_on_the_units_that_raw_text_will_give(encoder):
-    tokenizer = load_tokenizer(encoder)
+    preparation = Preparation(load_tokenizer(encoder), TASK_KINDS["ner"], Training(), 128)
     words, targets = ["Banca", "d'", "Italia", "S.p.A."], [(1, 2), (2, 2), (2, 2), (3, 4)]
-    (trained,) = tagger_examples([words], tokenizer, Training(), 128, [targets])
+    (trained,) = preparation.examples([words], [targets])
     text = "Banca d'Italia S.p.A."
-    (used,) = tagger_examples([[text[a:b] for a, b in unit_spans(text)]], tokenizer, Training(), 128)
+    (used,) = preparation.examples([[text[a:b] for a, b in unit_spans(text)]])
     assert (trained.ids, trained.reads) == (used.ids, used.reads)
     assert trained.targets == [1, 2, 2, 2, 3, 4, 4, 4, 4, 4]
 

@@ -7,8 +7,9 @@ import pytest
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.training import Training
 from sarto.jobs.models import linear
-from sarto.jobs.models.ensemble.predictor import export_ensemble, load_ensemble
+from sarto.jobs.models.export import export_model
 from sarto.jobs.models.folder import read_model_info
+from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.ensemble import KIND, EnsembleSettings
@@ -53,10 +54,10 @@ def test_the_predictor_gives_exactly_the_stored_predictions_also_once_exported(
 ):
     folder = published(task, members, tmp_path, method=method)
     texts, stored = inputs_of(task, "test"), read_probabilities(folder, "test")
-    assert (load_ensemble(folder, linear.load_linear).probabilities(texts) == stored).all()
-    export_ensemble(folder, tmp_path / "exported", shutil.copytree)
+    assert (load_predictor(folder).probabilities(texts) == stored).all()
+    export_model(folder, tmp_path / "exported")
     shutil.rmtree(tmp_path / "store")
-    assert (load_ensemble(tmp_path / "exported", linear.load_linear).probabilities(texts) == stored).all()
+    assert (load_predictor(tmp_path / "exported").probabilities(texts) == stored).all()
 
 
 def test_greedy_is_no_worse_on_dev_than_its_best_member(task, members, tmp_path):
@@ -68,7 +69,7 @@ def test_greedy_is_no_worse_on_dev_than_its_best_member(task, members, tmp_path)
 def test_an_ensemble_that_was_copied_without_its_members_says_what_to_do(task, members, tmp_path):
     shutil.copytree(published(task, members, tmp_path, method="vote"), tmp_path / "a/b/copy")
     with pytest.raises(InputError, match="sarto export"):
-        load_ensemble(tmp_path / "a/b/copy", linear.load_linear)
+        load_predictor(tmp_path / "a/b/copy")
 
 
 def test_members_of_another_task_are_refused(members, tmp_path):
