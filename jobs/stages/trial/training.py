@@ -158,7 +158,8 @@ class FineTuning:
 
     def _learner(self, examples: list[Example], scored: Sequence[Example] = ()) -> Learner:
         torch.manual_seed(self.seed)
-        columns = self.preparation.kind.columns(self.data.labels)
+        kind = self.preparation.kind
+        columns = kind.columns(self.data.labels)
         network: Network
         if self.training.model == "fusion":
             network = new_fusion(self.encoder, examples, len(columns), self.training)
@@ -171,7 +172,7 @@ class FineTuning:
         network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
         if self.device.type == "cpu":
             keep_freed_memory()
-        return Learner(network.to(self.device), examples, len(columns), self.training, self.seed)
+        return Learner(network.to(self.device), examples, len(columns), self.training, self.seed, kind)
 
     def _labelled(self, split: str) -> list[Example]:
         inputs, gold = inputs_of(self.data, split), gold_of(self.data, split)

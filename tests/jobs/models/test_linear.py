@@ -109,6 +109,7 @@ def test_entities_are_refused(tmp_path):
         train(built_task(tmp_path, train=tagged_rows(5, 1), dev=tagged_rows(5, 2)), None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("train_file", "dev_file", "f1", "accuracy", "seen"),
     [

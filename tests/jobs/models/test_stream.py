@@ -225,6 +225,7 @@ def test_labels_that_arrive_later_are_scored_and_unknown_ones_are_named(trained,
         evaluate_file(trained.models["linear"], trained.root / "classes/test.csv")
 
 
+@pytest.mark.slow
 def test_the_commands_need_no_torch_for_linear_members(trained, tmp_path):
     guard = "import atexit, os, sys; atexit.register(lambda: 'torch' in sys.modules and os._exit(9))"
     exported = sarto("export", trained.models["linear-mean"], tmp_path / "model", before=guard)

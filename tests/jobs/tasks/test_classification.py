@@ -7,7 +7,7 @@ from tests.synthetic_tasks import task_files
 
 def test_the_report_says_where_a_matrix_is_that_is_too_large_to_show(tmp_path):
     rows = [{"text": f"word{n} " * 3, "label": f"class {n}"} for n in range(41)]
-    files = task_files(tmp_path, train=rows * 2, dev=rows)
+    files = task_files(tmp_path, train=rows * 3, dev=rows)
     (tmp_path / "many.yaml").write_text(
         f"tasks: {{many: {files}}}\nfinetune: {{ngrams: {{task: many, model: linear}}}}"
     )

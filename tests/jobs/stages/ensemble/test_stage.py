@@ -78,6 +78,7 @@ def test_members_of_another_task_are_refused(members, tmp_path):
         published(other, members, tmp_path, method="vote")
 
 
+@pytest.mark.slow
 def test_it_needs_no_torch():
     modules = "sarto.jobs.stages.ensemble.stage, sarto.jobs.models.linear"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"

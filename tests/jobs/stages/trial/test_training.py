@@ -120,6 +120,7 @@ def test_another_seed_gives_another_model(task, encoder, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "fault", "every", "settings"),
     [
@@ -172,6 +173,7 @@ def test_a_full_disk_is_named_and_spares_the_last_checkpoint(tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["last.pt"]
 
 
+@pytest.mark.slow
 def test_a_refit_trains_on_dev_too_but_stores_the_dev_predictions_from_before(encoder, tmp_path):
     task, settings = classification_task(tmp_path / "data", dev_label="only-in-dev")
     plain = fit(task, encoder, tmp_path / "plain")
@@ -236,6 +238,7 @@ def test_a_trial_that_asked_for_a_gpu_never_trains_on_the_cpu(task, encoder, tmp
         fit(task, encoder, tmp_path, gpu=True)
 
 
+@pytest.mark.slow
 def test_a_real_encoder_beats_the_majority_class_on_kannada(real_data, small_model, tmp_path):
     files = {
         split: str(next((real_data / "dravidian").glob(f"kannada*{split}*"))) for split in ("train", "dev")
