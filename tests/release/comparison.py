@@ -28,8 +28,15 @@ def _differences(released, today, path, tolerance):
         yield f"{path} was {released!r:.300}, and is {today!r:.300}"
 
 
+def assert_keys_kept(released, today):
+    """For JSON whose values change from one moment to the next."""
+    assert released, "the release gave nothing to compare with"
+    gone = keys_in(released) - keys_in(today)
+    assert not gone, f"keys of the release are gone: {sorted(gone)}"
+
+
 def keys_in(value, path=""):
-    """The path of every key, for JSON whose values change from one moment to the next."""
+    """The path of every key, such as `.jobs[].id`."""
     if isinstance(value, dict):
         return {
             found

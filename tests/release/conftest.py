@@ -3,6 +3,6 @@ import pytest
 from tests.release.releases import RELEASES, install
 
 
-@pytest.fixture(scope="session", params=RELEASES)
+@pytest.fixture(scope="session", params=RELEASES, ids=lambda commit: commit[:7])
 def release(request, tmp_path_factory):
-    return install(RELEASES[request.param], tmp_path_factory.mktemp("release"))
+    return install(request.param, tmp_path_factory.mktemp("release"))

@@ -132,4 +132,4 @@ def pages(address, wanted):
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2])), default=str))

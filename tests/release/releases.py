@@ -12,12 +12,14 @@ import pytest
 from tests.sandbox_fixtures import SARTO
 from tests.user import ROOT, User
 
-# A line here puts a release through every test in this folder.
-RELEASES = {
-    "0.1.0": "3385f054176d261086e64446bc0b49089b750482",
-}
+# A commit id here puts that release through every test in this folder.
+RELEASES = [
+    "3385f054176d261086e64446bc0b49089b750482",  # 0.1.0
+]
 
 PROBE = Path(__file__).with_name("probe.py")
+# pytest's own limit cannot end a command that another thread waits for.
+_TIME_LIMIT = ("timeout", "--foreground", "30m")
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,12 @@ class UserOf(User):
         }
 
     def sarto(self, *arguments, status=0):
-        return self.shell(*self.installation.sarto, *arguments, status=status)
+        return self.shell(*_TIME_LIMIT, *self.installation.sarto, *arguments, status=status)
 
     @contextmanager
     def running(self, *arguments, variables=()):
-        """A command in the background. If it is still running afterwards, it is ended as by Ctrl-C."""
-        with self.start("env", *variables, *self.installation.sarto, *arguments) as process:
+        """A command in the background. If it is still running afterwards, it is ended."""
+        with self.start(*_TIME_LIMIT, "env", *variables, *self.installation.sarto, *arguments) as process:
             try:
                 yield process
             finally:

@@ -27,7 +27,7 @@ def test_the_release_runs_its_own_code_and_today_runs_the_working_trees(release,
         assert file.read_bytes() == (release.source / file.relative_to(installed)).read_bytes()
     assert str(ROOT) not in then["path"]
     assert not [entry for entry in then["path"] if "__editable__" in entry]
-    assert str(ROOT.resolve() / "launcher/api.py") in [str(Path(file).resolve()) for file in now["files"]]
+    assert {Path(file).resolve().is_relative_to(ROOT.resolve()) for file in now["files"]} == {True}
 
 
 def test_a_release_that_git_lacks_is_a_failure(tmp_path):
