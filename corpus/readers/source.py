@@ -197,7 +197,7 @@ def _decode(source: Source, start: int, end: int | None) -> Iterator[str]:
         if end is not None:
             import pyarrow as pa
 
-            stream = pa.PythonFile(stream, "r").get_stream(start, end - start)
+            stream = io.BufferedReader(pa.PythonFile(stream, "r").get_stream(start, end - start))
         with io.TextIOWrapper(stream, source.encoding, errors="sarto.mark") as text:
             try:
                 yield from iter(lambda: text.read(CHUNK_CHARS), "")
