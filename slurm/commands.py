@@ -1,8 +1,8 @@
-"""The one place that runs Slurm's commands, and that names the ways in which they fail."""
+"""Running Slurm's commands, and the ways in which they fail."""
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from sarto.configs.errors import SartoError
 
@@ -25,12 +25,12 @@ class SlurmDown(SlurmError):
     """No answer came. A request to change something may still have arrived."""
 
 
-class SlurmTimeout(SlurmDown):
-    """The command was ended at its time limit."""
-
-
 class AccountingOff(SlurmError):
     """The site keeps no record of finished jobs."""
+
+
+class TooManyJobs(SlurmError):
+    """A limit on submitted jobs was reached."""
 
 
 _NO_CLUSTER = ("Could not establish a configuration source", "Unable to process configuration file")
@@ -38,26 +38,16 @@ _NO_CONTROLLER = ("Unable to contact slurm controller", "Socket timed out", "Zer
 _NO_DATABASE = ("Problem talking to the database", "failed to open persistent connection")
 _NO_ACCOUNTING = ("accounting storage is disabled", "not running a supported accounting_storage plugin")
 
-# These hand their environment on to the job, so it is not ours to change.
-_SUBMITTERS = ("sbatch", "srun", "salloc")
 # A user's own defaults for these commands would filter or reshape the answer.
 _PREFERENCES = ("SQUEUE_", "SINFO_", "SACCT_", "SCANCEL_", "SCONTROL_")
 
 
-def run_slurm(
-    arguments: Sequence[str],
-    *,
-    timeout: float = TIMEOUT,
-    stdin: str = "",
-    env: Mapping[str, str] | None = None,
-) -> str:
+def run_slurm(arguments: Sequence[str], *, timeout: float = TIMEOUT, stdin: str = "") -> str:
     """Run a command, with no shell, and return its output. Times in it are seconds since the epoch."""
     name = arguments[0]
-    environment = dict(os.environ if env is None else env)
-    if name not in _SUBMITTERS:
-        environment = {key: value for key, value in environment.items() if not key.startswith(_PREFERENCES)}
-        # Without the last, a long list of array tasks is cut short.
-        environment |= {"LC_ALL": "C", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(_PREFERENCES)}
+    # Without the last, a long list of array tasks is cut short.
+    environment |= {"LC_ALL": "C", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
     try:
         # Bytes, since text mode would turn a carriage return in a job's name into a line break.
         done = subprocess.run(
@@ -68,15 +58,16 @@ def run_slurm(
             f"Slurm's `{name}` is not on PATH. Run this on a cluster's login node, or load Slurm's module."
         ) from None
     except subprocess.TimeoutExpired:
-        raise SlurmTimeout(
+        raise SlurmDown(
             f"Slurm did not answer `{name}` within {timeout:g} s. It may be down or busy: try again later."
         ) from None
     if done.returncode:
-        raise _failure(name, done.returncode, (done.stderr or done.stdout).decode(errors="replace").strip())
+        detail = (done.stderr or done.stdout).decode(errors="replace").strip()
+        raise failure_of(name, detail or f"exit status {done.returncode}")
     return done.stdout.decode(errors="replace")
 
 
-def _failure(name: str, status: int, detail: str) -> SlurmError:
+def failure_of(name: str, detail: str) -> SlurmError:
     def says(phrases: Sequence[str]) -> bool:
         return any(phrase in detail for phrase in phrases)
 
@@ -91,4 +82,4 @@ def _failure(name: str, status: int, detail: str) -> SlurmError:
         return SlurmDown("Slurm's accounting database does not answer. Try again later.", detail)
     if says(_NO_CONTROLLER):
         return SlurmDown("Slurm's controller does not answer. Try again later.", detail)
-    return SlurmError(f"`{name}` failed: {detail or f'exit status {status}'}", detail)
+    return (TooManyJobs if "MaxSubmit" in detail else SlurmError)(f"`{name}` failed: {detail}", detail)

@@ -6,13 +6,58 @@ import time
 import uuid
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from sarto.slurm.sandbox.cluster import Sandbox
+from sarto.slurm.sandbox.hosts import HEAD, NODES
 from sarto.slurm.sandbox.packages import missing_packages
 
 SECOND_USER = "nobody"
 SARTO = (sys.executable, "-c", "from sarto.launcher.cli import main; main()")
+
+
+class Cluster(Sandbox):
+    """A sandbox, with the faults and limits that tests deal it."""
+
+    nodes = NODES
+
+    @property
+    def shared(self):
+        """A folder that every user can write to."""
+        return self.folder / "shared"
+
+    def kill_node(self, node):
+        """A power cut: the node's peers hear nothing more, not even a closed connection."""
+        self._host(HEAD).ip("link", "set", self._host(node).name, "down")
+        self._host(node).kill_processes()
+        # What the controller does at SlurmdTimeout. A timeout of seconds would down nodes that are only busy.
+        self._admin("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
+
+    def revive_node(self, node):
+        self._host(HEAD).ip("link", "set", self._host(node).name, "up")
+        self._start_node(node)
+
+    def stop_controller(self):
+        """Jobs keep running, and `start_controller` finds them again."""
+        controller = psutil.Process(int((self.folder / "run/slurmctld.pid").read_text()))
+        controller.terminate()
+        self._wait("slurmctld", lambda: controller not in self.processes(HEAD))
+
+    def limit_submissions(self, jobs, user="root"):
+        """Cap a user's queued and running jobs, array tasks included, or lift the cap. Needs accounting."""
+        self._enrol(user)
+        self._admin(
+            "sacctmgr", "-i", "modify", "user", user, "set", f"MaxSubmitJobs={-1 if jobs is None else jobs}"
+        )
+        wanted = "MaxSubmitJobs= " if jobs is None else f"MaxSubmitJobs={jobs}("
+        self._wait("slurmctld", lambda: wanted in self._association(user))
+
+    def cancel_jobs(self):
+        """Return when the queue is empty."""
+        if jobs := set(self._admin("squeue", "--noheader", "--format=%F").split()):
+            self._admin("scancel", "--quiet", *jobs)
+        self._wait("slurmctld", lambda: not self._admin("squeue", "--noheader"))
 
 
 def require_sandbox():
@@ -54,7 +99,7 @@ def job_field(cluster, job, field="State"):
 def running_sandbox(**options):
     """A cluster of one's own, with the options of `Sandbox.up`."""
     require_sandbox()
-    sandbox = Sandbox(unique_name())
+    sandbox = Cluster(unique_name())
     sandbox.up(**options)
     try:
         yield sandbox

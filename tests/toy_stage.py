@@ -76,7 +76,6 @@ def misbehave(context):
 def main(workspace, settings, *overrides):
     from sarto.configs.loading.load import load_site
     from sarto.jobs.stages.kinds import KINDS
-    from sarto.launcher.backends.local import walk
     from sarto.launcher.submit.errands import start_errand
     from sarto.launcher.workspace.runs import Workspace
 
@@ -84,8 +83,7 @@ def main(workspace, settings, *overrides):
     site = load_site(None, overrides)
     launched = start_errand(KIND, ToySettings(**json.loads(settings)), site, Workspace(Path(workspace)))
     print(launched.run.name, flush=True)
-    if site.backend == "local":
-        walk(launched.drafts, {}, lambda: None)
+    launched.backend.attend(launched.drafts, {}, lambda: None)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,10 @@ from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
 from sarto.slurm.submit.request import Shape
 
+TRY_VARIABLE = "SARTO_TRY"
+"""Names the attempt that a task belongs to."""
+STATUS_LINE = "status-line"
+
 Outcome = Literal["done", "failed", "interrupted"]
 
 
@@ -32,7 +36,8 @@ class Failure(TaskRecord):
     kind: FailureKind
     message: str
     fatal: bool
-    at: float
+    at: NotRequired[float]
+    """Added as it is written."""
 
 
 @dataclass(frozen=True)

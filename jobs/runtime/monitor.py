@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from sarto.configs.records import write_record
 from sarto.configs.schema.values import format_roughly
@@ -70,7 +70,7 @@ class Monitor:
         """A sign of life. A job that gives none for the site's `stall_timeout` is ended as stuck."""
         signals.beat()
 
-    def progress(self, done: float, total: float, unit: str, **figures: Any) -> None:
+    def progress(self, done: float, total: float, unit: str, **figures: object) -> None:
         """Note a `Progress`. It is cheap to call often. A `total` of 0 is one that is not known."""
         self.beat()
         finite = {k: v for k, v in figures.items() if not isinstance(v, float) or math.isfinite(v)}

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import TypedDict
 
 from sarto.configs.records import read_record, write_record
 from sarto.jobs.store.manifest import Provenance
@@ -15,12 +16,20 @@ from sarto.slurm.submit.request import Shape
 _PACKAGES = ("sarto", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "scikit-learn")
 
 
+class Usage(TypedDict):
+    """What one start of a job spent on a stage."""
+
+    seconds: float
+    cpus: int
+    gpus: int
+
+
 class Meter:
     """Shares a job's time equally among the stages that it works on, noted in their scratch folders."""
 
     def __init__(self, attempt: str, shape: Shape) -> None:
         self._file = f"usage-{attempt}.json"
-        self._size = {"cpus": shape.tasks * shape.cpus_per_task, "gpus": shape.nodes * shape.gpus_per_node}
+        self._cpus, self._gpus = shape.tasks * shape.cpus_per_task, shape.nodes * shape.gpus_per_node
         self._seconds: dict[Path, float] = {}
         self._since = time.monotonic()
         self._lock = threading.RLock()
@@ -34,8 +43,9 @@ class Meter:
             elapsed, self._since = time.monotonic() - self._since, time.monotonic()
             for scratch in self._seconds:
                 self._seconds[scratch] += elapsed / len(self._seconds)
+                usage = Usage(seconds=self._seconds[scratch], cpus=self._cpus, gpus=self._gpus)
                 with suppress(OSError):
-                    write_record(scratch / self._file, {"seconds": self._seconds[scratch], **self._size})
+                    write_record(scratch / self._file, usage)
 
     def stop(self, scratch: Path) -> None:
         with self._lock:
@@ -45,12 +55,10 @@ class Meter:
 
 def provenance(scratch: Path) -> Provenance:
     """For a manifest. `cpus` and `gpus` are means over `seconds`, as restarts can differ in size."""
-    starts = [read_record(path) for path in scratch.glob("usage-*.json")]
+    starts: list[Usage] = [read_record(path) for path in scratch.glob("usage-*.json")]
     seconds = sum(start["seconds"] for start in starts)
-    cpus, gpus = (
-        round(sum(start[unit] * start["seconds"] for start in starts) / (seconds or 1), 3)
-        for unit in ("cpus", "gpus")
-    )
+    cpus = round(sum(start["cpus"] * start["seconds"] for start in starts) / (seconds or 1), 3)
+    gpus = round(sum(start["gpus"] * start["seconds"] for start in starts) / (seconds or 1), 3)
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):

@@ -10,9 +10,11 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sarto.jobs.runtime.job import Attempt, Failure, Job, TaskRecord, Verdict
+from sarto.jobs.runtime.job import TRY_VARIABLE, Attempt, Failure, Job, TaskRecord, Verdict
 from sarto.jobs.store.stage import entries_read
-from sarto.slurm.submit.script import AGAIN, TRY_VARIABLE
+
+AGAIN = 75
+"""The exit status for "there is more to do". 0 is "finished", and any other "stop for good"."""
 
 _OUT_OF_TIME = "reached its time limit"
 
@@ -57,10 +59,8 @@ def decide(ending: Ending) -> Verdict:
     if "failed" in outcomes and ending.failures and not fatal:
         return Verdict("failed", failure_cause(ending.failures[0], ending.several))
     if lost or ending.status > 128:  # Not the status alone: srun gives 1 for a task that ran out of memory.
-        which = f"rank {lost[0]['task']} on {lost[0]['host']}" if len(lost) == 1 else "a rank"
-        return Verdict(
-            "again", f"{which if ending.several else 'the task'} was killed, perhaps for lack of memory"
-        )
+        which = "the task" if not ending.several else _rank(lost[0]) if len(lost) == 1 else "a rank"
+        return Verdict("again", f"{which} was killed, perhaps for lack of memory")
     if fatal:
         return Verdict("again", f"a process was lost: {failure_cause(fatal[0], ending.several)}")
     if "interrupted" in outcomes:
@@ -69,11 +69,11 @@ def decide(ending: Ending) -> Verdict:
 
 
 def failure_cause(failure: Failure, several: bool) -> str:
-    return (
-        f"rank {failure['task']} on {failure['host']}: {failure['message']}"
-        if several
-        else failure["message"]
-    )
+    return (f"{_rank(failure)}: " if several else "") + failure["message"]
+
+
+def _rank(task: TaskRecord) -> str:
+    return f"rank {task['task']} on {task['host']}"
 
 
 def judge(job: Job, attempt: Attempt, status: int, preempted: bool = False, ended: bool = False) -> Verdict:
@@ -94,12 +94,9 @@ def judge(job: Job, attempt: Attempt, status: int, preempted: bool = False, ende
     )
     with suppress(OSError):
         attempt.folder.mkdir(parents=True, exist_ok=True)
-    # Work that twice saved nothing in a whole time limit will not do so in a third.
-    limit = (
-        min(2, job.orders.max_idle_restarts)
-        if verdict.cause == _OUT_OF_TIME
-        else job.orders.max_idle_restarts
-    )
+    limit = job.orders.max_idle_restarts
+    if verdict.cause == _OUT_OF_TIME:
+        limit = min(2, limit)  # Work that twice saved nothing in a whole time limit will not in a third.
     if verdict.action == "again" and (idle := job.idle_starts(attempt)) >= limit:
         verdict = Verdict(
             "failed", f"it started {idle} times in a row and saved nothing. The last time: {verdict.cause}"

@@ -8,14 +8,16 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 from signal import SIGTERM
 from typing import NoReturn
+
+from submitit import JobEnvironment
 
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import SartoError
@@ -24,14 +26,13 @@ from sarto.configs.schema.values import format_duration
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.failure import FailureKind, describe
-from sarto.jobs.runtime.job import Job, Outcome, Step, TaskRecord, jobs_of
+from sarto.jobs.runtime.job import STATUS_LINE, TRY_VARIABLE, Failure, Job, Outcome, Step, TaskRecord, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Interrupted, Monitor, describe_progress
 from sarto.jobs.runtime.provenance import Meter, provenance
 from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.jobs.store.stage import Stage
 from sarto.slurm.in_job.allocation import Allocation
-from sarto.slurm.in_job.placement import find_allocation, task_number
-from sarto.slurm.submit.script import STATUS_LINE, TRY_VARIABLE
+from sarto.slurm.in_job.placement import find_allocation
 
 _RESERVE_BYTES = 32_768
 
@@ -39,26 +40,21 @@ _RESERVE_BYTES = 32_768
 def main() -> NoReturn:
     """What Submitit calls, in the job's folder."""
     signals.listen()
-    Runner(Job(Path.cwd()), os.environ[TRY_VARIABLE], task_number()).run()
+    Runner(Job(Path.cwd()), os.environ[TRY_VARIABLE], JobEnvironment().global_rank).run()
 
 
 class Runner:
     def __init__(self, job: Job, attempt: str, number: int) -> None:
         self.job, self.store, self.number = job, job.store, number
         self.attempt = job.attempt(attempt)
-        self.state: TaskRecord = {
-            "task": number,
-            "host": socket.gethostname(),
-            "pid": os.getpid(),
-            "started": time.time(),
-        }
+        self.state = TaskRecord(task=number, host=socket.gethostname(), pid=os.getpid(), started=time.time())
         self.current: Stage = job.stages[0]
         self.failed: set[str] = set()
         self.meter = Meter(attempt, job.orders.shape)
         self.reserve = self.attempt.folder / f"reserve-{number}"
 
     def run(self) -> NoReturn:
-        self._note()
+        self.attempt.write(f"task-{self.number}", self.state)
         # Room that is given back to record a failure, which may be a full disk.
         self.reserve.write_bytes(bytes(_RESERVE_BYTES))
         print(f"Task {self.number} starts on {self.state['host']}, attempt {self.attempt.folder.name}.")
@@ -84,7 +80,9 @@ class Runner:
                 f"The job was started {orders.max_idle_restarts} times in a row and saved nothing."
             )
         allocation = find_allocation(orders.shape, orders.interface, orders.memory)
-        for number, batch in enumerate(_batches(orders.steps)):
+        # Neighbouring steps that run together make one batch, and each of the others its own.
+        batches = groupby(orders.steps, key=lambda step: step.module if step.together else step.stage.entry)
+        for number, batch in enumerate(list(steps) for _, steps in batches):
             self.current = batch[0].stage
             exchange = self.attempt.folder / f"exchange-{number}"
             steps = self._agree(batch, exchange)
@@ -157,20 +155,11 @@ class Runner:
     def _record_failure(self, stage: Stage, kind: FailureKind, message: str, fatal: bool) -> None:
         """A fatal failure ends the task. After any other, it goes on with the stages that it still can."""
         self.failed.add(stage.entry)
-        failure = {
-            **self.state,
-            "entry": stage.entry,
-            "kind": kind,
-            "message": message[:4000],
-            "fatal": fatal,
-        }
+        failure = Failure(**self.state, entry=stage.entry, kind=kind, message=message[:4000], fatal=fatal)
         with suppress(OSError):
             self.reserve.unlink(missing_ok=True)
             self.attempt.write(f"failure-{self.number}-{len(self.failed)}-{fatal:d}", failure)
         self.meter.stop(self.store.scratch(stage))
-
-    def _note(self) -> None:
-        self.attempt.write(f"task-{self.number}", self.state)
 
     def _exit(self, outcome: Outcome, for_all: bool = False) -> NoReturn:
         """At once, since libraries' exit handlers wait for peers that may be gone.
@@ -183,7 +172,7 @@ class Runner:
         with suppress(OSError):
             self.reserve.unlink(missing_ok=True)
             self.state.update({"outcome": outcome, "signal": signal.name if signal else None})
-            self._note()
+            self.attempt.write(f"task-{self.number}", self.state)
             print(f"Task {self.number}: {outcome}{f' after {signal.name}' if signal else ''}.", flush=True)
             sys.stderr.flush()
         os._exit(int(for_all or outcome == "failed"))
@@ -192,7 +181,7 @@ class Runner:
         """End a task that is stuck or cancelled, or that is not done saving as its time runs out."""
         orders = self.job.orders
         warned_at = None
-        for tick in range(sys.maxsize):
+        for tick in count():
             time.sleep(0.5)
             if signals.received():
                 warned_at = warned_at or time.monotonic()
@@ -215,9 +204,3 @@ class Runner:
         progress = find_record(self.store.scratch(self.current) / PROGRESS)
         line = f"sarto: {self.current.kind} {describe_progress(progress) if progress else 'starting'}"
         write_atomically(self.job.folder / STATUS_LINE, line)
-
-
-def _batches(steps: Sequence[Step]) -> Iterator[list[Step]]:
-    """Neighbouring steps that run together, and each of the others by itself."""
-    for _, batch in groupby(steps, key=lambda step: step.module if step.together else step.stage.entry):
-        yield list(batch)

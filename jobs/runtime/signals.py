@@ -43,12 +43,6 @@ def received() -> signal.Signals | None:
     return _received[0] if _received else None
 
 
-def shield() -> None:
-    """Call in a child process: Slurm signals those too, and it is their parent that should end them."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-
-
 def beat() -> None:
     global _last_beat
     _last_beat = time.monotonic()

@@ -1,42 +1,47 @@
-"""A planned job with its folder and script: all that a backend needs, and what `--dry-run` shows."""
+"""A planned job with its folder and environment: all that a backend needs, and what `--dry-run` shows."""
 
-from collections.abc import Sequence
+import shlex
+import sys
 from dataclasses import dataclass
-from itertools import count
+from typing import TYPE_CHECKING
 
 from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.job import Job
-from sarto.jobs.store.stage import digest_of
-from sarto.launcher.planning.grouping import PlannedJob
-from sarto.launcher.submit.code_snapshot import Snapshot
-from sarto.slurm.submit.request import sbatch_options
-from sarto.slurm.submit.script import Script
+from sarto.launcher.submit.code_snapshot import CodeSnapshot
+
+if TYPE_CHECKING:
+    from sarto.launcher.planning.grouping import PlannedJob
 
 
 @dataclass(frozen=True)
 class Draft:
-    planned: PlannedJob
+    planned: "PlannedJob"
     job: Job
-    script: Script
-    options: dict[str, str | bool]
+    run_name: str
+    site: Site
+    code: CodeSnapshot
 
     @property
-    def sbatch(self) -> str:
-        return self.script.for_slurm(self.options)
+    def python(self) -> str:
+        """As a shell command."""
+        interpreter = self.site.python or ("python" if self.site.container else sys.executable)
+        return shlex.join([*self.site.container, interpreter])
+
+    def preamble(self, **variables: str) -> list[str]:
+        """The shell lines that come before its tasks. Only the site's `setup` is not quoted."""
+        threads = str(self.planned.shape.cpus_per_task)
+        defaults = {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": threads, "RAYON_NUM_THREADS": threads}
+        return [
+            *(
+                f"{{ :; {line}\n}} || {{ echo 'Line {number} of the site setup failed.' >&2; exit 1; }}"
+                for number, line in enumerate(self.site.setup, 1)
+            ),
+            *(f"export {k}={shlex.quote(v)}" for k, v in (defaults | self.site.env | variables).items()),
+            f'export PYTHONPATH={shlex.quote(str(self.code.folder))}"${{PYTHONPATH:+:$PYTHONPATH}}"',
+            # Away from the user's folder, whose files Python would import before the installed ones.
+            f"cd {shlex.quote(str(self.job.folder))} || exit 1",
+        ]
 
     def create(self) -> None:
-        self.job.create(self.planned.orders(self.script.site))
-        self.job.note_submission(code=self.script.code.name)
-
-
-def draft_jobs(planned: Sequence[PlannedJob], run_name: str, site: Site, snapshot: Snapshot) -> list[Draft]:
-    drafts = []
-    for job in planned:
-        stem = job.stages[0].kind + ("-array-" if job.shape.workers else "-")
-        stem += digest_of([stage.entry for stage in job.stages])[:8]
-        folders = (snapshot.store.path / "jobs" / f"{stem}-{number}" for number in count(1))
-        folder = next(folder for folder in folders if not folder.exists())
-        script = Script(folder, snapshot.folder, "sarto.jobs.runtime.restart_policy", job.shape, site)
-        options = sbatch_options(f"sarto.{run_name}.{job.name}", job.shape, job.resources, site)
-        drafts.append(Draft(job, Job(folder), script, options))
-    return drafts
+        self.job.create(self.planned.orders(self.site))
+        self.job.note_submission(code=self.code.folder.name)

@@ -5,47 +5,76 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
 
 import psutil
-from submitit import LocalExecutor
 
-from sarto.jobs.runtime import runner
-from sarto.jobs.runtime.job import Attempt, Job
+from sarto.configs.schema.site import Site
+from sarto.jobs.runtime.job import TRY_VARIABLE, Attempt, Job
 from sarto.jobs.runtime.restart_policy import judge
-from sarto.launcher.backends.activity import observe, this_process
+from sarto.launcher.backends.activity import Activity, this_process
+from sarto.launcher.backends.backend import Backend, Shared
 from sarto.launcher.backends.draft import Draft
-from sarto.launcher.backends.machine import visible_gpus
-from sarto.launcher.workspace.lock import kept_fresh
+from sarto.launcher.backends.machine import fit_to_this_machine, visible_gpus
+from sarto.launcher.workspace.lock import is_fresh, kept_fresh
 
 _NO_LIMIT = 10 * 365 * 86400
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
-def submit(drafts: Sequence[Draft]) -> None:
-    """Claim the stages for this process, which goes on to `walk` them."""
-    for draft in drafts:
-        draft.create()
-        draft.job.note_submission(backend="local", host=socket.gethostname(), processes=[this_process()])
+class LocalBackend(Backend):
+    detached = False
 
+    def fit(self, site: Site) -> Site:
+        return fit_to_this_machine(site).model_copy(update={"requeue": True, "max_jobs": None})
 
-def walk(drafts: Sequence[Draft], shared: Mapping[str, Job], tick: Callable[[], object]) -> None:
-    """Run each job whose inputs came about. `shared` has the jobs of other runs that make some of those."""
-    try:
-        with kept_fresh([draft.job.folder for draft in drafts]):
-            for draft in drafts:
-                others = {shared[entry] for entry in draft.planned.needs & shared.keys()}
-                while any(now.live for now in observe(others).values()) and not draft.job.cancelled.exists():
-                    tick()
-                    time.sleep(2)
-                if _has_its_inputs(draft, drafts) and not draft.job.cancelled.exists():
-                    _run(draft, tick)
-                _close(draft.job)
-    finally:
+    def submit(self, drafts: Sequence[Draft], shared: Shared) -> None:
+        """Only claims the stages for this process."""
         for draft in drafts:
-            _close(draft.job)
+            draft.create()
+            draft.job.note_submission(backend="local", host=socket.gethostname(), processes=[this_process()])
+
+    def attend(self, drafts: Sequence[Draft], shared: Shared, tick: Callable[[], object]) -> None:
+        """Run each job whose inputs came about."""
+        from sarto.launcher.backends.backends import observe  # Another run's job may be Slurm's.
+
+        try:
+            with kept_fresh([draft.job.folder for draft in drafts]):
+                for draft in drafts:
+                    job, others = draft.job, {shared[entry] for entry in draft.planned.needs & shared.keys()}
+                    while any(now.live for now in observe(others).values()) and not job.cancelled.exists():
+                        tick()
+                        time.sleep(2)
+                    if _has_its_inputs(draft, drafts) and not job.cancelled.exists():
+                        _run(draft, tick)
+                    _close(job)
+        finally:
+            for draft in drafts:
+                _close(draft.job)
+
+    def query(self, jobs: Sequence[Job], recall: bool = False) -> dict[Job, Activity]:
+        return {job: _activity(job) for job in jobs}
+
+
+def _activity(job: Job) -> Activity:
+    submission = job.submission()
+    processes = submission.get("processes", [])
+    started = len(processes) > 1
+    if not processes or submission.get("over") or (job.cancelled.exists() and not started):
+        return Activity()
+    here = submission["host"] == socket.gethostname()
+    live = any(_lives(*process) for process in processes) if here else is_fresh(job.folder)
+    return Activity(live, None if started else "not its turn yet")
+
+
+def _lives(pid: int, started: float) -> bool:
+    try:
+        process = psutil.Process(pid)
+        return abs(process.create_time() - started) < 2 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
 def _has_its_inputs(draft: Draft, drafts: Sequence[Draft]) -> bool:
@@ -78,12 +107,15 @@ def _run(draft: Draft, tick: Callable[[], object]) -> None:
 
 
 def _start(draft: Draft, attempt: Attempt) -> psutil.Process:
-    shape, folder = draft.planned.shape, draft.job.folder
-    script = folder / "task.sh"
-    script.write_text(
-        draft.script.for_this_machine(visible_gpus()[: shape.gpus_per_node], attempt.folder.name)
-    )
-    executor = LocalExecutor(folder, python=shlex.join(["bash", str(script)]))
+    from submitit import LocalExecutor
+
+    from sarto.jobs.runtime import runner
+
+    shape, script = draft.planned.shape, draft.job.folder / "task.sh"
+    devices = ",".join(visible_gpus()[: shape.gpus_per_node])
+    preamble = draft.preamble(CUDA_VISIBLE_DEVICES=devices, **{TRY_VARIABLE: attempt.folder.name})
+    script.write_text("\n".join(["#!/bin/bash", *preamble, f'exec {draft.python} "$@"\n']))
+    executor = LocalExecutor(draft.job.folder, python=shlex.join(["bash", str(script)]))
     executor.update_parameters(
         timeout_min=(draft.planned.resources.time or _NO_LIMIT) / 60,
         signal_delay_s=draft.job.orders.warning,

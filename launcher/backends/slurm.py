@@ -1,97 +1,136 @@
 """The Slurm backend: the whole graph is queued at once, tied by dependencies, or none of it is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from sarto.configs.atomic import write_atomically
-from sarto.configs.errors import InputError
-from sarto.jobs.runtime import runner
+from sarto.configs.errors import InputError, SartoError
 from sarto.jobs.runtime.job import Job
 from sarto.launcher.backends.activity import Activity
+from sarto.launcher.backends.backend import Backend, NoRoom, Shared
 from sarto.launcher.backends.draft import Draft
-from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing
-from sarto.slurm.submit import submission
-from sarto.slurm.submit.script import JOB_IDS
+from sarto.launcher.backends.slurm_script import JOB_IDS, batch_job
+from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing, TooManyJobs
+from sarto.slurm.query.reasons import explain_reason
+from sarto.slurm.query.tracking import Tracked, recall_jobs, track_jobs
+from sarto.slurm.submit.submission import cancel, release
+
+_NOT_THE_SITES = ("job-name", "signal", "kill-on-invalid-dep")
 
 
-class NoRoom(SlurmError):
-    """Slurm's limit on submitted jobs was reached, and what had been submitted was taken back."""
+class SlurmBackend(Backend):
+    detached = True
 
-    def __init__(self, room: int) -> None:
-        super().__init__(
-            "You have as many jobs in the queue as Slurm allows. Run again when some have ended."
-        )
-        self.room = room
+    def script(self, draft: Draft) -> str:
+        return batch_job(draft).script()
 
-
-def validate(drafts: Sequence[Draft]) -> None:
-    """Have Slurm check each distinct request."""
-    requests = {repr({**draft.options, "job-name": ""}): draft for draft in reversed(drafts)}
-    for draft in reversed(requests.values()):
-        try:
-            submission.validate(draft.sbatch, draft.options)
-        except submission.TooManyJobs:
-            continue  # Submitting finds out how many fit.
-        except (SlurmDown, SlurmMissing):
-            raise
-        except SlurmError as error:
-            ours = ("job-name", "signal", "open-mode", "kill-on-invalid-dep")
-            asked = " ".join(
-                f"--{k}" + ("" if v is True else f"={v}") for k, v in draft.options.items() if k not in ours
-            )
-            reason = "; ".join(error.detail.splitlines())
-            raise InputError(
-                f"Slurm would not take the job for {draft.planned.name}: {reason}\n"
-                f"It asks for: {asked}\nChange the site, or see what the cluster has with `sarto init site`."
-            ) from None
-
-
-def submit(drafts: Sequence[Draft], shared: Mapping[str, Job], activities: Mapping[Job, Activity]) -> None:
-    """`shared` has the live job of each entry that an earlier submission is making.
-
-    Jobs are held until all are in, so that a failure half-way can take them back before any has started.
-    """
-    last_id = {entry: job.submission()["ids"][-1] for entry, job in shared.items()}
-    queued: list[str] = []
-    taken = 0
-    try:
-        for draft in drafts:
-            planned = draft.planned
-            # A stage's own entry is there when an array was submitted to work on it first.
-            awaited = sorted(
-                {last_id[e] for e in planned.needs | {planned.stages[0].entry} if e in last_id}, key=int
-            )
-            draft.create()
-            ids: list[str] = []
-            for _ in range(planned.copies):
-                conditions = [f"afterok:{':'.join(awaited)}"] * bool(awaited) + [
-                    f"afterany:{i}" for i in ids[-1:]
-                ]
-                ids.append(_submit_one(draft, ",".join(conditions)))
-                queued.append(ids[-1])
-                taken += planned.shape.workers or 1
-                draft.job.note_submission(
-                    backend="slurm", name=str(draft.options["job-name"]), ids=ids, held=True
+    def check(self, drafts: Sequence[Draft], shared: Shared) -> None:
+        """Slurm is asked about each distinct request."""
+        for job in shared.values():
+            if host := job.submission().get("host"):
+                raise SartoError(
+                    f"{job.orders.name} is being made outside Slurm, on {host}, "
+                    "and a Slurm job cannot wait for that. Run again when it has ended, or cancel it."
                 )
-            write_atomically(draft.job.folder / JOB_IDS, "".join(f"{job_id}\n" for job_id in ids))
-            last_id |= {stage.entry: ids[-1] for stage in planned.stages}
-        # A submission that was killed outright left its jobs on hold. They are ours now.
-        left = [job for job in set(shared.values()) if job.submission().get("held")]
-        submission.release([*(job_id for job in left for job_id in activities[job].ids), *queued])
-    except BaseException as error:
-        with suppress(SlurmError):
-            submission.cancel(queued)
-        if isinstance(error, submission.TooManyJobs):
-            # An array that does not fit says nothing of whether single jobs would.
-            raise NoRoom(taken + max(0, planned.shape.workers - 1)) from None
-        raise
-    for job in (*left, *(draft.job for draft in drafts)):
-        job.note_submission(held=False)
+        checked = set()
+        for draft in drafts:
+            batch = batch_job(draft)
+            options = {k: v for k, v in batch.options.items() if k not in _NOT_THE_SITES}
+            asked = " ".join(f"--{k}" + ("" if v is True else f"={v}") for k, v in options.items())
+            try:
+                if asked not in checked:
+                    checked.add(asked)
+                    batch.validate()
+            except TooManyJobs:
+                continue  # Submitting finds out how many fit.
+            except (SlurmDown, SlurmMissing):
+                raise
+            except SlurmError as error:
+                reason = "; ".join(error.detail.splitlines())
+                raise InputError(
+                    f"Slurm would not take the job for {draft.planned.name}: {reason}\nIt asks for: {asked}\n"
+                    "Change the site, or see what the cluster has with `sarto init site`."
+                ) from None
+
+    def submit(self, drafts: Sequence[Draft], shared: Shared) -> None:
+        """Jobs are held until all are in, so that a failure can take them back before any has started."""
+        from sarto.jobs.runtime import runner
+
+        last_id = {entry: job.submission()["ids"][-1] for entry, job in shared.items()}
+        queued: list[str] = []
+        taken = 0
+        try:
+            for draft in drafts:
+                planned, batch = draft.planned, batch_job(draft)
+                # A stage's own entry is there when an array was submitted to work on it first.
+                awaited = {last_id[e] for e in planned.needs | {planned.stages[0].entry} if e in last_id}
+                inputs = [f"afterok:{':'.join(sorted(awaited, key=int))}"] if awaited else []
+                draft.create()
+                name, ids = str(batch.options["job-name"]), list[str]()
+                for _ in range(planned.copies):
+                    conditions = inputs + [f"afterany:{earlier}" for earlier in ids[-1:]]
+                    ids.append(batch.submit(runner.main, ",".join(conditions) or None))
+                    queued.append(ids[-1])
+                    taken += planned.shape.workers or 1
+                    draft.job.note_submission(backend="slurm", name=name, ids=ids, held=True)
+                write_atomically(draft.job.folder / JOB_IDS, "".join(f"{job_id}\n" for job_id in ids))
+                last_id |= {stage.entry: ids[-1] for stage in planned.stages}
+            # A submission that was killed outright left its jobs on hold. They are ours now.
+            left = [job for job in set(shared.values()) if job.submission().get("held")]
+            release([*self._live_ids(left), *queued])
+        except BaseException as error:
+            with suppress(SlurmError):
+                cancel(queued)
+            if isinstance(error, TooManyJobs):
+                # An array that does not fit says nothing of whether single jobs would.
+                raise NoRoom(taken + max(0, planned.shape.workers - 1)) from None
+            raise
+        for job in (*left, *(draft.job for draft in drafts)):
+            job.note_submission(held=False)
+
+    def query(self, jobs: Sequence[Job], recall: bool = False) -> dict[Job, Activity]:
+        rows = track_jobs(_ids(jobs))
+        activities = {job: _activity(job, rows) for job in jobs}
+        # Accounting may know how a forgotten job ended, where the job itself could not say.
+        mute = [job for job in jobs if recall and activities[job].state is None and _left_no_word(job)]
+        rows = recall_jobs(_ids(mute))
+        return activities | {job: Activity(state=own[0].state) for job in mute if (own := _own(job, rows))}
+
+    def cancel(self, jobs: Sequence[Job]) -> None:
+        cancel(self._live_ids(jobs))
+
+    def _live_ids(self, jobs: Sequence[Job]) -> list[str]:
+        return [job_id for now in self.query(jobs).values() for job_id in now.ids]
 
 
-def _submit_one(draft: Draft, dependency: str) -> str:
-    try:
-        return submission.submit(draft.job.folder, draft.sbatch, draft.options, runner.main, dependency)
-    except (SlurmDown, KeyboardInterrupt):
-        submission.cancel_held(str(draft.options["job-name"]))
-        raise
+def _ids(jobs: Sequence[Job]) -> list[str]:
+    return [job_id for job in jobs for job_id in job.submission()["ids"]]
+
+
+def _own(job: Job, rows: Sequence[Tracked]) -> list[Tracked]:
+    """The name guards against an id that Slurm has since given to another job."""
+    submission = job.submission()
+    return [row for row in rows if row.id in submission["ids"] and row.name == submission["name"]]
+
+
+def _activity(job: Job, rows: Sequence[Tracked]) -> Activity:
+    if not (own := _own(job, rows)):
+        return Activity()
+    row = min(
+        own, key=lambda row: (not row.live, row.state == "PENDING", row.state == "CANCELLED", int(row.id))
+    )
+    waiting = None
+    if row.live and row.state not in ("RUNNING", "COMPLETING", "CONFIGURING"):
+        held = job.submission()["held"]
+        waiting = (
+            "its submission was cut short; run again to release it" if held else explain_reason(row.reason)
+        )
+    ids = tuple(sorted({row.id for row in own if row.live}, key=int))
+    # An array is nothing without the job after it, and nor is a chain whose submission was cut short.
+    whole = (job.folder / JOB_IDS).exists() and not job.orders.shape.workers
+    return Activity(row.live, waiting, row.state, row.start, ids, whole)
+
+
+def _left_no_word(job: Job) -> bool:
+    last = [attempt.verdict() for attempt in job.attempts()[-1:]]
+    return any(verdict is None or verdict.action in ("ended", "again") for verdict in last)

@@ -1,7 +1,7 @@
 """Stages into jobs: one each, a group's models together, and fewer where the site limits their number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from itertools import combinations
 
@@ -50,10 +50,10 @@ class _Group:
     resources: Resources
 
 
-def plan_jobs(stages: Sequence[Stage], site: Site, limit: int | None = None) -> list[PlannedJob]:
+def plan_jobs(stages: Sequence[Stage], site: Site) -> list[PlannedJob]:
     """Jobs for stages, each after those that it needs. An array comes just before its stage's own job."""
-    groups = _natural_groups(stages, site)
-    jobs = _jobs(groups, site, arrays=site.backend == "slurm")
+    groups, limit = _natural_groups(stages, site), site.max_jobs
+    jobs = _jobs(groups, site, arrays=True)
     while limit and (count := sum(job.shape.workers or job.copies for job in jobs)) > limit:
         if not any(job.shape.workers for job in jobs):
             if not (fewer := _merge_two(groups, stages)):
@@ -90,9 +90,8 @@ def _jobs(groups: Sequence[_Group], site: Site, arrays: bool) -> list[PlannedJob
         name = _name(stages)
         if arrays and (shape := size_array(stages[0], resources)):
             jobs.append(PlannedJob(f"{name}+array", stages, resources, shape))
-        chained = site.backend == "slurm" and not site.requeue
         long = len(stages) > 1 or KINDS[stages[0].kind].layout != "one task"
-        copies = 1 + site.continuations if chained and long else 1
+        copies = 1 + site.continuations if long and not site.requeue else 1
         jobs.append(PlannedJob(name, stages, resources, size_job(stages, resources), copies))
     return jobs
 
@@ -101,11 +100,8 @@ def _name(stages: Sequence[Stage]) -> str:
     if len(stages) == 1:
         return stages[0].name
     groups = {stage.name.rpartition("/")[0] for stage in stages}
-    return (
-        groups.pop()
-        if len(groups) == 1 and "group" in stages[0].labels
-        else f"{stages[0].name}+{len(stages) - 1}"
-    )
+    one_group = len(groups) == 1 and "group" in stages[0].labels
+    return groups.pop() if one_group else f"{stages[0].name}+{len(stages) - 1}"
 
 
 def _merge_two(groups: Sequence[_Group], order: Sequence[Stage]) -> list[_Group] | None:
@@ -121,10 +117,7 @@ def _merge_two(groups: Sequence[_Group], order: Sequence[Stage]) -> list[_Group]
         depth[index] = max(steps, default=0)
 
     def fits(a: int, b: int) -> bool:
-        alike = (groups[a].resource_class, groups[a].resources) == (
-            groups[b].resource_class,
-            groups[b].resources,
-        )
+        alike = replace(groups[a], stages=()) == replace(groups[b], stages=())
         between = (x in ancestors[middle] for x, y in ((a, b), (b, a)) for middle in ancestors[y])
         return alike and not any(between)
 
@@ -134,7 +127,7 @@ def _merge_two(groups: Sequence[_Group], order: Sequence[Stage]) -> list[_Group]
     for a, b in sorted(combinations(range(len(groups)), 2), key=cost):
         if fits(a, b):
             stages = tuple(sorted(groups[a].stages + groups[b].stages, key=order.index))
-            merged = _Group(stages, groups[a].resource_class, groups[a].resources)
+            merged = replace(groups[a], stages=stages)
             return [merged if index == a else group for index, group in enumerate(groups) if index != b]
     return None
 

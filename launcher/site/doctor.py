@@ -7,9 +7,10 @@ from sarto.configs.schema.values import format_bytes
 from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.doctor import KIND, largest_stages
 from sarto.jobs.store.run import Run
+from sarto.launcher.backends.backends import backend_of
 from sarto.launcher.monitor.status.snapshot import take_status
 from sarto.launcher.planning.disk import free_disk
-from sarto.launcher.submit import dispatch
+from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.errands import remove_errand, start_errand
 from sarto.launcher.submit.following import follow
 from sarto.launcher.terminal import out, plain, say
@@ -25,8 +26,10 @@ _REMEDIES = {
 
 def examine(site: Site, workspace: Workspace) -> None:
     """Print each check that passes, and raise at the first that does not."""
-    if site.backend == "slurm":
-        _check_requests(site, workspace)
+    backend = backend_of(site)
+    for stage in largest_stages():
+        backend.check(draft_jobs(workspace.store, [stage], "doctor", backend.fit(site)), {})
+        _passed(f"the site takes the largest request for {stage.name}")
     _passed(f"{format_bytes(free_disk(workspace.path))} free in {workspace.path}")
     launched = start_errand(KIND, KIND.settings(), _small(site), workspace)
     run = launched.run
@@ -46,13 +49,6 @@ def examine(site: Site, workspace: Workspace) -> None:
     _passed(f"each rank has its device: {found['device']}")
     _passed(f"a sum over {len(ranks)} ranks, by {found['backend']} on {found['interface']}")
     remove_errand(run)
-
-
-def _check_requests(site: Site, workspace: Workspace) -> None:
-    for stage in largest_stages():
-        drafts = dispatch.draft(workspace.store, [stage], "doctor", site)
-        dispatch.check(drafts, site, dispatch.Underway())
-        _passed(f"Slurm takes the largest request for {stage.name}")
 
 
 def _small(site: Site) -> Site:

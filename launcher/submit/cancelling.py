@@ -1,35 +1,18 @@
 """Stopping a run for good, without taking a shared stage away from another."""
 
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 
 from sarto.configs.errors import InputError
-from sarto.jobs.runtime.job import Job, jobs_of
+from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import entries_read
-from sarto.launcher.backends.activity import observe, stop
+from sarto.launcher.backends.backends import observe, stop
 from sarto.launcher.workspace.lock import locked
 from sarto.launcher.workspace.runs import Workspace
 
 
-@dataclass(frozen=True)
-class Cancelled:
-    stopped: list[Job]
-    spared: dict[Job, str]
-    """With the name of a run that waits on each."""
-
-    def describe(self) -> list[str]:
-        return [
-            *(f"Cancelled {job.orders.name}" for job in self.stopped),
-            *(
-                f"Left {job.orders.name} alone: the run '{run}' waits on it."
-                for job, run in self.spared.items()
-            ),
-        ]
-
-
-def cancel_run(run: Run) -> Cancelled:
-    """Also stops what the run's earlier recipes left in the queue."""
+def cancel_run(run: Run) -> list[str]:
+    """Also stops what the run's earlier recipes left in the queue. Returns what to tell the user."""
     store = run.store
     with ExitStack() as stack:
         with suppress(InputError):  # A full disk leaves no room for the lock, and is a good time to cancel.
@@ -56,13 +39,13 @@ def cancel_run(run: Run) -> Cancelled:
         spared = {job: waiting[stage.entry] for job in live for stage in job.stages if stage.entry in waiting}
         # A spared job may hold several stages, and still needs the inputs of them all.
         for job in reversed(live):
-            readers = (
-                other for other in list(spared) if {s.entry for s in job.stages} & entries_read(other.stages)
-            )
-            if reader := next(readers, None):
+            made = {stage.entry for stage in job.stages}
+            if reader := next((other for other in spared if made & entries_read(other.stages)), None):
                 spared.setdefault(job, spared[reader])
         stopped = [job for job in live if job not in spared]
         stop(stopped)
         with suppress(OSError):
             run.cancelled.touch()
-    return Cancelled(stopped, spared)
+    return [f"Cancelled {job.orders.name}" for job in stopped] + [
+        f"Left {job.orders.name} alone: the run '{name}' waits on it." for job, name in spared.items()
+    ]

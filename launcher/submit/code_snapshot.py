@@ -13,7 +13,7 @@ _PACKAGES = ("configs", "corpus", "jobs", "launcher", "slurm")
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class CodeSnapshot:
     store: Store
 
     @cached_property

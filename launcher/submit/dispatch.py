@@ -2,22 +2,22 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
-from sarto.configs.errors import SartoError
 from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.provenance import provenance
 from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.store.run import Run
-from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.stage import Stage, digest_of
 from sarto.jobs.store.store import Store
-from sarto.launcher.backends.activity import Activity, stop, wait_until_settled
-from sarto.launcher.backends.draft import Draft, draft_jobs
+from sarto.launcher.backends.backend import NoRoom
+from sarto.launcher.backends.backends import backend_of, stop, wait_until_settled
+from sarto.launcher.backends.draft import Draft
 from sarto.launcher.planning.grouping import plan_jobs
-from sarto.launcher.submit.code_snapshot import Snapshot
+from sarto.launcher.submit.code_snapshot import CodeSnapshot
 from sarto.launcher.terminal import say
-from sarto.slurm.submit.script import JOB_IDS
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,6 @@ class Underway:
 
     jobs: dict[str, Job] = field(default_factory=dict)
     """By the entry that each makes."""
-    activities: dict[Job, Activity] = field(default_factory=dict)
     finished: set[str] = field(default_factory=set)
     doomed: list[Job] = field(default_factory=list)
     """Live jobs that cannot succeed."""
@@ -70,78 +69,47 @@ def find_underway(store: Store, stages: Sequence[Stage], forgotten: Collection[s
         for stage in stages:
             if live := [job for job in claims.get(stage.entry, ()) if activities[job].live]:
                 supplied = all(entry in readable or entry in reliable for entry in stage.reads.values())
-                whole = live[-1] == claims[stage.entry][-1] and _is_whole(live[-1])
+                whole = live[-1] == claims[stage.entry][-1] and activities[live[-1]].self_sufficient
                 if supplied and whole and doomed.isdisjoint(live):
                     reliable[stage.entry] = live[-1]
                 else:
                     doomed.update(live)
         if len(doomed) == known:
-            return Underway(reliable, activities, finished, list(doomed))
+            return Underway(reliable, finished, list(doomed))
 
 
 def clear_the_way(underway: Underway) -> None:
     """End the jobs that could still write to a stage which is about to get another."""
     for job in underway.doomed:
         say(f"Replacing the job for {job.orders.name}: something that it needs has to be made again.")
-    if underway.doomed:
-        stop(underway.doomed)
-        wait_until_settled(underway.doomed)
+    stop(underway.doomed)
+    wait_until_settled(underway.doomed)
 
 
-def _is_whole(job: Job) -> bool:
-    """An array is nothing without the job after it, and nor is a chain whose submission was cut short."""
-    local = job.submission().get("backend") == "local"
-    return local or ((job.folder / JOB_IDS).exists() and not job.orders.shape.workers)
-
-
-def draft(
-    store: Store, stages: Sequence[Stage], run_name: str, site: Site, limit: int | None = None
-) -> list[Draft]:
-    limit = limit or (site.max_jobs if site.backend == "slurm" else None)
-    return draft_jobs(plan_jobs(stages, site, limit), run_name, site, Snapshot(store))
-
-
-def check(drafts: Sequence[Draft], site: Site, underway: Underway) -> None:
-    """All that can be known to fail before anything is queued."""
-    if site.backend == "slurm":
-        from sarto.launcher.backends import slurm
-
-        if local := [job for job in underway.jobs.values() if job.submission()["backend"] == "local"]:
-            raise SartoError(
-                f"{local[0].orders.name} is being made outside Slurm, on {local[0].submission()['host']}, "
-                "and a Slurm job cannot wait for that. Run again when it has ended, or cancel it."
-            )
-        slurm.validate(drafts)
-
-
-def submit(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
-    """Returns what was submitted: fewer and larger jobs, where Slurm had no room for these."""
-    if drafts:
-        Snapshot(run.store).take()
-    if site.backend == "local":
-        from sarto.launcher.backends import local
-
-        local.submit(drafts)
-    else:
-        drafts = _submit_to_slurm(run, drafts, site, underway)
-    for job in (*(each.job for each in drafts), *underway.jobs.values()):
-        run.link(f"logs/{job.folder.name}", job.folder)
+def draft_jobs(store: Store, stages: Sequence[Stage], run_name: str, site: Site) -> list[Draft]:
+    drafts, code = [], CodeSnapshot(store)
+    for job in plan_jobs(stages, site):
+        stem = job.stages[0].kind + ("-array-" if job.shape.workers else "-")
+        stem += digest_of([stage.entry for stage in job.stages])[:8]
+        folders = (store.path / "jobs" / f"{stem}-{number}" for number in count(1))
+        folder = next(folder for folder in folders if not folder.exists())
+        drafts.append(Draft(job, Job(folder), run_name, site, code))
     return drafts
 
 
-def _submit_to_slurm(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
-    from sarto.launcher.backends import slurm
-
-    while True:
-        try:
-            slurm.submit(drafts, underway.jobs, underway.activities)
-            return drafts
-        except slurm.NoRoom as full:
-            if not full.room:
-                raise
-            say(f"Slurm has room for {full.room} more of your jobs at most, so stages will share them.")
-            drafts = draft(run.store, _stages_of(drafts), run.name, site, full.room)
-
-
-def _stages_of(drafts: Collection[Draft]) -> list[Stage]:
-    return [stage for each in drafts if not each.planned.shape.workers for stage in each.planned.stages]
+def submit(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
+    """Returns what was submitted: fewer and larger jobs, where there was no room for these."""
+    if drafts:
+        drafts[0].code.take()
+    try:
+        backend_of(site).submit(drafts, underway.jobs)
+    except NoRoom as full:
+        if not full.room:
+            raise
+        say(f"Slurm has room for {full.room} more of your jobs at most, so stages will share them.")
+        stages = [stage for each in drafts if not each.planned.shape.workers for stage in each.planned.stages]
+        site = site.model_copy(update={"max_jobs": full.room})
+        return submit(run, draft_jobs(run.store, stages, run.name, site), site, underway)
+    for job in (*(each.job for each in drafts), *underway.jobs.values()):
+        run.link(f"logs/{job.folder.name}", job.folder)
+    return drafts

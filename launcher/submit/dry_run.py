@@ -5,10 +5,10 @@ from rich.table import Table
 from sarto.configs.schema.values import format_bytes
 from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.kinds import KINDS, resource_class
-from sarto.launcher.backends.activity import observe
+from sarto.launcher.backends.backends import backend_of, observe
 from sarto.launcher.backends.draft import Draft
 from sarto.launcher.planning.disk import estimate_disk, free_disk
-from sarto.launcher.submit import dispatch
+from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.launch import Intent, check_files
 from sarto.launcher.terminal import out, plain, say
 from sarto.slurm.commands import SlurmDown, SlurmMissing
@@ -24,13 +24,12 @@ def show(intent: Intent) -> None:
     underway = {entry for entry, jobs in claims.items() if jobs and activities[jobs[0]].live}
     due = [stage for stage in unfinished if stage.entry not in underway]
     queued = [stage for stage in due if resource_class(stage)]
-    drafts = (
-        dispatch.draft(store, queued, intent.recipe.name, site) if len(queued) + len(underway) > 1 else []
-    )
+    drafts = draft_jobs(store, queued, intent.recipe.name, site) if len(queued) + len(underway) > 1 else []
     job_of = {stage.entry: draft for draft in drafts for stage in draft.planned.stages}
     # The scripts come first, so that the table is what stays on the screen.
-    for draft in drafts if site.backend == "slurm" else ():
-        print(plain(f"# ---- {draft.planned.name}{_after(draft, drafts)}\n{draft.sbatch}"))
+    for draft in drafts:
+        if script := backend_of(site).script(draft):
+            print(plain(f"# ---- {draft.planned.name}{_after(draft, drafts)}\n{script}\n"))
 
     table = Table("Stage", "State", "Job", box=None, pad_edge=False, header_style="dim")
     for column in table.columns:
@@ -47,11 +46,10 @@ def show(intent: Intent) -> None:
     if due:
         room = format_bytes(estimate_disk(due)), format_bytes(free_disk(intent.workspace.path))
         out.print(f"\n{len(drafts)} jobs. Disk: about {room[0]}, of {room[1]} free.")
-    if site.backend == "slurm":
-        try:
-            dispatch.check(drafts, site, dispatch.Underway())
-        except (SlurmMissing, SlurmDown) as error:
-            say(f"warning: Slurm has not checked these requests. {error}", "yellow")
+    try:
+        backend_of(site).check(drafts, {})
+    except (SlurmMissing, SlurmDown) as error:
+        say(f"warning: Slurm has not checked these requests. {error}", "yellow")
 
 
 def _describe(shape: Shape) -> str:
@@ -65,7 +63,7 @@ def _describe(shape: Shape) -> str:
 
 
 def _after(draft: Draft, drafts: list[Draft]) -> str:
-    """Dependencies are given on sbatch's command line, since their ids exist only once submitted."""
+    """A script gets its dependencies as it is submitted, since their ids do not exist before."""
     wanted = draft.planned.needs | {stage.entry for stage in draft.planned.stages}
     earlier = drafts[: drafts.index(draft)]
     names = [

@@ -15,15 +15,15 @@ from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kinds import KINDS, plan_recipe, resource_class
 from sarto.jobs.store.run import PLAN, RESULTS, Run, select_stages
 from sarto.jobs.store.stage import Stage
-from sarto.launcher.backends.activity import observe
+from sarto.launcher.backends.backend import Backend
+from sarto.launcher.backends.backends import backend_of, observe
 from sarto.launcher.backends.draft import Draft
-from sarto.launcher.backends.machine import fit_to_this_machine
 from sarto.launcher.planning.disk import check_disk
 from sarto.launcher.submit import dispatch
 from sarto.launcher.terminal import say
 from sarto.launcher.workspace.lock import locked
 from sarto.launcher.workspace.runs import Workspace
-from sarto.slurm.submit.script import check_folder
+from sarto.slurm.submit.request import check_folder
 
 
 @dataclass(frozen=True)
@@ -54,25 +54,21 @@ class Intent:
 @dataclass(frozen=True)
 class Launched:
     run: Run
-    site: Site
+    backend: Backend
     drafts: list[Draft]
     underway: dispatch.Underway
 
 
 def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str] = ()) -> Intent:
     check_folder(workspace.path)
-    if site.backend == "local":
-        site = fit_to_this_machine(site)
+    site = backend_of(site).fit(site)
     folder = workspace.path / recipe.name
     runs = sorted(workspace.runs_and_history(), key=lambda run: run.folder != folder)
     plan = plan_recipe(recipe, site, {name: kind.find(recipe, site, runs) for name, kind in KINDS.items()})
     if len(plan.stages) == 1:
         raise InputError(f"The recipe '{recipe.name}' is empty. `sarto init demo` writes one to start from.")
-    if (
-        folder.exists()
-        and not {PLAN, "history", "recipe.yaml"} & {path.name for path in folder.iterdir()}
-        and any(folder.iterdir())
-    ):
+    contents = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    if contents and contents.isdisjoint({PLAN, "history", "recipe.yaml"}):
         raise InputError(
             f"{folder} exists and is not a run. Give the recipe another `name`, or use --workspace."
         )
@@ -81,9 +77,8 @@ def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str]
             select_stages(plan.stages, name)
         except InputError as error:  # Not refused, as one site serves many recipes.
             say(f"warning: the site's resources.{name} is unused. {error}", "yellow")
-    return Intent(
-        recipe, site, workspace, plan, [s for name in redo for s in select_stages(plan.stages, name)]
-    )
+    redone = [stage for name in redo for stage in select_stages(plan.stages, name)]
+    return Intent(recipe, site, workspace, plan, redone)
 
 
 def check_files(stages: Sequence[Stage]) -> None:
@@ -93,14 +88,13 @@ def check_files(stages: Sequence[Stage]) -> None:
 
 
 def launch(intent: Intent) -> Launched:
-    """Submit all that is neither finished nor under way. A local site's jobs are only claimed."""
+    """Submit all that is neither finished nor under way."""
     store, site, stages, name = intent.workspace.store, intent.site, intent.plan.stages, intent.recipe.name
     unfinished = intent.unfinished()
     check_files(unfinished)
     if site.check_disk:
-        check_disk(
-            [stage for stage in unfinished if not store.scratch(stage).exists()], intent.workspace.path
-        )
+        unstarted = [stage for stage in unfinished if not store.scratch(stage).exists()]
+        check_disk(unstarted, intent.workspace.path)
     with interruptible(), locked(store):
         _refuse_to_disturb(intent)
         for stage in stages:
@@ -109,15 +103,13 @@ def launch(intent: Intent) -> Launched:
                 with placed(stage.name):
                     dispatch.run_here(store, stage)
         redone = [stage for stage in intent.redo if resource_class(stage)]
-        forgotten = {stage.entry for stage in redone} | (
-            set() if intent.is_reported() else {stages[-1].entry}
-        )
+        forgotten = {stage.entry for stage in redone + ([] if intent.is_reported() else stages[-1:])}
         underway = dispatch.find_underway(store, stages, forgotten)
         due = [stage for stage in stages if stage.entry not in underway.finished | underway.jobs.keys()]
         # A report alone is not worth a wait in the queue.
         report_only = due == stages[-1:] and not underway.jobs
-        drafts = dispatch.draft(store, due, name, site) if due and not report_only else []
-        dispatch.check(drafts, site, underway)
+        drafts = dispatch.draft_jobs(store, due, name, site) if due and not report_only else []
+        backend_of(site).check(drafts, underway.jobs)
 
         # Nothing has been given up before this line, since Slurm might have refused the work.
         dispatch.clear_the_way(underway)
@@ -130,7 +122,7 @@ def launch(intent: Intent) -> Launched:
             dispatch.run_here(store, stages[-1])
         elif drafts or underway.jobs:
             drafts = dispatch.submit(run, drafts, site, underway)
-    return Launched(run, site, drafts, underway)
+    return Launched(run, backend_of(site), drafts, underway)
 
 
 def _refuse_to_disturb(intent: Intent) -> None:

@@ -32,7 +32,7 @@ def predict_as_job(
     )
     launched = start_errand(KIND, settings, place, Workspace(workspace))
     run, stage = launched.run, launched.run.stages[0]
-    if output and place.backend == "slurm":
+    if output and launched.backend.detached:
         say(f"Submitted. Follow it with `sarto status {run.name}`; the predictions go to {output}.")
         return
     follow(launched)

@@ -7,7 +7,7 @@ from pathlib import Path
 from sarto.configs.errors import InputError
 from sarto.jobs.runtime.job import all_jobs, claim_file, jobs_of
 from sarto.jobs.stages.kinds import KINDS
-from sarto.launcher.backends.activity import observe
+from sarto.launcher.backends.backends import observe
 from sarto.launcher.workspace.runs import Workspace
 
 

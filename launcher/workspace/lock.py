@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import psutil
@@ -59,7 +60,7 @@ def is_fresh(path: Path) -> bool:
 
 
 def _take(lock: Path) -> None:
-    for looks in range(10**9):
+    for looks in count():
         with suppress(FileExistsError):
             lock.mkdir()
             (lock / f"{os.getpid()}@{socket.gethostname()}").touch()

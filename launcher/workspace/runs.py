@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import InputError, SartoError, suggest
 from sarto.configs.records import find_record, write_record
-from sarto.jobs.store.run import PLAN, RESULTS, Run
+from sarto.jobs.store.run import PLAN, RESULTS, PlanRecord, Run
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import STORE, Store
 
@@ -60,11 +60,11 @@ class Workspace:
         from sarto.configs.loading.load import dump_recipe
 
         folder = self.path / recipe.name
-        plan = {"recipe": recipe.model_dump(mode="json"), "stages": list(map(asdict, stages)), "links": links}
-        if (
-            find_record(folder / PLAN)
-            and (earlier := Run(folder, self.store)).stages[-1].key != stages[-1].key
-        ):
+        plan = PlanRecord(
+            recipe=recipe.model_dump(mode="json"), stages=list(map(asdict, stages)), links=links
+        )
+        earlier = Run(folder, self.store)
+        if find_record(folder / PLAN) and earlier.stages[-1].key != stages[-1].key:
             self._archive(earlier)
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / "recipe.yaml", dump_recipe(recipe))
@@ -75,10 +75,8 @@ class Workspace:
         return run
 
     def _archive(self, run: Run) -> None:
-        number = 1 + max(
-            (int(old.folder.name) for old in run.history() if old.folder.name.isdigit()), default=0
-        )
-        archive = run.folder / "history" / str(number)
+        numbers = (int(old.folder.name) for old in run.history() if old.folder.name.isdigit())
+        archive = run.folder / "history" / str(1 + max(numbers, default=0))
         archive.mkdir(parents=True, exist_ok=True)
         for name in run.plan["links"]:
             (run.folder / name).unlink(missing_ok=True)

@@ -13,10 +13,6 @@ from sarto.slurm.in_job.allocation import Allocation
 from sarto.slurm.submit.request import Shape
 
 
-def task_number() -> int:
-    return JobEnvironment().global_rank
-
-
 def find_allocation(shape: Shape, interface: str | None, memory_mebibytes: int | None) -> Allocation:
     job = JobEnvironment()
     interface, address = node_address(interface) if shape.nodes > 1 else ("lo", "127.0.0.1")

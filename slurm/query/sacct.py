@@ -12,7 +12,7 @@ FIELDS = (
 _TIMEOUT = 60
 
 
-class Attempt(NamedTuple):
+class AccountedJob(NamedTuple):
     """One try of a job. A requeued job has several, under one id."""
 
     id: str
@@ -34,14 +34,17 @@ class Attempt(NamedTuple):
     """Of its busiest task, summed over that task's GPUs. None likewise."""
 
 
-def list_attempts(seconds: int, *options: str) -> list[Attempt]:
-    """Everyone's jobs of the last so many seconds, unless `options` of `sacct` narrow that."""
+Attempt = AccountedJob
+
+
+def list_attempts(seconds: int) -> list[AccountedJob]:
+    """Everyone's jobs of the last so many seconds."""
     period = [f"--starttime=now-{seconds}", "--endtime=now"]
-    command = ["sacct", "--allusers", "--duplicates", "--noconvert", *period, *options]
+    command = ["sacct", "--allusers", "--duplicates", "--noconvert", *period]
     return parse_attempts(query(command, FIELDS, _TIMEOUT))
 
 
-def parse_attempts(rows: Iterable[Sequence[str]]) -> list[Attempt]:
+def parse_attempts(rows: Iterable[Sequence[str]]) -> list[AccountedJob]:
     """Use is recorded for steps (`7.batch`, `7.0`), which follow the row of their job."""
     jobs: list[tuple[Sequence[str], list[Sequence[str]]]] = []
     for row in rows:
@@ -52,11 +55,11 @@ def parse_attempts(rows: Iterable[Sequence[str]]) -> list[Attempt]:
     return [_attempt(row, steps) for row, steps in jobs]
 
 
-def _attempt(row: Sequence[str], steps: Sequence[Sequence[str]]) -> Attempt:
+def _attempt(row: Sequence[str], steps: Sequence[Sequence[str]]) -> AccountedJob:
     number, user, account, partitions, state, start, end, elapsed, minutes, tres, name = row[:11]
     resources = parse_resources(tres)
     limit = parse_number(minutes)
-    return Attempt(
+    return AccountedJob(
         id=number,
         name=name,
         user=user,
@@ -78,10 +81,6 @@ def _attempt(row: Sequence[str], steps: Sequence[Sequence[str]]) -> Attempt:
 
 def _peak(key: str, steps: Sequence[Sequence[str]], column: int) -> int | None:
     """These lists are long and all differ, so only the one item is parsed."""
-    peak = None
-    for step in steps:
-        if rest := f",{step[column]}".partition(key)[2]:
-            amount = parse_amount(rest.partition(",")[0])
-            if amount is not None and (peak is None or amount > peak):
-                peak = amount
-    return peak
+    rests = (f",{step[column]}".partition(key)[2] for step in steps)
+    amounts = (parse_amount(rest.partition(",")[0]) for rest in rests if rest)
+    return max((amount for amount in amounts if amount is not None), default=None)

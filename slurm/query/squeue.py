@@ -21,7 +21,7 @@ FIELDS = (
 )
 
 
-class Job(NamedTuple):
+class QueuedJob(NamedTuple):
     """One line of `squeue`. Amounts are for one array task; times are seconds, since the epoch or in all."""
 
     id: str
@@ -54,12 +54,15 @@ class Job(NamedTuple):
     comment: str | None
 
 
-def list_jobs(*options: str) -> list[Job]:
-    """Everyone's waiting and running jobs, unless `options` of `squeue`, such as `--me`, say otherwise."""
-    return [parse_job(row) for row in query(["squeue", "--all", *options], FIELDS)]
+Job = QueuedJob
 
 
-def parse_job(row: Sequence[str]) -> Job:
+def list_jobs() -> list[QueuedJob]:
+    """Everyone's waiting and running jobs."""
+    return [parse_job(row) for row in query(["squeue", "--all"], FIELDS)]
+
+
+def parse_job(row: Sequence[str]) -> QueuedJob:
     number, array, task, leader, offset, user, account, partitions, state, reason = row[:10]
     submitted, eligible, start, elapsed, limit, tres, node_list, dependency, restarts = row[10:19]
     name, comment, per_job, per_node, per_task, tasks = row[19:]
@@ -74,7 +77,7 @@ def parse_job(row: Sequence[str]) -> Job:
     gpus = resources.get("gres/gpu") or (
         _gpus(per_job) or _gpus(per_node) * nodes or _gpus(per_task) * (parse_number(tasks) or 1)
     )
-    return Job(
+    return QueuedJob(
         id=number,
         array=array if in_array else None,
         tasks=count_tasks(task) if in_array else 1,

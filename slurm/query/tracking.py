@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sarto.slurm.commands import SlurmError, run_slurm
+from sarto.slurm.commands import SlurmError
+from sarto.slurm.query.fields import parse_number, query
 
-ENDED = {
+_ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
     *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
 }
@@ -23,44 +24,28 @@ class Tracked:
 
     @property
     def live(self) -> bool:
-        return self.state not in ENDED
+        return self.state not in _ENDED
 
 
-def track(ids: Sequence[str]) -> list[Tracked]:
+def track_jobs(ids: Sequence[str]) -> list[Tracked]:
     """One query for all. Slurm forgets a job some minutes after its end, and it is then left out."""
-    if not ids:
-        return []
+    command = ["squeue", "--all", "--states=all", f"--jobs={','.join(ids)}"]
     try:
-        answer = run_slurm(
-            [
-                "squeue",
-                "--noheader",
-                "--all",
-                "--states=all",
-                f"--jobs={','.join(ids)}",
-                "--format=%F|%T|%S|%j|%r",
-            ]
-        )
+        rows = query(command, ("ArrayJobID", "State", "Name", "Reason", "StartTime")) if ids else []
     except SlurmError as error:
         if "Invalid job id" in error.detail:
             return []
         raise
-    rows = (line.split("|", 4) for line in answer.split("\n") if line.count("|") >= 4)
     return [
-        Tracked(job, state, name, reason, int(start) if start.isdigit() else None)
-        for job, state, start, name, reason in rows
+        Tracked(job, state, name, reason, parse_number(start)) for job, state, name, reason, start in rows
     ]
 
 
-def recall(ids: Sequence[str]) -> list[Tracked]:
+def recall_jobs(ids: Sequence[str]) -> list[Tracked]:
     """The same from accounting, for jobs that are forgotten. Without accounting there is nothing to tell."""
-    if not ids:
-        return []
+    command = ["sacct", "--allocations", f"--jobs={','.join(ids)}"]
     try:
-        answer = run_slurm(
-            ["sacct", "-nXP", f"--jobs={','.join(ids)}", "--format=JobID,State,JobName"], timeout=5
-        )
+        rows = query(command, ("JobID", "State", "JobName"), timeout=5) if ids else []
     except SlurmError:
         return []
-    rows = (line.split("|", 2) for line in answer.split("\n") if line.count("|") >= 2)
     return [Tracked(job.partition("_")[0], state.partition(" ")[0], name) for job, state, name in rows]

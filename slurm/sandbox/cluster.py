@@ -1,4 +1,4 @@
-"""A sandbox's life: start it, run commands on it, break and mend its nodes, and remove it."""
+"""A sandbox's life: start it, run commands on it, and remove it."""
 
 import os
 import pwd
@@ -30,8 +30,6 @@ class Sandbox:
 
     name: str = "default"
 
-    nodes = NODES
-
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}", self.name):
             raise InputError(f"{self.name!r} cannot name a sandbox. Use up to 32 letters, digits, - and _.")
@@ -43,11 +41,6 @@ class Sandbox:
     @property
     def site(self) -> Path:
         return self.folder / "site.yaml"
-
-    @property
-    def shared(self) -> Path:
-        """A folder that every user can write to. Like the rest of the machine's files, all hosts see it."""
-        return self.folder / "shared"
 
     @property
     def accounting(self) -> bool:
@@ -105,18 +98,13 @@ class Sandbox:
                 f"The sandbox '{self.name}' is not up. Run `sarto sandbox up --name {self.name}`."
             )
         prefix = [program("env"), f"SLURM_CONF={self.folder}/etc/slurm.conf"]
+        # `env` would take a program with = in its path for a variable, so `setpriv` always comes after it.
+        become = [program("setpriv")]
         if user is not None:
             person = self._enrol(user)
             prefix += [f"USER={user}", f"LOGNAME={user}", f"HOME={person.pw_dir}"]
-            prefix += [
-                program("setpriv"),
-                f"--reuid={person.pw_uid}",
-                f"--regid={person.pw_gid}",
-                "--init-groups",
-            ]
-        # `env` would take a program with = in its path for a variable, so `setpriv` always comes after it.
-        prefix += ["--"] if user is not None else [program("setpriv"), "--"]
-        return self._host(host).enter(self.folder / "etc", [*prefix, *map(str, command)])
+            become += [f"--reuid={person.pw_uid}", f"--regid={person.pw_gid}", "--init-groups"]
+        return self._host(host).enter(self.folder / "etc", [*prefix, *become, "--", *map(str, command)])
 
     def popen(
         self, command: Command, *, host: str = HEAD, user: str | None = None, **options: Any
@@ -144,40 +132,8 @@ class Sandbox:
         """All that runs on a host, Slurm's daemons included. Process ids are the same inside and outside."""
         return self._host(host).processes()
 
-    def kill_node(self, node: str) -> None:
-        """A power cut: the node's peers hear nothing more, not even a closed connection."""
-        self._host(HEAD).ip("link", "set", self._host(node).name, "down")
-        self._host(node).kill_processes()
-        # What the controller does at SlurmdTimeout. A timeout of seconds would down nodes that are only busy.
-        self._admin("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
-
-    def revive_node(self, node: str) -> None:
-        self._host(HEAD).ip("link", "set", self._host(node).name, "up")
-        self._start_node(node)
-
-    def stop_controller(self) -> None:
-        """Jobs keep running, and `start_controller` finds them again."""
-        controller = psutil.Process(int((self.folder / "run/slurmctld.pid").read_text()))
-        controller.terminate()
-        self._wait("slurmctld", lambda: controller not in self.processes(HEAD))
-
     def start_controller(self) -> None:
         self._start(HEAD, "slurmctld", ["slurmctld", "-D"], lambda: self._listens(HEAD, 6817))
-
-    def limit_submissions(self, jobs: int | None, user: str = "root") -> None:
-        """Cap a user's queued and running jobs, array tasks included, or lift the cap. Needs accounting."""
-        self._enrol(user)
-        self._admin(
-            "sacctmgr", "-i", "modify", "user", user, "set", f"MaxSubmitJobs={-1 if jobs is None else jobs}"
-        )
-        wanted = "MaxSubmitJobs= " if jobs is None else f"MaxSubmitJobs={jobs}("
-        self._wait("slurmctld", lambda: wanted in self._association(user))
-
-    def cancel_jobs(self) -> None:
-        """Return when the queue is empty."""
-        if jobs := set(self._admin("squeue", "--noheader", "--format=%F").split()):
-            self._admin("scancel", "--quiet", *jobs)
-        self._wait("slurmctld", lambda: not self._admin("squeue", "--noheader"))
 
     def _host(self, name: str) -> Host:
         if name not in ADDRESSES:
@@ -264,7 +220,8 @@ class Sandbox:
             )
 
         def started() -> bool:
-            if not any(_is_called(process, command[0], "setsid") for process in self.processes(host)):
+            names = {process.info["name"] for process in self.processes(host)}
+            if names.isdisjoint((command[0], "setsid")):
                 raise SartoError(f"The sandbox's {command[0]} ended as it started:\n{self._log_tail(label)}")
             return ready()
 
@@ -281,10 +238,3 @@ class Sandbox:
 
     def _log_tail(self, label: str) -> str:
         return "\n".join((self.folder / f"log/{label}.out").read_text(errors="replace").splitlines()[-10:])
-
-
-def _is_called(process: psutil.Process, *names: str) -> bool:
-    try:
-        return process.name() in names
-    except psutil.NoSuchProcess:
-        return False

@@ -47,30 +47,18 @@ class Host:
     def enter(self, etc: Path, command: Sequence[str]) -> list[str]:
         """The command line that runs `command` on this host. Each step execs the next: it is one process."""
         isolate = [program("ip"), "netns", "exec", self.namespace, program("unshare"), "--uts"]
-        return [
-            *isolate,
-            program("bash"),
-            "-c",
-            _ENTER,
-            "sarto",
-            self.name,
-            str(etc),
-            program("mount"),
-            *command,
-        ]
+        shell = [program("bash"), "-c", _ENTER, "sarto", self.name, str(etc), program("mount")]
+        return [*isolate, *shell, *command]
 
     def ip(self, *arguments: str) -> None:
         _ip("-netns", self.namespace, *arguments)
 
     def processes(self) -> list[psutil.Process]:
         """All that runs here, also what has left its parent and its session."""
-        if not self.exists():
-            return []
         found = []
-        for pid in psutil.pids():
-            with contextlib.suppress(OSError, psutil.Error):
-                process = psutil.Process(pid)
-                if self._file.samefile(f"/proc/{pid}/ns/net"):
+        for process in psutil.process_iter(["name"]):
+            with contextlib.suppress(OSError):
+                if self._file.samefile(f"/proc/{process.pid}/ns/net"):
                     found.append(process)
         return found
 

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
+from sarto.configs.errors import InputError
 from sarto.configs.schema.site import Resources, Site
 from sarto.configs.schema.values import format_memory
 
@@ -49,7 +51,6 @@ def sbatch_options(name: str, shape: Shape, resources: Resources, site: Site) ->
         "signal": f"USR2@{warning_seconds(site, resources)}",
         "requeue" if site.requeue else "no-requeue": True,
         "kill-on-invalid-dep": "yes",
-        "open-mode": "append",
     }
     memory = {"mem": resources.memory, "mem-per-cpu": resources.memory_per_cpu}
     if shape.gpus_per_node:
@@ -64,6 +65,15 @@ def sbatch_options(name: str, shape: Shape, resources: Resources, site: Site) ->
         for option, value in options.items()
         if value is not None and value is not False
     }
+
+
+def check_folder(folder: Path) -> None:
+    """Slurm reads `%` and `\\` in a log's path as patterns, and a colon would split `PYTHONPATH`."""
+    if unfit := next((c for c in str(folder) if c in "%\\:" or not c.isprintable()), None):
+        raise InputError(
+            f"Jobs cannot work in {str(folder)!r}, because its path holds {unfit!r}. "
+            "Choose another folder with --workspace."
+        )
 
 
 def _minutes(seconds: int) -> int:

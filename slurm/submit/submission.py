@@ -1,19 +1,28 @@
-"""Submitting jobs through Submitit, and releasing and cancelling them."""
+"""Submitting through Submitit, which writes each job's script and calls sbatch. This makes up what it lacks.
 
+- It shows no script before it submits one. So `script` calls its private writer, for `--test-only` too.
+- It cannot release a job, and cancels one job a call. So `release` and `cancel` ask Slurm directly.
+- It gives sbatch our environment, and its `clean_env` would also drop SLURM_CONF and SBATCH_ACCOUNT.
+- It prints sbatch's error as well as raising it, and has no id then for a job that may exist all the same.
+- It asks for five minutes and a wckey unless both are None, and cannot read an answer that is `--parsable`.
+"""
+
+import io
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from submitit.core.utils import JobPaths
-from submitit.slurm.slurm import SlurmExecutor, SlurmJob
-
-from sarto.slurm.commands import SlurmError, run_slurm
+from sarto.slurm.commands import SlurmError, failure_of, run_slurm
+from sarto.slurm.query.fields import query
+from sarto.slurm.submit.request import Shape
 
 SCRIPT = "job.sbatch"
 
-_ABOUT_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+_ABOUT_THE_CLUSTER = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"}
 _ABOUT_THE_OUTER_JOB = (
     *("SLURM_", "SLURMD_", "SRUN_", "PMI_", "PMIX_", "SUBMITIT_", "MASTER_"),
     *("RANK", "LOCAL_RANK", "WORLD_SIZE", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "TMPDIR"),
@@ -22,91 +31,93 @@ _ABOUT_THE_OUTER_JOB = (
 _OPTION_VARIABLES = {"time": "SBATCH_TIMELIMIT", "mem": "SBATCH_MEM_PER_NODE", "array": "SBATCH_ARRAY_INX"}
 
 
-class TooManyJobs(SlurmError):
-    """A limit on submitted jobs was reached."""
+@dataclass(frozen=True)
+class BatchJob:
+    folder: Path
+    shape: Shape
+    options: Mapping[str, str | bool]
+    python: str
+    setup: list[str]
+    teardown: list[str]
+    """Its first line finds srun's exit status in `$?`, and its last has to exit with the job's."""
 
+    def script(self) -> str:
+        """As it will be submitted, but for the hold and the dependency."""
+        from submitit.slurm.slurm import _make_sbatch_string
 
-def sbatch_environment(options: Mapping[str, object], environment: Mapping[str, str]) -> dict[str, str]:
-    """The user's environment, less what describes a job that we are in and what would override `options`."""
-    dropped = {_OPTION_VARIABLES.get(name, f"SBATCH_{name.upper().replace('-', '_')}") for name in options}
-    dropped |= {"SBATCH_OUTPUT", "SBATCH_ERROR", "SBATCH_WAIT", "SBATCH_REQUEUE", "SBATCH_NO_REQUEUE"}
-    if "SLURM_JOB_ID" in environment:
-        dropped |= {name for name in environment if name.startswith(_ABOUT_THE_OUTER_JOB)}
-    return {
-        name: value
-        for name, value in environment.items()
-        if name in _ABOUT_THE_CLUSTER or name not in dropped
-    }
+        command = f"{self.python} -u -m submitit.core._submit {shlex.quote(str(self.folder))}"
+        parameters = self._parameters(self.options)
+        return _make_sbatch_string(command, self.folder, map_count=self.shape.workers or None, **parameters)
 
+    def validate(self) -> None:
+        """Ask Slurm whether it would take the job. Nothing is queued."""
+        with sbatch_environment(self.options):
+            run_slurm(["sbatch", "--test-only"], stdin=self.script(), timeout=120)
 
-def validate(script: str, options: Mapping[str, object]) -> None:
-    """Ask Slurm whether it would take the job. Nothing is queued."""
-    _sbatch(["--test-only"], options, stdin=script)
+    def submit(self, task: Callable[[], None], dependency: str | None) -> str:
+        """Queue the job on hold, and return its id."""
+        from submitit import SlurmExecutor
+        from submitit.core.utils import FailedJobError
 
-
-def submit(
-    folder: Path,
-    script: str,
-    options: Mapping[str, object],
-    function: Callable[[], None],
-    dependency: str | None = None,
-) -> str:
-    """Queue a job on hold, with `function` as each of its tasks, and return its id."""
-    (folder / SCRIPT).write_text(script)
-    executor = _Executor(folder, options, ["--hold", *([f"--dependency={dependency}"] if dependency else [])])
-    try:
-        job = executor.submit(function)
-        if array := options.get("array"):
-            # Submitit submits its own arrays through a plain executor, without our script.
-            for index in range(int(str(array).split("-")[1]) + 1):
-                JobPaths(folder, f"{job.job_id}_{index}").submitted_pickle.symlink_to(
-                    job.paths.submitted_pickle.name
+        executor = SlurmExecutor(self.folder, python=self.python)
+        executor.update_parameters(dependency=dependency, **self._parameters({**self.options, "hold": True}))
+        try:
+            with sbatch_environment(self.options), redirect_stderr(io.StringIO()):
+                job, *_ = executor.submit_array([task] * (self.shape.workers or 1))  # One makes no array.
+            with suppress(FileExistsError):
+                (self.folder / SCRIPT).symlink_to(job.paths.submission_file.name)
+        except BaseException as error:
+            with suppress(SlurmError):
+                rows = query(
+                    ["squeue", "--me", f"--name={self.options['job-name']}"], ("ArrayJobID", "Command")
                 )
-    except BaseException:
-        if executor.job_id:
-            cancel([executor.job_id])
-        raise
-    return job.job_id
+                cancel(job_id for job_id, script in rows if Path(script).parent == self.folder)
+            if isinstance(error, FailedJobError):
+                raise failure_of("sbatch", str(error) or "it gave no reason") from None
+            raise
+        return job.job_id.partition("_")[0]
+
+    def _parameters(self, options: Mapping[str, str | bool]) -> dict[str, Any]:
+        log = self.folder / ("%A_%a_batch.out" if self.shape.workers else "%j_batch.out")
+        # Under Submitit's spelling, they take the place of its defaults.
+        spelt = {name.replace("-", "_"): value for name, value in options.items() if name != "parsable"}
+        return {
+            "time": None,
+            "wckey": None,
+            "stderr_to_stdout": True,
+            "additional_parameters": spelt | {"output": log},
+            "setup": self.setup,
+            "srun_args": [
+                "--export=ALL",
+                "--kill-on-bad-exit=1",  # or the other ranks wait for a dead one
+                "--wait=0",
+                f"--cpus-per-task={self.shape.cpus_per_task}",  # not inherited since Slurm 22.05
+                "--open-mode=append",
+            ],
+            "teardown": self.teardown,
+        }
 
 
-def release(ids: Sequence[str]) -> None:
-    if ids:
-        run_slurm(["scontrol", "release", ",".join(ids)])
+def release(ids: Iterable[str]) -> None:
+    if listed := ",".join(ids):
+        run_slurm(["scontrol", "release", listed])
 
 
-def cancel(ids: Sequence[str]) -> None:
+def cancel(ids: Iterable[str]) -> None:
     """The last first, so that none starts because the one before it has gone."""
-    if ids:
-        run_slurm(["scancel", "--quiet", *reversed(ids)])
+    if ordered := sorted(ids, key=int, reverse=True):
+        run_slurm(["scancel", "--quiet", *ordered])
 
 
-def cancel_held(name: str) -> None:
-    """For a submission that got no answer: the job may exist all the same, under an id that we never saw."""
-    with suppress(SlurmError):
-        rows = run_slurm(["squeue", "--me", "--noheader", f"--name={name}", "--format=%F|%r"]).split()
-        cancel([row.partition("|")[0] for row in rows if row.endswith("|JobHeldUser")])
-
-
-def _sbatch(arguments: Sequence[str], options: Mapping[str, object], stdin: str = "") -> str:
+@contextmanager
+def sbatch_environment(options: Iterable[str]) -> Iterator[None]:
+    """Hide the variables that describe a job that we are in, and those that would override `options`."""
+    names = {_OPTION_VARIABLES.get(name, f"SBATCH_{name.upper().replace('-', '_')}") for name in options}
+    names |= {f"SBATCH_{name}" for name in ("OUTPUT", "ERROR", "OPEN_MODE", "WAIT", "REQUEUE", "NO_REQUEUE")}
+    if "SLURM_JOB_ID" in os.environ:
+        names |= {name for name in os.environ if name.startswith(_ABOUT_THE_OUTER_JOB)} - _ABOUT_THE_CLUSTER
+    hidden = {name: os.environ.pop(name) for name in names & os.environ.keys()}
     try:
-        environment = sbatch_environment(options, os.environ)
-        return run_slurm(["sbatch", *arguments], stdin=stdin, env=environment, timeout=120)
-    except SlurmError as error:
-        if "MaxSubmit" in error.detail:
-            raise TooManyJobs(str(error), error.detail) from None
-        raise
-
-
-class _Executor(SlurmExecutor):
-    """Submitit's executor with our script. Its own has no place for a verdict, and hides the exit status."""
-
-    def __init__(self, folder: Path, options: Mapping[str, object], arguments: Sequence[str]) -> None:
-        super().__init__(folder)
-        self._options = options
-        self._arguments = arguments
-        self.job_id: str | None = None
-
-    def _submit_command(self, command: str) -> SlurmJob[Any]:
-        answer = _sbatch(["--parsable", *self._arguments, str(self.folder / SCRIPT)], self._options)
-        self.job_id = answer.split()[-1].partition(";")[0]
-        return SlurmJob(self.folder, self.job_id)
+        yield
+    finally:
+        os.environ.update(hidden)

@@ -45,7 +45,7 @@ class Training:
 
     def verdict(self, restarts):
         verdict = wait_for(self.job.attempt(f"{self.id}.{restarts}").verdict, 200)
-        return verdict["action"], verdict["cause"]
+        return verdict.action, verdict.cause
 
     def saved_steps(self):
         return sorted(

@@ -1,15 +1,32 @@
 """How jobs start, end and start again on real Slurm."""
 
 import json
+import shlex
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from sarto.jobs.runtime.job import jobs_of
+from sarto.launcher.backends.backends import ids_of
 from tests.sandbox_fixtures import job_field, submit, wait_for
 from tests.user import ROOT, User
 
 pytestmark = pytest.mark.slurm
+
+HOSTILE = """it's "a" $(touch RAN) `touch RAN` #;&"""
+# The toy stage's settings, the site's, and the cause that `status` gives.
+FAULTS = {
+    "raises": ({"fault": "raises"}, [], "rank 1 on node2: ValueError: the last rank \x1b[31mfell over"),
+    "dies": ({"fault": "dies"}, ["site.max_idle_restarts=2"], "started 2 times in a row and saved nothing"),
+    "hangs": (
+        {"fault": "hangs"},
+        ["site.stall_timeout=10s", "site.max_idle_restarts=1"],
+        "stuck: rank 1 on node2",
+    ),
+    "setup": ({}, ["site.setup=[ls /no-such-module]"], "Line 1 of the site setup failed"),
+    "interpreter": ({}, ["site.python=/no/python"], "/no/python"),
+}
 
 
 def job_of(user, name):
@@ -18,85 +35,93 @@ def job_of(user, name):
 
 
 def what_ranks_saw(user, name):
-    user.wait_for_an_empty_queue()
     run = user.run(name)
     output = run.output(run.stages[0])
     assert output, user.status(name)
     return [json.loads(path.read_text()) for path in sorted(output.glob("[0-9].json"))]
 
 
+@pytest.fixture(scope="module")
+def ended(cluster, tmp_path_factory):
+    """The jobs that need no hand while they run, queued together. Most of their time is spent waiting."""
+    folder = tmp_path_factory.mktemp("ended")
+    user, runs = User(folder, cluster, workspace=HOSTILE), {}
+    small = "site.resources.pretrain.memory=1G"
+    try:
+        runs["publishes"] = user.toy(small, "site.publish_status=true", gate=str(folder / "gate"))
+        for fault, (settings, site, _) in FAULTS.items():
+            runs[fault] = user.toy(small, *site, **settings)
+        for option in ("gres", "gpus-per-node"):
+            gpus = "{nodes: 2, gpus_per_node: 2, cpus_per_node: 2, gpu_type: mock, memory_per_gpu: 1G}"
+            runs[option] = user.toy(f"site.resources.pretrain={gpus}", f"site.gpu_option={option}")
+        runs["site"] = user.toy(
+            small,
+            "site.setup=['export FROM_SETUP=$((6 * 7))  # a comment']",
+            f"site.env.VALUE={json.dumps(HOSTILE)}",
+            f"site.container=[env, {json.dumps(f'CONTAINED={HOSTILE}')}]",
+            f"site.python={sys.executable}",
+            f"site.sbatch.comment={json.dumps(HOSTILE)}",
+            "site.interface=eth0",
+            "site.account=research",
+        )
+        [site_job], [publisher] = (ids_of(job_of(user, runs[name])) for name in ("site", "publishes"))
+        fields = job_field(cluster, site_job, "Comment"), job_field(cluster, site_job, "Account")
+        inner = f"{sys.executable} -m tests.toy_stage {shlex.quote(str(user.workspace))} {{}} > {folder}/name"
+        outer = f"SARTO_SITE={cluster.site} PYTHONPATH={ROOT} srun --cpu-bind=none {inner}"
+        submit(cluster, outer, "--mem-per-cpu=100", "--cpus-per-task=3", "--array=5")
+        comment = wait_for(lambda: job_field(cluster, publisher, "Comment").removeprefix("(null)"), 300)
+        (folder / "gate").touch()
+        user.wait_for_an_empty_queue()
+    finally:
+        cluster.cancel_jobs()
+    runs["inner"] = (folder / "name").read_text().strip()
+    return SimpleNamespace(user=user, runs=runs, site_fields=fields, comment=comment)
+
+
 @pytest.mark.parametrize("option", ["gres", "gpus-per-node"])
-def test_each_rank_is_given_a_gpu_of_its_own(user, option):
-    resources = "site.resources.pretrain={nodes: 2, gpus_per_node: 2, gpu_type: mock, memory_per_gpu: 1G}"
-    ranks = what_ranks_saw(user, user.toy(resources, f"site.gpu_option={option}"))
+def test_each_rank_is_given_a_gpu_of_its_own(ended, option):
+    ranks = what_ranks_saw(ended.user, ended.runs[option])
     devices = [
         (r["host"], r["environment"]["CUDA_VISIBLE_DEVICES"].split(",")[r["local_rank"]]) for r in ranks
     ]
     assert devices == [("node1", "0"), ("node1", "1"), ("node2", "0"), ("node2", "1")]
 
 
-def test_a_site_reaches_the_ranks_and_nothing_in_a_path_or_value_is_run(cluster, tmp_path):
-    hostile = """it's "a" $(touch RAN) `touch RAN` #;&"""
-    user = User(tmp_path, cluster, workspace=hostile)
-    name = user.toy(
-        "site.setup=['export FROM_SETUP=$((6 * 7))  # a comment']",
-        f"site.env.VALUE={json.dumps(hostile)}",
-        f"site.container=[env, {json.dumps(f'CONTAINED={hostile}')}]",
-        f"site.python={sys.executable}",
-        f"site.sbatch.comment={json.dumps(hostile)}",
-        "site.interface=eth0",
-        "site.account=research",
-    )
-    [job] = job_of(user, name).submission()["ids"]
-    assert (job_field(cluster, job, "Comment"), job_field(cluster, job, "Account")) == (hostile, "research")
-    for rank in what_ranks_saw(user, name):
+def test_a_site_reaches_the_ranks_and_nothing_in_a_path_or_value_is_run(ended):
+    assert ended.site_fields == (HOSTILE, "research")
+    for rank in what_ranks_saw(ended.user, ended.runs["site"]):
         seen = rank["environment"]
-        assert (seen["FROM_SETUP"], seen["VALUE"], seen["CONTAINED"]) == ("42", hostile, hostile)
+        assert (seen["FROM_SETUP"], seen["VALUE"], seen["CONTAINED"]) == ("42", HOSTILE, HOSTILE)
         assert (rank["interface"], seen["HF_HUB_OFFLINE"]) == ("eth0", "1")
-        assert rank["code"].startswith(str(user.workspace / "_store/code"))
-    assert not list(tmp_path.rglob("RAN"))
+        assert rank["code"].startswith(str(ended.user.workspace / "_store/code"))
+    assert not list(ended.user.folder.rglob("RAN"))
 
 
-def test_a_job_submitted_from_inside_another_gets_its_own_resources(user):
-    inner = f"{sys.executable} -m tests.toy_stage {user.workspace} {{}} > {user.folder}/name"
-    outer = f"SARTO_SITE={user.cluster.site} PYTHONPATH={ROOT} srun --cpu-bind=none {inner}"
-    submit(user.cluster, outer, "--mem-per-cpu=100", "--cpus-per-task=3", "--array=5")
-    user.wait_for_an_empty_queue()
-    ranks = what_ranks_saw(user, (user.folder / "name").read_text().strip())
+def test_a_job_submitted_from_inside_another_gets_its_own_resources(ended):
+    ranks = what_ranks_saw(ended.user, ended.runs["inner"])
     assert [rank["environment"]["SLURM_CPUS_PER_TASK"] for rank in ranks] == ["1", "1"]
     assert not {"SLURM_MEM_PER_CPU", "SLURM_ARRAY_JOB_ID"} & ranks[0]["environment"].keys()
 
 
-@pytest.mark.parametrize(
-    ("settings", "site", "cause"),
-    [
-        ({"fault": "raises"}, [], "rank 1 on node2: ValueError: the last rank \x1b[31mfell over"),
-        ({"fault": "dies"}, ["site.max_idle_restarts=2"], "started 2 times in a row and saved nothing"),
-        (
-            {"fault": "hangs"},
-            ["site.stall_timeout=10s", "site.max_idle_restarts=1"],
-            "stuck: rank 1 on node2",
-        ),
-        ({}, ["site.setup=[ls /no-such-module]"], "Line 1 of the site setup failed"),
-        ({}, ["site.python=/no/python"], "/no/python"),
-    ],
-    ids=["raises", "dies", "hangs", "setup", "interpreter"],
-)
-def test_a_fault_ends_the_job_and_status_names_it(user, settings, site, cause):
-    name = user.toy(*site, **settings)
-    user.wait_for_an_empty_queue()
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_ends_the_job_and_status_names_it(ended, fault):
+    user, name = ended.user, ended.runs[fault]
     [stage] = user.status(name)["stages"]
     assert stage["state"] == "failed"
-    assert cause in stage["why"]
+    assert FAULTS[fault][2] in stage["why"]
     assert "\x1b" not in user.sarto("status", name).stdout + user.sarto("logs", name, "--rank", "0").stdout
+
+
+def test_a_job_can_publish_its_progress_in_its_comment(ended):
+    assert ended.comment.startswith("sarto: toy ")
 
 
 def test_a_rank_that_is_stuck_at_the_time_limit_does_not_keep_its_job_from_being_requeued(user):
     job = job_of(user, user.toy("site.warning=4s", fault="blocks", saves=True))
-    [job_id] = job.submission()["ids"]
+    [job_id] = ids_of(job)
     wait_for(job.attempt(f"{job_id}.0").saved.exists)
     user.shell("scancel", "--signal=USR2", job_id)
-    assert wait_for(job.attempt(f"{job_id}.0").verdict)["cause"] == "reached its time limit"
+    assert wait_for(job.attempt(f"{job_id}.0").verdict).cause == "reached its time limit"
     wait_for(lambda: job_field(user.cluster, job_id, "RestartCnt") == "1")
 
 
@@ -104,7 +129,7 @@ def test_where_requeueing_is_banned_a_continuation_job_finishes_the_work(user_wi
     user = user_without_accounting
     name = user.toy("site.requeue=false", saves=True, gate=str(user.folder / "gate"))
     job = job_of(user, name)
-    first, second, spare, last = job.submission()["ids"]
+    first, second, spare, last = ids_of(job)
     wait_for(job.attempt(f"{first}.0").saved.exists)
     user.shell("scancel", "--signal=USR2", first)
     wait_for(job.attempt(f"{second}.0").saved.exists)
@@ -120,19 +145,13 @@ def test_scancel_stops_a_chain_of_continuation_jobs_for_good(user_without_accoun
     user = user_without_accounting
     name = user.toy("site.requeue=false", saves=True, gate=str(user.folder / "gate"))
     job = job_of(user, name)
-    first, *_, last = job.submission()["ids"]
+    first, *_, last = ids_of(job)
     wait_for(job.attempt(f"{first}.0").saved.exists)
     user.shell("scancel", first)
     user.wait_for_an_empty_queue()
     assert len(job.attempts()) == 1
     assert job_field(user.cluster, last) == "CANCELLED"
     assert user.status(name)["state"] == "stopped"
-
-
-def test_a_job_can_publish_its_progress_in_its_comment(user):
-    name = user.toy("site.publish_status=true", gate=str(user.folder / "gate"))
-    [job] = job_of(user, name).submission()["ids"]
-    wait_for(lambda: job_field(user.cluster, job, "Comment").startswith("sarto: toy "), 300)
 
 
 def test_doctor_passes_a_drafted_site_and_says_how_to_mend_a_broken_one(user):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -25,7 +26,7 @@ def test_the_scripts_of_a_dry_run_are_those_submitted_and_a_finished_run_submits
     assert "Weighted F1" in user.sarto("run", file, "--wait").stdout
     scripts = [path.read_text() for path in user.workspace.glob("recipe/logs/*/job.sbatch")]
     assert len(scripts) == shown.count("#!/bin/bash") == 3
-    assert all(script in shown for script in scripts)
+    assert all(re.sub(r"#SBATCH --(hold|dependency=.*)\n", "", script) in shown for script in scripts)
     user.wait_for_an_empty_queue()
     assert "nothing to submit" in user.sarto("run", file).stderr
     assert not user.queue()

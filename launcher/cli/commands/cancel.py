@@ -9,5 +9,5 @@ def cancel(run: RunArgument, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> 
     from sarto.launcher.terminal import say
     from sarto.launcher.workspace.runs import Workspace
 
-    cancelled = cancel_run(Workspace(workspace).find_run(run))
-    say("\n".join(cancelled.describe()) or "Nothing of this run is queued or running.")
+    lines = cancel_run(Workspace(workspace).find_run(run))
+    say("\n".join(lines) or "Nothing of this run is queued or running.")

@@ -28,6 +28,7 @@ def run(
 ) -> None:
     """Run a recipe, or continue it from where it stopped."""
     from sarto.configs.loading.load import load_recipe, load_site
+    from sarto.launcher.backends.backends import ids_of
     from sarto.launcher.monitor.status.snapshot import take_status
     from sarto.launcher.report.printing import print_results
     from sarto.launcher.submit.following import follow, read_results
@@ -50,9 +51,9 @@ def run(
         say(note, "yellow")
     if not launched.drafts and not shared:
         say(f"{name} is finished: nothing to submit.")
-    elif launched.site.backend == "slurm":
+    elif launched.backend.detached:
         for draft in launched.drafts:
-            say(f"Submitted {draft.planned.name} as job {', '.join(draft.job.submission()['ids'])}")
+            say(f"Submitted {draft.planned.name} as job {', '.join(ids_of(draft.job))}")
         if not wait:
             say(
                 f"You can log out. Follow it with `sarto status {name}`; results go to {launched.run.folder}."

@@ -1,23 +1,26 @@
 """Why a stage's job ended without making it, and what to do about that."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from sarto.jobs.runtime.job import Job
 from sarto.jobs.runtime.restart_policy import failure_cause
 from sarto.jobs.store.stage import Stage
 
-_RESUME = "The same `sarto run` continues from what was saved."
+RESUME = "The same `sarto run` continues from what was saved."
 _MORE_MEMORY = "Raise `memory` in the site's resources, then run again."
 _MORE_TIME = "Raise the site's `warning` or `time`, or checkpoint more often, then run again."
+_NOT_REQUEUED = (
+    "Run again. If the cluster forbids requeueing, set `requeue: false`, or raise `continuations`."
+)
 _BY_SLURM_STATE = {
     "TIMEOUT": ("it reached its time limit before it could save", _MORE_TIME),
-    "NODE_FAIL": ("a node was lost", _RESUME),
-    "BOOT_FAIL": ("a node failed to start", _RESUME),
-    "PREEMPTED": ("it was preempted, and Slurm did not requeue it", _RESUME),
-    "DEADLINE": ("it could not start before its deadline", _RESUME),
+    "NODE_FAIL": ("a node was lost", RESUME),
+    "BOOT_FAIL": ("a node failed to start", RESUME),
+    "PREEMPTED": ("it was preempted, and Slurm did not requeue it", RESUME),
+    "DEADLINE": ("it could not start before its deadline", RESUME),
 }
 
 
@@ -25,7 +28,7 @@ _BY_SLURM_STATE = {
 class Cause:
     state: Literal["failed", "stopped"]
     text: str
-    advice: str = _RESUME
+    advice: str = RESUME
 
 
 def find_cause(stage: Stage, jobs: Sequence[Job], slurm_state: str | None) -> Cause | None:
@@ -48,10 +51,7 @@ def find_cause(stage: Stage, jobs: Sequence[Job], slurm_state: str | None) -> Ca
     if jobs[-1].cancelled.exists() or (verdicts and slurm_state == "CANCELLED"):
         return Cause("stopped", "cancelled")
     if last and last.action == "again":
-        advice = (
-            "Run again. If the cluster forbids requeueing, set `requeue: false`, or raise `continuations`."
-        )
-        return Cause("failed", f"{last.cause}, and it was not started again", advice)
+        return Cause("failed", f"{last.cause}, and it was not started again", _NOT_REQUEUED)
     if last and last.action == "ended":
         return Cause("stopped", last.cause)
     if verdicts and last is None:
@@ -72,13 +72,10 @@ def own_failure(stage: Stage, jobs: Sequence[Job]) -> Cause | None:
     return None
 
 
-def _log_tail(job: Job, lines: int = 6) -> str:
-    logs = [path for path in job.folder.glob("*.out") if path.stat().st_size]
-    tails = (_last_lines(path, lines) for path in sorted(logs, key=lambda path: "batch" in path.name)[:1])
-    return "\n".join(tails)
-
-
-def _last_lines(path: Path, count: int) -> str:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 4096))
-        return "\n".join(file.read().decode(errors="replace").strip().splitlines()[-count:])
+def _log_tail(job: Job) -> str:
+    """Of a task's log, or of the script's where no task wrote."""
+    if not (logs := [path for path in job.folder.glob("*.out") if path.stat().st_size]):
+        return ""
+    with min(logs, key=lambda path: "batch" in path.name).open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
+        return "\n".join(file.read().decode(errors="replace").strip().splitlines()[-6:])

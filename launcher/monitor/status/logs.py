@@ -9,7 +9,7 @@ from sarto.configs.errors import InputError
 from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
-from sarto.launcher.monitor.status.snapshot import take_status
+from sarto.launcher.monitor.status.snapshot import UNDER_WAY, take_status
 from sarto.launcher.terminal import plain, say
 
 _SECONDS_BETWEEN_QUERIES = 5
@@ -32,9 +32,7 @@ def log_files(run: Run, stage: Stage, rank: int | None = None, trial: str | None
         return {f"{stage.name} {trial or ''}".strip(): own} if own.exists() else {}
     files, has_rank = {}, not rank
     for job in jobs_of(run.store, stage):
-        for path in sorted(
-            job.folder.glob("*.out"), key=lambda path: (path.stat().st_mtime, "batch" in path.name)
-        ):
+        for path in sorted(job.folder.glob("*.out"), key=lambda p: (p.stat().st_mtime, "batch" in p.name)):
             # Submitit's names: JOB_TASK_log.out, where an array's JOB ends with its worker's number.
             numbers = [int(number) for number in re.findall(r"\d+", path.name)]
             task = numbers[1] if len(numbers) > 1 else None
@@ -62,7 +60,7 @@ def print_logs(run: Run, stages: Sequence[Stage], rank: int | None, trial: str |
         time.sleep(0.5)
         if time.monotonic() - asked > _SECONDS_BETWEEN_QUERIES:
             asked, now = time.monotonic(), take_status([run])[0]["stages"]
-            over = not any(s["state"] in ("running", "waiting", "unknown") for s in now if s["name"] in names)
+            over = not any(s["state"] in UNDER_WAY for s in now if s["name"] in names)
     if not files and (trial or rank):
         raise InputError(
             f"{stages[0].name} has no log for {trial or f'rank {rank}'}. See `sarto status {run.name}`."

@@ -2,19 +2,19 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import TypedDict, cast
+from typing import Literal, TypedDict, cast
 
 from sarto.configs.records import find_record
 from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Progress
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
-from sarto.launcher.backends.activity import Activity, observe
+from sarto.launcher.backends.activity import Activity
+from sarto.launcher.backends.backends import ids_of, survey
 from sarto.launcher.monitor.status.causes import find_cause, own_failure
-from sarto.slurm.commands import SlurmError
-from sarto.slurm.query.reasons import explain_reason
-from sarto.slurm.query.tracking import recall
 
+State = Literal["running", "waiting", "unknown", "failed", "stopped", "blocked", "done"]
+UNDER_WAY: tuple[State, ...] = ("running", "waiting", "unknown")
 SILENT_AFTER = 600
 """Seconds without news after which a running stage is flagged, or half the site's `stall_timeout` if less."""
 
@@ -25,7 +25,7 @@ class StageStatus(TypedDict, total=False):
     name: str
     kind: str
     key: str
-    state: str
+    state: State
     slurm_state: str | None
     job_id: str | None
     why: str | None
@@ -42,7 +42,7 @@ class StageStatus(TypedDict, total=False):
 class Status(TypedDict):
     name: str
     folder: str
-    state: str
+    state: State
     note: str | None
     stages: list[StageStatus]
 
@@ -53,10 +53,7 @@ def take_status(runs: Sequence[Run]) -> list[Status]:
     unfinished = [(run, stage) for run in before for stage in run.stages if not run.output(stage)]
     jobs = {job for run, stage in unfinished for job in _last_jobs(jobs_of(run.store, stage))}
     jobs.update(job for run in before for job in _superseded_jobs(run))
-    try:
-        activities, note = _with_history(observe(jobs)), None
-    except SlurmError as error:
-        activities, note = observe(job for job in jobs if "ids" not in job.submission()), str(error)
+    activities, note = survey(jobs)
     # The store is read again after Slurm, or a job that ended in between would seem to have made nothing.
     after = [Run(run.folder, run.store) for run in runs] if unfinished else before
     return [_run_status(run, activities, note) for run in after]
@@ -71,25 +68,6 @@ def _superseded_jobs(run: Run) -> list[Job]:
     return [job for job in jobs if wanted.isdisjoint(stage.entry for stage in job.stages)]
 
 
-def _with_history(activities: dict[Job, Activity]) -> dict[Job, Activity]:
-    """Accounting may know how a forgotten job ended, where the job itself could not say."""
-    mute = {
-        job: job.submission() for job, now in activities.items() if now.state is None and _left_no_word(job)
-    }
-    rows = recall([job_id for submission in mute.values() for job_id in submission.get("ids", ())])
-    for job, submission in mute.items():
-        if own := [
-            row for row in rows if row.id in submission.get("ids", ()) and row.name == submission["name"]
-        ]:
-            activities[job] = Activity(False, own[0].state)
-    return activities
-
-
-def _left_no_word(job: Job) -> bool:
-    last = [attempt.verdict() for attempt in job.attempts()[-1:]]
-    return any(verdict is None or verdict.action in ("ended", "again") for verdict in last)
-
-
 def _last_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
     with_array = len(jobs) > 1 and jobs[-2].orders.shape.workers and not jobs[-1].orders.shape.workers
     return jobs[-2 if with_array else -1 :]
@@ -100,18 +78,13 @@ def _run_status(run: Run, activities: Mapping[Job, Activity], note: str | None) 
     for stage in run.stages:
         stages[stage.name] = _stage_status(run, stage, activities, stages)
     states = {stage["state"] for stage in stages.values()}
-    state = next((s for s in ("running", "waiting", "unknown", "failed", "stopped") if s in states), None)
+    by_weight: tuple[State, ...] = (*UNDER_WAY, "failed")
+    state: State = next((s for s in by_weight if s in states), "done" if states == {"done"} else "stopped")
     if run.cancelled.exists() and state in ("running", "waiting"):
         state = "stopped"  # What still runs was spared for another run, or is saving.
     if ids := [i for job in _superseded_jobs(run) if job in activities for i in activities[job].ids]:
         note = f"An earlier recipe of this run still has jobs. If no run needs them: scancel {' '.join(ids)}"
-    return {
-        "name": run.name,
-        "folder": str(run.folder),
-        "state": state or ("done" if states == {"done"} else "stopped"),
-        "note": note,
-        "stages": list(stages.values()),
-    }
+    return Status(name=run.name, folder=str(run.folder), state=state, note=note, stages=list(stages.values()))
 
 
 def _stage_status(
@@ -121,7 +94,7 @@ def _stage_status(
     status |= {"name": stage.name, "kind": stage.kind, "key": stage.key, "restarts": 0}
     jobs = _last_jobs(jobs_of(run.store, stage))
     if jobs:
-        status |= _restarts(jobs[-1]) | {"job_id": next(iter(jobs[-1].submission().get("ids", ())), None)}
+        status |= _restarts(jobs[-1]) | {"job_id": next(iter(ids_of(jobs[-1])), None)}
     if run.output(stage):
         manifest = run.store.manifest(stage.entry)
         return status | {"state": "done", "seconds": manifest.get("seconds") if manifest else None}
@@ -145,15 +118,10 @@ def _stage_status(
     if blocked := [name for name in awaited if earlier[name]["state"] == "blocked"]:
         return status | {"state": "blocked", "why": earlier[blocked[0]]["why"]}
     if run.store.folder(stage).exists():
-        return status | {
-            "state": "stopped",
-            "why": "its files are incomplete or out of date",
-            "advice": "Run again to redo it.",
-        }
-    return status | {
-        "state": "stopped",
-        "why": "cancelled" if status["slurm_state"] == "CANCELLED" else "not made yet",
-    }
+        why = "its files are incomplete or out of date"
+        return status | {"state": "stopped", "why": why, "advice": "Run again to redo it."}
+    why = "cancelled" if status["slurm_state"] == "CANCELLED" else "not made yet"
+    return status | {"state": "stopped", "why": why}
 
 
 def _may_be_hidden(run: Run, stage: Stage, job: Job) -> bool:
@@ -171,18 +139,15 @@ def _restarts(job: Job) -> StageStatus:
 
 
 def _live(job: Job, now: Activity, awaited: Sequence[str], progress: Progress) -> StageStatus:
-    status: StageStatus = {"slurm_state": now.state if now.ids else None, "job_id": next(iter(now.ids), None)}
+    status: StageStatus = {"slurm_state": now.state, "job_id": next(iter(now.ids), None)}
     if job.cancelled.exists():
         return status | {"state": "running", "why": "cancelled, and saving"}
     if awaited:
         names = list(dict.fromkeys("/".join(name.split("/")[:2]) for name in awaited))
         more = f" and {len(names) - 1} more" if names[1:] else ""
         return status | {"state": "waiting", "why": f"needs {names[0]}{more}"}
-    if now.state not in ("RUNNING", "COMPLETING", "CONFIGURING"):
-        why = explain_reason(now.reason) if now.ids else "not its turn yet"
-        if job.submission().get("held"):
-            why = "its submission was cut short; run again to release it"
-        return status | {"state": "waiting", "why": why, "expected_start": now.start}
+    if now.waiting:
+        return status | {"state": "waiting", "why": now.waiting, "expected_start": now.start}
     starts = [task["started"] for attempt in job.attempts()[-1:] for task in attempt.tasks()]
     news = [progress.get("at", 0), now.start or 0, *starts]
     if len(job.stages) > 1 and (not progress or progress["at"] < max(starts, default=0)):

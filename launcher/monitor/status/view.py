@@ -10,6 +10,7 @@ from rich.text import Text
 
 from sarto.configs.schema.values import format_bytes, format_roughly
 from sarto.jobs.runtime.monitor import Progress, describe_progress
+from sarto.launcher.monitor.status.causes import RESUME
 from sarto.launcher.monitor.status.snapshot import StageStatus, Status
 from sarto.launcher.terminal import one_line, plain
 
@@ -43,46 +44,36 @@ def describe_stage(stage: StageStatus) -> str:
     if stage["checkpoint_age"] is not None:
         parts.append(f"saved {format_roughly(stage['checkpoint_age'])} ago")
     if stage["restarts"] or stage["last_restart"]:
-        count = (
-            f"{stage['restarts']} restart{'s' * (stage['restarts'] != 1)}"
-            if stage["restarts"]
-            else "to restart"
-        )
+        count = {0: "to restart", 1: "1 restart"}.get(stage["restarts"], f"{stage['restarts']} restarts")
         parts.append(f"{count} ({stage['last_restart']})")
     return "; ".join(filter(None, parts))
 
 
 def stage_line(stage: StageStatus) -> str:
     """The same, or a failure's first line."""
-    if stage["state"] == "failed":
-        return (stage["why"] or "").split("\n")[0][:160]
-    return describe_stage(stage)
+    return _first_line(stage["why"] or "") if stage["state"] == "failed" else describe_stage(stage)
+
+
+def _first_line(text: str) -> str:
+    return text.split("\n")[0][:160]
 
 
 def explain_failures(status: Status) -> list[str]:
     """Each cause once, with the stages that it struck and what to do."""
-    struck: dict[tuple[str | None, str | None], list[str]] = {}
+    struck: dict[str, list[str]] = {}
     for stage in status["stages"]:
         if stage["state"] == "failed":
-            struck.setdefault((stage["why"], stage["advice"]), []).append(stage["name"])
+            cause = "\n".join(filter(None, (stage["why"], stage["advice"])))
+            struck.setdefault(cause, []).append(stage["name"])
     return [
-        "\n".join(
-            filter(
-                None,
-                (
-                    f"{', '.join(names)} failed: {why}",
-                    advice,
-                    f"Its log: sarto logs {status['name']} {names[0]}",
-                ),
-            )
-        )
-        for (why, advice), names in struck.items()
+        f"{', '.join(names)} failed: {cause}\nIts log: sarto logs {status['name']} {names[0]}"
+        for cause, names in struck.items()
     ]
 
 
 def run_view(status: Status) -> RenderableType:
-    on_slurm = any(stage["job_id"] for stage in status["stages"])
-    table = _table("Stage", "State", "Job" * on_slurm, "")
+    numbered = any(stage["job_id"] for stage in status["stages"])
+    table = _table("Stage", "State", "Job" * numbered, "")
     # A group's models go under its name, or theirs would leave no room in 80 columns.
     for group, stages in groupby(status["stages"], key=lambda stage: _group(stage["name"])):
         if group:
@@ -91,7 +82,7 @@ def run_view(status: Status) -> RenderableType:
             _add_stage(table, stage["name"].replace(f"{group}/", "  ", 1) if group else stage["name"], stage)
     notes = [status["note"]] if status["note"] else []
     if status["state"] == "stopped":
-        notes.append("The same `sarto run` continues from what was saved.")
+        notes.append(RESUME)
     heading = Text.assemble((status["name"], "bold"), ": ", state_text(status["state"]))
     return Group(heading, table, *(Text("\n" + plain(note)) for note in (*explain_failures(status), *notes)))
 
@@ -115,16 +106,9 @@ def runs_view(statuses: Sequence[Status]) -> RenderableType:
     for status in statuses:
         stages = status["stages"]
         done = sum(stage["state"] == "done" for stage in stages)
-        lead = next(
-            (s for state in ("failed", "running", "waiting") for s in stages if s["state"] == state), None
-        )
-        detail = f"{lead['name']}: {stage_line(lead)}" if lead else ""
-        table.add_row(
-            status["name"],
-            state_text(status["state"]),
-            f"{done}/{len(stages)}",
-            one_line(detail.split("\n")[0][:160]),
-        )
+        leads = [s for state in ("failed", "running", "waiting") for s in stages if s["state"] == state]
+        detail = one_line(_first_line(f"{leads[0]['name']}: {stage_line(leads[0])}")) if leads else ""
+        table.add_row(status["name"], state_text(status["state"]), f"{done}/{len(stages)}", detail)
     return Group(table, *(Text(plain(note)) for note in {status["note"] for status in statuses} if note))
 
 

@@ -45,6 +45,7 @@ def test_the_login_node_imports_no_training_library(user, command):
     assert len(list(user.workspace.glob("_store/jobs/*"))) == 3
 
 
+@pytest.mark.slow
 def test_other_settings_redo_what_depends_on_them_and_the_earlier_results_are_kept(user):
     earlier = (user.workspace / "recipe/results.json").read_text()
     assert made(user.sarto("run", "recipe.yaml", "ensembles={other: {members: ngrams, method: mean}}")) == [
@@ -75,6 +76,7 @@ def test_a_damaged_run_is_reported_and_keeps_gc_from_guessing(user):
     assert "torn" in user.sarto("gc", "--yes", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_purged_stage_is_redone_and_so_is_one_asked_for(user):
     stored = user.workspace / "recipe" / LINEAR / "scores.json"
     scores = stored.read_text()
@@ -101,6 +103,7 @@ def test_the_python_api_runs_a_recipe_and_reads_its_results(user):
         api.cancel("notbook", workspace=user.workspace)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_run_which_then_resumes_with_a_second_one_sharing_the_work(tmp_path):
     user = User(tmp_path)
     file, gated = user.write(QUICK), f"site.setup=['until [ -e {tmp_path}/gate ]; do sleep 0.1; done']"
@@ -125,6 +128,7 @@ def test_ctrl_c_stops_a_run_which_then_resumes_with_a_second_one_sharing_the_wor
     assert len(jobs_of(run.store, *run.select(LINEAR))) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause", "starts"),
     [("raises", "the last rank", 1), ("dies", "was killed", 2), ("hangs", "no sign of life", 2)],
@@ -138,6 +142,7 @@ def test_one_ranks_fault_ends_the_other_too(tmp_path, fault, cause, starts):
     assert cause in stage["why"]
 
 
+@pytest.mark.slow
 def test_a_silent_job_is_flagged_and_its_log_is_followed_to_its_end(tmp_path):
     user = User(tmp_path)
     toy = user.start(
@@ -166,6 +171,7 @@ def test_a_workspace_that_slurm_would_misread_is_refused(tmp_path, workspace):
     assert not user.workspace.exists()
 
 
+@pytest.mark.slow
 def test_a_fault_in_a_labelled_file_or_a_base_is_found_before_anything_starts(tmp_path):
     user = User(tmp_path)
     (tmp_path / "train.csv").write_text("text,label\ngood,a\nbad,b\nnone,\n")

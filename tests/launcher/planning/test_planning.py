@@ -40,7 +40,7 @@ def changed(*overrides, **options):
 
 def jobs(on, *overrides, limit=None, **options):
     queued = [stage for stage in stages(*overrides, on=on, **options) if KINDS[stage.kind].resource_class]
-    return plan_jobs(queued, on, limit)
+    return plan_jobs(queued, on.model_copy(update={"max_jobs": limit}))
 
 
 TRIALS = {f"finetune/adapted/town-bert-seed{seed}" for seed in (1, 2, 3)}

@@ -9,10 +9,10 @@ import pytest
 
 from sarto.configs.errors import SartoError
 from sarto.configs.loading.load import load_site
-from sarto.slurm.sandbox.cluster import Sandbox
 from tests.sandbox_fixtures import (
     SARTO,
     SECOND_USER,
+    Cluster,
     job_field,
     submit,
     unique_name,
@@ -119,7 +119,7 @@ def test_a_second_sandbox_comes_and_goes_and_touches_nothing_else(cluster):
         files = {path: path.read_bytes() for path in [Path("/etc/hosts"), *Path("/etc/slurm").glob("*.conf")]}
         return socket.gethostname(), sorted(psutil.net_if_addrs()), files
 
-    before, neighbour, other = machine(), submit(cluster, "sleep 600"), Sandbox(unique_name())
+    before, neighbour, other = machine(), submit(cluster, "sleep 600"), Cluster(unique_name())
     try:
         started = sarto("up", "--name", other.name, "--no-accounting", umask=0o077)
         assert (started.returncode, started.stdout) == (0, f"{other.site}\n")
@@ -150,14 +150,14 @@ def test_a_second_sandbox_comes_and_goes_and_touches_nothing_else(cluster):
 
 
 def test_a_failed_start_says_why_and_leaves_nothing():
-    sandbox = Sandbox(unique_name())
+    sandbox = Cluster(unique_name())
     with pytest.raises(SartoError, match=r"(?s)slurmctld ended.*NoSuchSetting"):
         sandbox.up(accounting=False, settings={"NoSuchSetting": "1"})
     assert traces(sandbox) == []
 
 
 def test_down_clears_up_after_a_start_that_was_killed():
-    sandbox = Sandbox(unique_name())
+    sandbox = Cluster(unique_name())
     try:
         with subprocess.Popen([*SARTO, "sandbox", "up", "--name", sandbox.name]) as starting:
             wait_for((sandbox.folder / "run/munge.socket").exists)
@@ -170,7 +170,7 @@ def test_down_clears_up_after_a_start_that_was_killed():
 
 
 def test_down_spares_what_is_mounted_in_its_folder(tmp_path):
-    sandbox = Sandbox(unique_name())
+    sandbox = Cluster(unique_name())
     sandbox.shared.mkdir(parents=True)
     (tmp_path / "data").touch()
     subprocess.run(["mount", "--bind", tmp_path, sandbox.shared], check=True)

@@ -2,7 +2,6 @@ import pytest
 
 from sarto.configs.loading.load import load_site
 from sarto.slurm.submit.request import Shape, sbatch_options
-from sarto.slurm.submit.submission import sbatch_environment
 
 
 def options(*overrides, gpus=0):
@@ -39,11 +38,3 @@ def test_memory_is_asked_for_in_one_way_or_none(resources, gpus, expected):
 def test_a_short_job_is_not_warned_as_it_starts():
     assert options("resources.pretrain.time=2h")["signal"] == "USR2@300"
     assert options("resources.pretrain.time=4m")["signal"] == "USR2@60"
-
-
-def test_the_users_sbatch_variables_apply_except_where_the_site_speaks():
-    shell = {"SBATCH_ACCOUNT": "mine", "SBATCH_PARTITION": "mine", "SBATCH_TIMELIMIT": "5", "SLURM_CONF": "c"}
-    kept = sbatch_environment(
-        options("partition=gpu", "resources.pretrain.time=1h"), shell | {"SLURM_JOB_ID": "7"}
-    )
-    assert kept == {"SBATCH_ACCOUNT": "mine", "SLURM_CONF": "c"}
