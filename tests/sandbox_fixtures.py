@@ -1,6 +1,7 @@
 """Real Slurm for the tests."""
 
 import os
+import signal
 import sys
 import time
 import uuid
@@ -15,6 +16,15 @@ from sarto.slurm.sandbox.packages import missing_packages
 
 SECOND_USER = "nobody"
 SARTO = (sys.executable, "-c", "from sarto.launcher.cli import main; main()")
+
+
+def pytest_configure():
+    """A shell has what it starts in the background ignore Ctrl-C, and every command of a test would too.
+
+    Unlike that, a handler is not inherited.
+    """
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
 
 
 class Cluster(Sandbox):

@@ -31,8 +31,6 @@ class User:
     def start(self, *command, **options):
         line = self.cluster.command(command) if self.cluster else command
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        # A shell makes what it starts in the background ignore Ctrl-C, and that would be inherited.
-        line = ["env", "--default-signal=INT", *line]
         return subprocess.Popen(line, cwd=self.folder, **{"env": self.env, **pipes, **options})
 
     def shell(self, *command, status=0, **options):

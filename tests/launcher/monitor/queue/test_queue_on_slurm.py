@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -38,6 +39,10 @@ def queue_of_second_user(cluster):
     return json.loads(cluster.run([sys.executable, "-c", code], cwd=cluster.shared).stdout)
 
 
+def gpus_in(resources):
+    return sum(map(int, re.findall(r"gres/gpu=(\d+)", resources)))
+
+
 def causes(snapshot):
     return {note["about"]: note["cause"] for note in snapshot["notes"]}
 
@@ -65,7 +70,8 @@ def busy():
             "worked": submit(cluster, "sleep 2", "-w", "node1", "--gpus=1", "-t", "10"),
         }
         wait_for(lambda: job_field(cluster, jobs["preempted"]) == "RUNNING")
-        submit(cluster, "true", "-p", "urgent", "-w", "node2", "--exclusive")
+        # It gets both of the node's GPUs without asking, and is charged for them.
+        submit(cluster, "sleep 1", "-p", "urgent", "-w", "node2", "--exclusive")
         wait_for(lambda: not lines(cluster, "squeue", "-h", "-o", "%i"))
 
         named = ["-J", "sarto.bureau.pretrain.base", f"--comment=sarto: {STATUS}"]
@@ -143,7 +149,7 @@ def test_accounting_agrees_with_sacct(busy):
             # Running jobs go on using time between the three queries.
             low, high = (sum(int(job[3]) for job in jobs) for jobs in (early, late))
             assert 0 < low <= round(row["cpu_hours"] * 3600) <= high
-            low, high = (sum(int(job[4]) for job in jobs if "gres/gpu=1" in job[5]) for jobs in (early, late))
+            low, high = (sum(int(job[4]) * gpus_in(job[5]) for job in jobs) for jobs in (early, late))
             assert low <= round(row["gpu_hours"] * 3600) <= high
     total = usage["total"]
     assert (total["completed"], total["failed"], total["preempted"]) == (3, 1, 1)
