@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.readers import File, Notes, Part, Unreadable, check_corpus, list_files, read_documents
+from sarto.corpus.readers import File, FilePart, Notes, Unreadable, check_corpus, list_files, read_documents
 from sarto.corpus.readers.source import open_source
 
 FIRST_ROWS = 5
@@ -25,7 +25,7 @@ def pieces(
     """Every piece of every document, cut to the `most` characters."""
     for file in files:
         try:
-            for number, text in read_documents(Part(file.path, 0, file.size), reading, notes):
+            for number, text in read_documents(FilePart(file.path, 0, file.size), reading, notes):
                 yield {"text": text[:most], "label": None, "file": file.name, "document": number}
         except Unreadable as error:
             notes.warn(file.path, f"skipped: {error.reason}.")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.ready_sequences import write_sequences
 from benchmarks.speed.row import Options, model_folder, real_data
-from sarto.corpus.tokens.sequences import write_sequences
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 

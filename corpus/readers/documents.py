@@ -18,7 +18,7 @@ from sarto.corpus.readers.source import CHUNK_CHARS, Source, open_bytes, open_so
 
 
 @dataclass(frozen=True)
-class Part:
+class FilePart:
     """A whole file, or the bytes from `start` to `end` of a plain text file."""
 
     path: str
@@ -32,10 +32,12 @@ class Part:
         return self.end - self.start
 
 
-def split_file(path: Path | str, reading: Reading, target_bytes: int, size: int | None = None) -> list[Part]:
+def split_file(
+    path: Path | str, reading: Reading, target_bytes: int, size: int | None = None
+) -> list[FilePart]:
     """Parts of about `target_bytes`. A small file is not opened, nor touched if its `size` is given."""
     size = Path(path).stat().st_size if size is None else size
-    whole = [Part(str(path), 0, size)]
+    whole = [FilePart(str(path), 0, size)]
     if size <= target_bytes:
         return whole
     try:
@@ -56,10 +58,10 @@ def split_file(path: Path | str, reading: Reading, target_bytes: int, size: int 
             if not block or not found or at + found.end() >= size:
                 break
             cuts.append(at + found.end())
-    return [Part(str(path), start, end, source.encoding) for start, end in pairwise([*cuts, size])]
+    return [FilePart(str(path), start, end, source.encoding) for start, end in pairwise([*cuts, size])]
 
 
-def read_documents(part: Part, reading: Reading, notes: Notes | None = None) -> Iterator[tuple[int, str]]:
+def read_documents(part: FilePart, reading: Reading, notes: Notes | None = None) -> Iterator[tuple[int, str]]:
     """Each document's number in its file, with its text in one or more pieces that end at line ends.
 
     A text, PDF or Word file is one document, and so is each row of a table. `Unreadable` is raised before
@@ -94,7 +96,7 @@ def check_corpus(files: Sequence[File], reading: Reading, sample: int = 20) -> l
     for file in chosen:
         size = 0
         try:
-            for _, text in islice(read_documents(Part(file.path, 0, file.size), reading, notes), 1000):
+            for _, text in islice(read_documents(FilePart(file.path, 0, file.size), reading, notes), 1000):
                 found, size = found or bool(text.strip()), size + len(text)
                 if size >= CHUNK_CHARS // 2:
                     break

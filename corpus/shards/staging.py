@@ -14,7 +14,7 @@ from more_itertools import consume, ichunked
 from sarto.configs.records import write_record
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.pool import finished, pulse
-from sarto.corpus.readers import Notes, Part, Unreadable, read_documents, split_file
+from sarto.corpus.readers import FilePart, Notes, Unreadable, read_documents, split_file
 from sarto.corpus.records import SkippedFile
 from sarto.corpus.shards.folder import SCHEMA, write_batches
 from sarto.corpus.shards.sources import CorpusFiles
@@ -36,7 +36,7 @@ class StagingJob:
 
     name: str
     domain: str
-    parts: list[tuple[int, str, Part]]
+    parts: list[tuple[int, str, FilePart]]
 
 
 class StagedShard(TypedDict):

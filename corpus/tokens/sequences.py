@@ -1,7 +1,6 @@
 """Token shards on disk: Arrow files of training sequences, by split and domain, listed in `tokens.json`."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from sarto.configs.records import read_record, write_record
-from sarto.corpus.records import SPLITS, Split, TokenShardEntry, TokensRecord
+from sarto.configs.records import read_record
+from sarto.corpus.records import Split, TokenShardEntry, TokensRecord
 from sarto.corpus.shards.folder import read_batches, write_batches
 
 RECORD = "tokens.json"
@@ -83,20 +82,3 @@ def write_token_shard(
     file = f"{split}/{name}.arrow"
     write_batches(folder / file, batch.schema, [batch])
     return [{"file": file, "domain": domain, "split": split, "sequences": len(lengths), "tokens": len(ids)}]
-
-
-def write_sequences(
-    folder: Path,
-    train: Mapping[str, Sequence[Sequence[int]]],
-    held_out: Mapping[str, Sequence[Sequence[int]]] | None = None,
-) -> None:
-    """Store ready-made sequences, given as `{domain: [ids, ...]}` with their special tokens."""
-    entries: list[TokenShardEntry] = []
-    longest = 0
-    for split, domains in zip(SPLITS, (train, held_out or {}), strict=True):
-        for number, (domain, sequences) in enumerate(domains.items()):
-            lengths = np.array([len(sequence) for sequence in sequences], dtype=np.int64)
-            ids = np.concatenate([[], *sequences]).astype(np.int32)
-            entries += write_token_shard(folder, f"{number:05}", domain, split, ids, lengths)
-            longest = max(longest, int(lengths.max(initial=0)))
-    write_record(folder / RECORD, {"max_length": longest, "shards": entries})

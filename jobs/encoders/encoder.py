@@ -52,6 +52,7 @@ class EncoderModel(ABC):
         return self.through(steps, self.hidden(batch)) if steps else self.text_logits(batch)
 
     def take_pooler(self, source: Path) -> None:
+        """Start the head from an encoder's pooler, also where transformers' own classifier discards that."""
         if steps := self.family.pooler_head:
             pooler = load_encoder(source, "none").stock.pooler
             self.stock.get_submodule(steps[0]).load_state_dict(pooler.dense.state_dict())

@@ -1,6 +1,8 @@
-"""What a kind of stage is. Each module that defines one is quick to import: `run` imports the rest."""
+"""What a kind of stage is. A module that defines one is quick to import: only a job imports its work."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
@@ -21,7 +23,10 @@ ResourceClass = Literal["corpus", "pretrain", "finetune"]
 
 
 class StageKind(Generic[S]):
-    """A kind sets `name` and `settings`, defines `run`, and overrides whatever else does not fit it."""
+    """A kind sets `name` and `settings`, and overrides whatever else does not fit it.
+
+    By default, its work is the functions `run`, `share` or `run_all` of the `stage.py` in its folder.
+    """
 
     name: str
     settings: type[S]
@@ -66,15 +71,18 @@ class StageKind(Generic[S]):
 
     def run(self, context: Context[S]) -> None:
         """Write `context.out`. With a task for each rank or node, every one of them calls this."""
-        raise NotImplementedError
+        self._work().run(context)
 
     def share(self, context: Context[S]) -> None:
         """In an array, do one worker's part ahead of `run`."""
-        raise NotImplementedError
+        self._work().share(context)
 
     def run_all(self, contexts: Sequence[Context[S]], finish: Finish) -> None:
         """The first task calls `finish` as each stage ends."""
-        raise NotImplementedError
+        self._work().run_all(contexts, finish)
+
+    def _work(self) -> ModuleType:
+        return import_module(f"{type(self).__module__}.stage")
 
     def stage(
         self,

@@ -62,8 +62,3 @@ def forget_other_labels(network: Network, encoder: Path) -> None:
         output = network.in_head(nn.Linear)[-1]
         nn.init.normal_(output.weight, std=stock.config.initializer_range)
         nn.init.zeros_(output.bias)
-
-
-def take_pooler(network: Network, encoder: Path) -> None:
-    """Start the head from the encoder's pooler, also where transformers' own classifier discards that."""
-    network.encoder.take_pooler(encoder)

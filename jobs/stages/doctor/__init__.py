@@ -1,7 +1,6 @@
 """The job of `sarto doctor`: each rank tries what pretraining will need."""
 
 from sarto.configs.schema.section import Section
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import shard, trial
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.stage import Stage
@@ -15,11 +14,6 @@ class DoctorKind(StageKind[Section]):
 
     def width(self, stage: Stage) -> int:
         return _LARGE
-
-    def run(self, context: Context[Section]) -> None:
-        from sarto.jobs.stages.doctor.stage import run
-
-        run(context)
 
 
 KIND = DoctorKind()

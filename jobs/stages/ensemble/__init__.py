@@ -1,7 +1,6 @@
 """Members' stored probabilities to a model that answers for them all."""
 
 from sarto.configs.schema.section import Section
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import task, trial
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
@@ -25,13 +24,6 @@ class EnsembleKind(StageKind[EnsembleSettings]):
             settings = EnsembleSettings(method=ensemble.method, metric=ensemble.metric)
             stage = self.stage(f"ensemble/{name}", settings, ensemble.identity("members"), inputs, labels)
             graph.add(stage, f"ensembles/{name}")
-
-    def run(self, context: Context[EnsembleSettings]) -> None:
-        from sarto.jobs.stages.ensemble.stage import build
-
-        members = [member.resolve() for member in context.numbered("member")]
-        method, metric = context.settings.method, context.settings.metric
-        build(context.inputs["task"], members, method, metric, out=context.out, monitor=context.monitor)
 
 
 KIND = EnsembleKind()

@@ -9,7 +9,9 @@ from sarto.configs.errors import SartoError
 from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.ensemble.combine import combine, greedy
 from sarto.jobs.models.folder import Member, ModelInfo, read_model_info, write_model_info
+from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.ensemble import EnsembleSettings
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.predictions import (
     gold_of,
@@ -19,11 +21,10 @@ from sarto.jobs.tasks.predictions import (
 )
 
 
-def build(
-    task: Path, members: Sequence[Path], method: str, metric: str | None, *, out: Path, monitor: Monitor
-) -> None:
-    """`out` finds its members once it is their sibling in the store, at `STORE/KIND/KEY`."""
-    data = open_task(task)
+def run(context: Context[EnsembleSettings]) -> None:
+    """The result finds its members once it is their sibling in the store, at `STORE/KIND/KEY`."""
+    data, out, monitor = open_task(context.inputs["task"]), context.out, context.monitor
+    members, method = [member.resolve() for member in context.numbered("member")], context.settings.method
     kind, labels = TASK_KINDS[data.kind], tuple(data.labels)
     for member in members:
         info = read_model_info(member)
@@ -34,7 +35,7 @@ def build(
 
     settings, weights = {"method": method}, [1] * len(members)
     if method == "greedy":
-        settings["metric"] = metric or kind.default_metric
+        settings["metric"] = context.settings.metric or kind.default_metric
         weights = _select(data, members, settings["metric"], monitor)
     for done, split in enumerate(data.predicted, 1):
         monitor.check()

@@ -1,7 +1,6 @@
 """How well encoders guess masked words."""
 
 from sarto.configs.schema.vocab import FillMask
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import pretrain, shard, terms
 from sarto.jobs.stages.fill_mask.report import FillMaskTests
 from sarto.jobs.stages.graph import Graph
@@ -20,11 +19,6 @@ class FillMaskKind(StageKind[FillMask]):
             labels = Labels(fill_mask=name, corpus=test.corpus, encoders=list(test.encoders))
             stage = self.stage(f"fill_mask/{name}", test, test.identity("corpus", "encoders"), inputs, labels)
             graph.add(stage, stage.name)
-
-    def run(self, context: Context[FillMask]) -> None:
-        from sarto.jobs.stages.fill_mask.stage import run
-
-        run(context)
 
 
 KIND = FillMaskKind()

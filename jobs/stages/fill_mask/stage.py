@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypedDict
 
 import torch
+from scipy.stats import binomtest
 
 from sarto.configs.errors import InputError
 from sarto.configs.records import find_record, write_record
@@ -16,10 +17,9 @@ from sarto.corpus.terms.scored import open_terms
 from sarto.jobs.encoders.device import choose_device
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.stages.fill_mask.accuracy import top_k
 from sarto.jobs.stages.fill_mask.guessing import Guesser
 from sarto.jobs.stages.fill_mask.questions import Question, draw_questions
-from sarto.jobs.stages.fill_mask.record import Accuracies, Candidate, FillMaskRecord, ShownGap
+from sarto.jobs.stages.fill_mask.record import Accuracies, Candidate, FillMaskRecord, ShownGap, TopK
 from sarto.jobs.stages.vocab.subwords import ids_of_word, plain_backend
 
 _SHOWN = 5
@@ -114,3 +114,13 @@ def _tabulate(asked: Asked, guesses: Sequence[dict[Question, Guess]], ks: list[i
             best = [own[shown]["best"] for own in guesses]
             examples.append(ShownGap(domain=domain, text=shown.masked, word=shown.word, candidates=best))
     return FillMaskRecord(k=ks, encoders=len(guesses), domains=list(asked), scores=scores, examples=examples)
+
+
+def top_k(ranks: Sequence[int | None], k: int) -> TopK:
+    """`ranks` has the place of each right word among its candidates, from 1, or None."""
+    if not ranks:
+        return TopK(k=k, hits=0, accuracy=None, interval=None)
+    hits = sum(rank is not None and rank <= k for rank in ranks)
+    # Unlike the normal approximation, Wilson's holds for few questions and for shares near 0 or 1.
+    interval = binomtest(hits, len(ranks)).proportion_ci(0.95, "wilson")
+    return TopK(k=k, hits=hits, accuracy=hits / len(ranks), interval=list(map(float, interval)))

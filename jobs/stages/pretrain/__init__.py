@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from sarto.configs.schema.pretrain import Pretrain
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import base, tokenize, vocab
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
@@ -28,11 +27,6 @@ class PretrainKind(StageKind[Pretrain]):
 
     def estimate(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> str:
         return estimate_pretraining(stage, self.read(stage), stages[stage.inputs["tokens"]], store, ranks)
-
-    def run(self, context: Context[Pretrain]) -> None:
-        from sarto.jobs.stages.pretrain.stage import run
-
-        run(context)
 
 
 KIND = PretrainKind()

@@ -2,7 +2,6 @@
 
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.section import Section
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import shard, task
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import ShardedKind
@@ -21,16 +20,6 @@ class TokenizeSettings(Section):
 class TokenizeKind(ShardedKind[TokenizeSettings]):
     name, settings = "tokenize", TokenizeSettings
     disk = (1.2, 0)
-
-    def share(self, context: Context[TokenizeSettings]) -> None:
-        from sarto.jobs.stages.tokenize.stage import share
-
-        share(context)
-
-    def run(self, context: Context[TokenizeSettings]) -> None:
-        from sarto.jobs.stages.tokenize.stage import run
-
-        run(context)
 
 
 KIND = TokenizeKind()

@@ -31,9 +31,9 @@ class Learner:
         classes: int,
         training: Training,
         seed: int,
-        kind: TaskKind[Any] | None = None,
+        kind: TaskKind[Any],
     ) -> None:
-        self.network, self._loss = network, (kind or TaskKind()).loss
+        self.network, self._loss = network, kind.loss
         self.step = 0
         self.steps_per_epoch = math.ceil(len(examples) / training.batch_size)
         self._examples, self._training, self._seed = examples, training, seed

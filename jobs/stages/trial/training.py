@@ -17,7 +17,7 @@ from sarto.jobs.encoders.memory import keep_freed_memory
 from sarto.jobs.models.folder import ModelInfo, write_model_info
 from sarto.jobs.models.network.examples import Example, Preparation
 from sarto.jobs.models.network.fusion import new_fusion
-from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head, take_pooler
+from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head
 from sarto.jobs.models.network.predictor import NetworkPredictor, load_network_predictor, open_preparation
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.trial.checkpoints import load_checkpoint, save_checkpoint
@@ -167,7 +167,7 @@ class FineTuning:
             network = open_head(self.encoder, self.data.kind, columns, self.training)
             forget_other_labels(network, self.encoder)
             if self.training.head == "pooler":
-                take_pooler(network, self.encoder)
+                network.encoder.take_pooler(self.encoder)
         ids = chain.from_iterable(example.ids for example in chain(examples, scored))
         network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
         if self.device.type == "cpu":

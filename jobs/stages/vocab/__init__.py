@@ -1,7 +1,6 @@
 """An encoder with a corpus's terms as tokens of their own."""
 
 from sarto.configs.schema.vocab import Vocab
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import shard, terms
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
@@ -12,11 +11,6 @@ from sarto.jobs.store.stage import Labels, Stage
 class VocabKind(StageKind[Vocab]):
     name, settings, chapter = "vocab", Vocab, Vocabularies()
     disk = (1, 0)
-
-    def run(self, context: Context[Vocab]) -> None:
-        from sarto.jobs.stages.vocab.stage import run
-
-        run(context)
 
 
 KIND = VocabKind()

@@ -2,7 +2,8 @@ import pickle
 
 import psutil
 
-from sarto.corpus.tokens.sequences import open_sequences, write_sequences
+from benchmarks.ready_sequences import write_sequences
+from sarto.corpus.tokens.sequences import open_sequences
 
 
 def test_sequences_come_back_by_index_and_domain(tmp_path):

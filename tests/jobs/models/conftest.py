@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -5,8 +6,9 @@ import pytest
 
 from sarto.configs.schema.training import Training
 from sarto.jobs.models import linear
+from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.stages.ensemble.stage import build
+from sarto.jobs.stages.ensemble import KIND, EnsembleSettings
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import STORE, Store
 from tests.tiny_models import tiny_model
@@ -42,14 +44,9 @@ def trained(tmp_path_factory):
         )
 
     def ensemble(key, task, method, *members):
-        roles = {f"member_{number}": member for number, member in enumerate(members)}
-        return publish(
-            "ensemble",
-            key,
-            lambda out: build(task, members, method, None, out=out, monitor=Monitor()),
-            task=task,
-            **roles,
-        )
+        inputs = {"task": task} | {f"member.{number}": member for number, member in enumerate(members)}
+        context = partial(Context, key, EnsembleSettings(method=method), inputs)
+        return publish("ensemble", key, lambda out: KIND.run(context(out.parent)), **inputs)
 
     classes, entities = task("classes", classification_task), task("entities", entity_task)
     bert, xlmr = base("bert"), base("xlm-roberta")

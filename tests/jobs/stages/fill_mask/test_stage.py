@@ -3,7 +3,6 @@ from collections import Counter
 
 import pytest
 import torch
-from scipy.stats import binomtest
 from transformers import AutoModel, AutoModelForMaskedLM, AutoTokenizer
 
 from sarto.configs.errors import InputError
@@ -13,7 +12,6 @@ from sarto.jobs.encoders.families import FAMILIES
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.fill_mask import stage
-from sarto.jobs.stages.fill_mask.accuracy import wilson_interval
 from sarto.jobs.stages.fill_mask.guessing import Guesser
 from sarto.jobs.stages.fill_mask.questions import Question, draw_questions
 from sarto.jobs.stages.fill_mask.record import Candidate
@@ -44,11 +42,12 @@ def test_the_draw_depends_on_the_seed_and_not_on_the_order():
     }
 
 
-@pytest.mark.parametrize(("hits", "count"), [(0, 7), (3, 7), (7, 7), (298, 1000)])
-def test_the_interval_equals_scipys(hits, count):
-    assert wilson_interval(hits, count) == pytest.approx(
-        binomtest(hits, count).proportion_ci(method="wilson")
-    )
+def test_top_k_counts_ranks_up_to_k_and_has_wilsons_interval():
+    top = stage.top_k([1, 2, 3, 4, 9, None, None], 3)
+    assert (top["hits"], top["accuracy"]) == (3, 3 / 7)
+    assert top["interval"] == pytest.approx([0.15822, 0.74954], abs=1e-5)
+    assert stage.top_k([None] * 7, 3)["interval"][0] == 0
+    assert stage.top_k([1] * 7, 3)["interval"][1] == 1
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, *UNLISTED])

@@ -6,9 +6,10 @@ from safetensors.torch import load_file
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForMaskedLM, AutoTokenizer, get_linear_schedule_with_warmup
 
+from benchmarks.ready_sequences import write_sequences
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
-from sarto.corpus.tokens.sequences import open_sequences, write_sequences
+from sarto.corpus.tokens.sequences import open_sequences
 from sarto.jobs.encoders.batch import IGNORED
 from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.stages.pretrain.masking import Masker

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.ready_sequences import write_sequences
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
-from sarto.corpus.tokens.sequences import open_sequences, write_sequences
+from sarto.corpus.tokens.sequences import open_sequences
 from sarto.jobs.encoders.batch import IGNORED
 from sarto.jobs.stages.pretrain.batches import Dealer, deal, held_out_sample
 from sarto.jobs.stages.pretrain.masking import Masker

@@ -17,10 +17,11 @@ from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.encoders.stock import StockEncoder
 from sarto.jobs.models.network.examples import fusion_examples
 from sarto.jobs.models.network.fusion import new_fusion
-from sarto.jobs.models.network.heads import open_head, take_pooler
+from sarto.jobs.models.network.heads import open_head
 from sarto.jobs.models.network.predictor import load_network_predictor, open_preparation
 from sarto.jobs.stages.trial.learner import Learner
 from sarto.jobs.stages.trial.used_rows import UsedRows
+from sarto.jobs.tasks.classification import Classification
 from sarto.jobs.tasks.kind import TaskKind
 from tests.tiny_models import FAMILIES, UNLISTED, on_the_stock_path, sentences, tiny_model
 from tests.tiny_tasks import classification_task, entity_task, fit
@@ -40,7 +41,7 @@ def labelled(encoder, kind, count=10):
 def fast_learner(network, examples, training):
     ids = chain.from_iterable(example.ids for example in examples)
     network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
-    return Learner(network, examples, len(CLASSES), training, seed=1)
+    return Learner(network, examples, len(CLASSES), training, 1, Classification())
 
 
 def stock_loss(model, batch, kind, weight=None):
@@ -195,7 +196,9 @@ def test_the_task_kind_gives_the_loss(tmp_path):
 def test_an_epoch_has_every_example_once_and_the_next_another_order(tmp_path):
     encoder = tiny_model(tmp_path)
     examples = labelled(encoder, "classification")
-    learner = Learner(open_head(encoder, "classification", CLASSES, TRAINING), examples, 3, TRAINING, seed=1)
+    learner = Learner(
+        open_head(encoder, "classification", CLASSES, TRAINING), examples, 3, TRAINING, 1, Classification()
+    )
     first, second = (
         [id(e) for step in steps for e in learner.batch(step)] for steps in ([0, 1, 2], [3, 4, 5])
     )
@@ -209,7 +212,7 @@ def test_the_pooler_head_is_dropout_and_a_linear_layer_on_the_encoders_pooler_ou
     base.save_pretrained(tmp_path / "pooled")
     training = Training(head="pooler", head_dropout=0.25)
     network = open_head(tmp_path / "pooled", "classification", CLASSES, training).train()
-    take_pooler(network, tmp_path / "pooled")
+    network.encoder.take_pooler(tmp_path / "pooled")
     example = labelled(tmp_path, "classification")[0]
     linear = network.stock.classifier if family == "bert" else network.stock.classifier.out_proj
     pooled = base(torch.tensor([example.ids])).pooler_output
@@ -224,7 +227,9 @@ def test_the_head_can_have_a_rate_of_its_own(tmp_path):
     training = Training(lr=1e-5, head_lr=1e-2, warmup_ratio=0, weight_decay=0)
     network = open_head(encoder, "classification", CLASSES, training)
     before = copy.deepcopy(network.stock.state_dict())
-    Learner(network, labelled(encoder, "classification"), 3, training, seed=1).advance(lambda: None)
+    Learner(network, labelled(encoder, "classification"), 3, training, 1, Classification()).advance(
+        lambda: None
+    )
     # Adam's first step moves a weight by the learning rate.
     moved = {name: (w - before[name]).abs().max().item() for name, w in network.stock.state_dict().items()}
     assert moved["classifier.weight"] == pytest.approx(1e-2, rel=0.01)
@@ -241,7 +246,9 @@ def test_a_gpu_follows_the_cpus_losses(tmp_path, kind, precision):
     on_gpu = copy.deepcopy(network)
     ids = chain.from_iterable(example.ids for example in examples)
     on_gpu.stock.set_input_embeddings(UsedRows(on_gpu.stock.get_input_embeddings(), ids))
-    gpu = Learner(on_gpu.cuda(), examples, 3, TRAINING.model_copy(update={"precision": precision}), seed=1)
+    gpu = Learner(
+        on_gpu.cuda(), examples, 3, TRAINING.model_copy(update={"precision": precision}), 1, Classification()
+    )
     cpu = fast_learner(network, examples, TRAINING)
     for _ in range(6):
         expected = cpu.advance(lambda: None).item()
