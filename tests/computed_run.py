@@ -1,18 +1,16 @@
-"""A recipe planned and computed by the real stages, one after another, with no backend and no Ray."""
+"""A recipe planned and computed by the real stages, one after another, with no backend and no Ray cluster."""
 
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 
 from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.runtime.provenance import provenance
 from sarto.jobs.stages.kinds import KINDS, plan_recipe
-from sarto.jobs.stages.search.stage import Sweep
-from sarto.jobs.sweep.winner import resolve
+from sarto.jobs.stages.search.winner import resolve
+from sarto.jobs.stages.trial.stage import fine_tune
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.in_job.allocation import Allocation
 
@@ -43,24 +41,12 @@ def computed_run(workspace, recipe, leave_out=()):
 
 def _compute(kind, context):
     if kind == "trial":
-        from sarto.jobs.stages.trial.training import train
-
-        training, encoder = resolve(context)
-        options = {
-            "out": context.out,
-            "scratch": context.scratch,
-            "gpu": False,
-            "threads": 1,
-            "monitor": Monitor(),
-        }
-        train(context.inputs["task"], encoder, training, context.settings.seed, **options)
+        fine_tune(context, *resolve(context), context.out, None)
     elif kind == "search":
-        sweep = Sweep(context)
-        while trial := sweep.next():
-            trial.run(Monitor(), partial(sweep.epoch, trial.name))
-            if not any(e.name == trial.name and e.state == "stopped" for e in sweep._entries.values()):
-                sweep.ended(trial.name, None)
-        sweep.conclude()
+        from tests.jobs.sweep.in_process import without_cluster
+
+        with without_cluster():
+            KINDS[kind].run(context)
     elif kind == "pretrain":  # DeepSpeed leaves its marks on a process.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             process.submit(KINDS[kind].run, context).result()

@@ -74,10 +74,11 @@ class Search(Section):
     """How many settings to try at most: by default 16, or the whole grid. Raise it to extend a sweep."""
     method: Literal["random", "grid", "optuna"] = "random"
     """Draw at random, go through every combination, or let Optuna's TPE learn from earlier trials."""
-    early_stopping: Literal["none", "asha"] = "none"
-    """`asha` stops trials that score worse than most others did at the same epoch."""
+    early_stopping: Literal["none", "asha", "median"] = "none"
+    """`asha` stops trials that score worse than most others did at the same epoch, and `median` those whose
+    best score is below the median of the others' means so far."""
     grace_epochs: PositiveInt = 1
-    """The first epoch after which ASHA may stop a trial."""
+    """The first epoch after which a trial may be stopped."""
     reduction: int = Field(3, ge=2)
     """One trial in this many passes each of ASHA's checks, and each check comes this many times later."""
 

@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -20,6 +19,7 @@ from sarto.configs.errors import SartoError
 # Not TMPDIR: it may be on a shared disk, and Ray's socket paths leave its folder 43 bytes.
 _PLACES = (Path("/tmp"), Path("/dev/shm"))
 _PREFIX = "sarto-ray-"
+_SECONDS_TO_SAVE = 15
 
 _SETTINGS = {
     "RAY_AUTH_MODE": "token",
@@ -40,54 +40,33 @@ _SETTINGS = {
     "RAY_health_check_period_ms": "1000",
     "RAY_health_check_failure_threshold": "10",
     "RAY_gcs_rpc_server_reconnect_timeout_s": "20",
+    # A worker is reused once its stopped trial has tidied up, which can take longer than Tune's two seconds.
+    "TUNE_FUNCTION_THREAD_TIMEOUT_S": "600",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
 }
 
 
-@dataclass(frozen=True)
 class Home:
     """Serves as HOME, working directory and temporary folder to all of Ray's processes on a node."""
 
-    folder: Path
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.token, self.orders, self.log = folder / "token", folder / "orders", folder / "node.log"
+        # Ray opens its temporary folder to every user, so it gets one inside this one.
+        self.ray = folder / "ray"
+        # The task and its node's trials talk through empty files. A trial is busy while it has work to save.
+        self.stop, self.pulse, self.busy = folder / "stop", folder / "pulse", folder / f"busy.{os.getpid()}"
 
-    @property
-    def token(self) -> Path:
-        return self.folder / "token"
-
-    @property
-    def ray(self) -> Path:
-        """Ray opens its temporary folder to every user, so it gets one inside this one."""
-        return self.folder / "ray"
-
-    @property
-    def log(self) -> Path:
-        return self.folder / "node.log"
-
-    @property
-    def stopping(self) -> bool:
-        """Whether the task has asked this node's trials to save and stop."""
-        return (self.folder / "stop").exists()
-
-    def stop_trials(self, seconds: float) -> None:
-        """Ask them, and wait until they have, for so long at most."""
-        with suppress(OSError):  # The keeper may have removed them, and the folder, already.
-            (self.folder / "stop").touch()
-        deadline = time.monotonic() + seconds
+    def stop_trials(self) -> None:
+        """Ask them to save and stop, and wait a while for them."""
+        with suppress(OSError):  # The reaper may have removed them, and the folder, already.
+            self.stop.touch()
+        deadline = time.monotonic() + _SECONDS_TO_SAVE
         while time.monotonic() < deadline and any(
             psutil.pid_exists(int(mark.suffix[1:])) for mark in self.folder.glob("busy.*")
         ):
             time.sleep(0.05)
-
-    @contextmanager
-    def busy(self) -> Iterator[None]:
-        """Marks this process as one that `stop_trials` waits for."""
-        mark = self.folder / f"busy.{os.getpid()}"
-        mark.touch()
-        try:
-            yield
-        finally:
-            mark.unlink()
 
     def environment(self, threads: int) -> dict[str, str]:
         """The task's own, less any Ray settings, which could name another cluster or a server."""

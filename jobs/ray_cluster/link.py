@@ -1,16 +1,17 @@
 """A task's line to the Ray processes on its node.
 
 The task never imports Ray, which takes over signal handlers and ends any process that loses the head.
-It starts `node` under a `keeper`, and talks to it over a socket pair.
+It starts `node` under a `reaper`, and talks to it over a socket pair.
 """
 
+import pickle
 import signal
 import socket
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any
@@ -18,42 +19,48 @@ from typing import IO, Any
 from sarto.jobs.ray_cluster.environment import Home
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.failure import LostProcess
+from sarto.jobs.runtime.rendezvous import Rendezvous
+from sarto.slurm.in_job.allocation import Allocation
+
+Driver = Callable[[Allocation, Callable[[Any], None]], None]
+"""Is pickled, and called in the head's process. Its second argument has the task deal with a message."""
 
 
 @dataclass(frozen=True)
 class Link:
     connection: Connection
-    keeper: subprocess.Popen[bytes]
+    reaper: subprocess.Popen[bytes]
     log: IO[str]
 
-    def send(self, message: Any) -> None:
+    def acknowledge(self) -> None:
         with suppress(ConnectionError):  # `receive` reports it.
-            self.connection.send(message)
+            self.connection.send(None)
 
-    def receive(self, seconds: float) -> Any:
-        """The next message, or None if none comes in that time."""
+    def receive(self) -> Any:
+        """The next message, or None if none comes soon."""
         with suppress(EOFError, ConnectionError):
-            if self.connection.poll(seconds):
+            if self.connection.poll(0.2):
                 return self.connection.recv()
-            if self.keeper.poll() is None:
+            if self.reaper.poll() is None:
                 return None
         self.close()
         self.log.seek(0)
         lines = deque((line.rstrip() for line in self.log if line.strip()), 30)
         print(*lines, sep="\n", file=sys.stderr)
-        cause = lines[-1] if lines else ""
-        raise LostProcess(f"Ray ended on {socket.gethostname()}. {cause}")
+        raise LostProcess(f"Ray ended on {socket.gethostname()}. {lines[-1] if lines else ''}")
 
     def close(self) -> None:
         """Returns once all of this node's Ray processes are gone."""
-        assert self.keeper.stdin
-        self.keeper.stdin.close()
-        self.keeper.wait()
+        assert self.reaper.stdin
+        self.reaper.stdin.close()
+        self.reaper.wait()
 
 
 @contextmanager
-def start_node(home: Home, threads: int) -> Iterator[Link]:
-    """The node imports Ray, and then waits to be sent its allocation and the head's address."""
+def start_node(
+    home: Home, allocation: Allocation, rendezvous: Rendezvous, driver: Driver | None
+) -> Iterator[Link]:
+    home.orders.write_bytes(pickle.dumps((allocation, rendezvous, driver)))
     ours, theirs = Pipe()
     arguments = [str(home.folder), str(theirs.fileno())]
     node = [sys.executable, "-m", "sarto.jobs.ray_cluster.node", *arguments]
@@ -62,21 +69,18 @@ def start_node(home: Home, threads: int) -> Iterator[Link]:
         # but they leave an inherited mask alone.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*signals.STOP_SIGNALS, signal.SIGUSR1})
         try:
-            keeper = subprocess.Popen(
+            reaper = subprocess.Popen(
                 [sys.executable, "-m", "sarto.jobs.ray_cluster.reaper", *arguments, *node],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 pass_fds=[theirs.fileno()],
                 cwd=home.folder,
-                env=home.environment(threads),
+                env=home.environment(allocation.cpus_per_trial),
                 start_new_session=True,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
-        link = Link(ours, keeper, log)
-        try:
+        with closing(Link(ours, reaper, log)) as link:
             yield link
-        finally:
-            link.close()

@@ -1,10 +1,13 @@
 """The process that owns Ray's daemons on one node. On the first node it goes on to drive the trials.
 
-It uses Ray's private `Node`. `ray start` would find its address through a public DNS server, and both it
-and `ray.init` start a dashboard process even with the dashboard off, whose one job is usage reporting.
+All use of Ray's private interfaces is here. `ray start` would find its address through a public DNS server,
+and both it and `ray.init` start a dashboard process for usage reporting even with the dashboard off. So this
+makes a `Node` itself, and hands `ray.init` the address and folder that it would otherwise look for.
 """
 
 import os
+import pickle
+import secrets
 import sys
 import threading
 import time
@@ -34,15 +37,19 @@ class _NodeWithoutDashboard(Node):
 def main(folder: str, descriptor: str) -> None:
     connection = Connection(int(descriptor))
     os.set_inheritable(int(descriptor), False)
-    allocation, head = connection.recv()
     home = Home(Path(folder))
+    allocation, rendezvous, driver = pickle.loads(home.orders.read_bytes())
+    head, token = (None, secrets.token_hex(32)) if driver else rendezvous.wait("head", lambda: None)
+    home.token.write_text(token)
     node = _start(allocation, head, home.ray)
     if head:
         _watch(node, home.ray)
-    connection.send(("head", node.gcs_address))
+    rendezvous.post("head", (node.gcs_address, token))
     threading.Thread(target=_watch, args=[node, home.ray], daemon=True).start()
 
-    from sarto.jobs.sweep.driver import drive
+    def tell(message: object) -> None:
+        connection.send(message)
+        connection.recv()
 
     ray.init(
         node.gcs_address, _node_ip_address=allocation.address, _temp_dir=node.temp_dir, log_to_driver=False
@@ -50,8 +57,8 @@ def main(folder: str, descriptor: str) -> None:
     # Otherwise the first trials would all be placed on the first node.
     while len(ray.nodes()) < allocation.ranks:
         time.sleep(0.1)
-    drive(connection, allocation, home.folder)
-    connection.poll(None)
+    driver(allocation, tell)
+    connection.poll(None)  # The task says when Ray ends.
 
 
 def _start(allocation: Allocation, head: str | None, folder: Path) -> Node:

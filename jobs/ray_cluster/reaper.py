@@ -1,6 +1,6 @@
 """The process between a task and Ray, which removes all of Ray however the task ends.
 
-Run as `keeper FOLDER DESCRIPTOR COMMAND...`. It ends when the command does, or when its standard input
+Run as `reaper FOLDER DESCRIPTOR COMMAND...`. It ends when the command does, or when its standard input
 closes, which the kernel sees to even if the task is killed.
 """
 

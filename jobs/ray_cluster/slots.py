@@ -19,8 +19,3 @@ def slots_per_node(allocation: Allocation) -> int:
             f"{allocation.cpus} CPUs and {gpus} GPUs a node. Lower `cpus_per_trial` or `gpus_per_trial`."
         )
     return slots
-
-
-def trial_resources(allocation: Allocation) -> dict[str, float]:
-    share = allocation.gpus_per_trial
-    return {"CPU": allocation.cpus_per_trial, "GPU": share if share < 1 else math.ceil(share)}

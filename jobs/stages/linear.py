@@ -2,7 +2,7 @@
 
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.kind import StageKind
-from sarto.jobs.sweep.winner import TrialSettings, resolve
+from sarto.jobs.stages.search.winner import TrialSettings, resolve
 
 
 class LinearKind(StageKind[TrialSettings]):

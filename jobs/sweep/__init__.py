@@ -1,1 +1,1 @@
-"""Fine-tuning trials and sweeps on a private Ray cluster."""
+"""Trials and sweeps of any work, run by Ray Tune."""

@@ -1,4 +1,7 @@
-"""A sweep's next trial, as a function of its seed and its ledger. No sampler has state to lose."""
+"""A sweep's next trial, as a function of its seed and its ledger. No sampler has state to lose.
+
+Tune's own random search repeats settings, and its draws depend on numpy's version.
+"""
 
 import itertools
 import math
@@ -6,24 +9,26 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sarto.configs.schema.search import Range, Search
-from sarto.jobs.sweep.ledger import Entry
+from sarto.configs.schema.search import Range
+from sarto.jobs.sweep.experiment import Experiment
+from sarto.jobs.sweep.ledger import Entry, Mode
 
 Point = dict[str, Any]
 
-_ENCODER = "encoder"
+_ENCODER = "encoder.N"
 _RANDOM_TRIALS_BEFORE_OPTUNA = 8
 
 
-def draw(search: Search, encoders: int, seed: int, entries: Sequence[Entry]) -> Entry:
-    """A setting that is not among `entries`, of which there must be fewer than `search.size`."""
-    space = {**search.space, _ENCODER: Range(choice=tuple(range(encoders)) or (None,))}
-    number = len(entries) + 1
-    generator = random.Random(f"{seed} {number}")
+def draw(experiment: Experiment, entries: Sequence[Entry]) -> Entry:
+    """A setting that is not among `entries`, of which there must be fewer than the experiment's size."""
+    search, number = experiment.search, len(entries) + 1
+    space = {**search.space, _ENCODER: Range(choice=tuple(range(experiment.encoders)) or (None,))}
+    generator = random.Random(f"{experiment.seed} {number}")
     candidates = _grid(space) if search.method == "grid" else _random(space, generator)
     if search.method == "optuna" and number > _RANDOM_TRIALS_BEFORE_OPTUNA:
         # Where Optuna asks for a setting that was tried, a random one stands in.
-        candidates = itertools.chain([_ask_optuna(space, entries, generator.getrandbits(32))], candidates)
+        asked = _ask_optuna(space, entries, experiment.mode, generator.getrandbits(32))
+        candidates = itertools.chain([asked], candidates)
     tried = [_point(entry) for entry in entries]
     point = next(candidate for candidate in candidates if candidate not in tried)
     return Entry(number, {name: point[name] for name in search.space}, point[_ENCODER])
@@ -54,10 +59,10 @@ def _value(values: Range, position: float) -> Any:
     return min(math.floor(value) if whole else value, high)
 
 
-def _ask_optuna(space: dict[str, Range], entries: Sequence[Entry], seed: int) -> Point:
+def _ask_optuna(space: dict[str, Range], entries: Sequence[Entry], mode: Mode, seed: int) -> Point:
     import optuna
     from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-    from optuna.trial import TrialState
+    from ray.tune.search.optuna import OptunaSearch
 
     distributions: dict[str, Any] = {}
     for name, values in space.items():
@@ -66,22 +71,15 @@ def _ask_optuna(space: dict[str, Range], entries: Sequence[Entry], seed: int) ->
         else:
             kind = IntDistribution if isinstance(values.bounds[0], int) else FloatDistribution
             distributions[name] = kind(*values.bounds, log=bool(values.loguniform))
-
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    running = [_point(entry) for entry in entries if entry.state == "running"]
     # The constant liar steers clear of settings that are still running.
     sampler = optuna.samplers.TPESampler(n_startup_trials=1, constant_liar=True, seed=seed)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    # A failure counts as pruned before its first epoch, the worst rank. TPE would ignore a failed trial.
-    states = {"running": TrialState.RUNNING, "finished": TrialState.COMPLETE}
+    searcher = OptunaSearch(distributions, "score", mode, points_to_evaluate=running, sampler=sampler)
     for entry in entries:
-        curve = () if entry.state == "failed" else entry.curve
-        study.add_trial(
-            optuna.trial.create_trial(
-                state=states.get(entry.state, TrialState.PRUNED),
-                value=entry.score if entry.state == "finished" else None,
-                params=_point(entry),
-                distributions=distributions,
-                intermediate_values={int(point["epoch"]): point["score"] for point in curve},
-            )
-        )
-    return study.ask(distributions).params
+        if entry.state != "running":
+            # A failure counts as pruned before its first epoch, the worst rank. TPE would ignore an error.
+            scores = [] if entry.state == "failed" else [point["score"] for point in entry.curve]
+            pruned = entry.state != "finished"
+            searcher.add_evaluated_point(_point(entry), entry.score, False, pruned, scores)
+    # It first hands the running settings back, and from then on knows that they run.
+    return [searcher.suggest(str(number)) for number in range(len(running) + 1)][-1]

@@ -3,11 +3,9 @@
 import gc
 import os
 import pickle
-import queue
 import socket
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,82 +15,46 @@ from typing import Any
 from ray import tune
 
 from sarto.jobs.ray_cluster.environment import Home
-from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
-from sarto.jobs.sweep.trial import Trial
-
-_SECONDS_BETWEEN_PULSES = 1.0
 
 
-class Worker(tune.Trainable):
-    """Tune calls `step` for as long as a trial should go on. The trial itself runs in a thread."""
+def trainable(config: dict[str, Any]) -> None:
+    spec, home, goes_on = config["spec"], Home(Path.home()), True
 
-    def setup(self, config: dict[str, Any]) -> None:
-        self._home = Home(Path.home())
-        self._events: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
-        self._verdicts: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self._last_event: str | None = None
-        self._thread = threading.Thread(target=self._run, args=[config["trial"]], daemon=True)
+    def on_epoch(epoch: int, figures: dict[str, float]) -> bool:
+        nonlocal goes_on
+        home.busy.unlink()
+        try:  # In a list, which Tune neither flattens nor mixes with figures of its own.
+            tune.report({"points": [{"epoch": epoch, **{name: float(v) for name, v in figures.items()}}]})
+        except SystemExit:  # Tune's way to stop a trial. It is put off until the trial has tidied up.
+            goes_on = False
+        home.busy.touch()
+        return goes_on
 
-    def step(self) -> dict[str, Any]:
-        """Returns at the trial's next epoch, end or sign of life. A stuck trial therefore says nothing."""
-        if self._last_event == "ended":
-            raise RuntimeError("this worker is not to be used again")
-        if self._thread.ident is None:
-            self._thread.start()
-        self._answer(True)
-        since = time.monotonic()
-        while True:
-            with suppress(queue.Empty):
-                event = self._events.get(timeout=_SECONDS_BETWEEN_PULSES)
-                self._last_event = event[0]
-                return {"event": event}
-            if signals.silence() < time.monotonic() - since:
-                return {"event": ("pulse",)}
-
-    def cleanup(self) -> None:
-        self._answer(False)
-        if self._thread.is_alive():
-            self._thread.join()
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.cleanup()
-        gc.collect()  # The last trial's model may be held by a cycle.
-        self.setup(new_config)
-        return True
-
-    def _answer(self, goes_on: bool) -> None:
-        if self._last_event == "epoch":
-            self._last_event = None
-            self._verdicts.put(goes_on)
-
-    def _on_epoch(self, epoch: int, figures: dict[str, float]) -> bool:
-        self._events.put(("epoch", epoch, {name: float(value) for name, value in figures.items()}))
-        while True:
-            with suppress(queue.Empty):
-                return self._verdicts.get(timeout=0.1)
-            if self._home.stopping:
-                raise Interrupted
-
-    def _run(self, pickled: str) -> None:
-        try:
-            trial: Trial = pickle.loads(bytes.fromhex(pickled))
-            with self._home.busy(), _output_to(trial.log):
-                devices = os.environ.get("CUDA_VISIBLE_DEVICES", "")
-                print(f"host={socket.gethostname()} CUDA_VISIBLE_DEVICES={devices}", flush=True)
-                monitor = _WorkerMonitor(trial.monitor, self._home)
-                monitor.check()
-                trial.run(monitor, self._on_epoch)
-        except Interrupted:
-            return
-        except BaseException as error:
-            self._events.put(("ended", _portable(error)))
-        else:
-            self._events.put(("ended", None))
+    gc.collect()  # The last trial's model may be held by a cycle.
+    try:
+        with _output_to(spec.log):
+            home.busy.touch()
+            devices = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+            print(f"host={socket.gethostname()} CUDA_VISIBLE_DEVICES={devices}", flush=True)
+            monitor = _WorkerMonitor(spec.monitor, home)
+            monitor.check()
+            spec.run(monitor, on_epoch)
+    except Interrupted:
+        home.busy.unlink()
+        threading.Event().wait()  # It has neither ended nor failed, so Tune must hear nothing.
+    except BaseException as error:
+        home.busy.unlink(missing_ok=True)
+        if goes_on:
+            tune.report({"error": _portable(error)})
+            raise
+    home.busy.unlink(missing_ok=True)
+    if not goes_on:
+        sys.exit(0)
 
 
 class _WorkerMonitor(Monitor):
-    """Workers are shielded from signals, and hear of a stop from their node's task."""
+    """Workers are shielded from signals. Stop requests and signs of life go through their node's task."""
 
     def __init__(self, monitor: Monitor, home: Home) -> None:
         vars(self).update(vars(monitor))
@@ -100,7 +62,10 @@ class _WorkerMonitor(Monitor):
 
     @property
     def stopping(self) -> bool:
-        return self._home.stopping
+        return self._home.stop.exists()
+
+    def beat(self) -> None:
+        self._home.pulse.touch()
 
 
 @contextmanager

@@ -70,7 +70,7 @@ class Project:
     @contextmanager
     def trials_held(self):
         """Keeps the running job where it is, so that what a test does next does not race with it."""
-        workers = [process for name, process, _ in self.all_ray_processes() if name.startswith("ray::Worker")]
+        workers = [process for name, process, _ in self.all_ray_processes() if name.startswith("ray::ImplicitFunc")]
         for worker in workers:
             worker.suspend()
         try:

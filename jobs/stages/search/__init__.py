@@ -9,8 +9,8 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import ResourceClass, StageKind
 from sarto.jobs.stages.search.report import Sweeps
+from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.store.stage import Labels, Stage, digest_of
-from sarto.jobs.sweep.winner import TrialSettings
 
 
 class SearchSettings(TrialSettings):

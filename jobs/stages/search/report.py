@@ -3,36 +3,55 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from sarto.configs.records import find_record, read_content
+from sarto.configs.records import find_record, read_record
 from sarto.configs.schema.recipe import Recipe
 from sarto.jobs.reporting.chapter import Block, Chapter, Chart, LiveChart, Paragraph, Part
-from sarto.jobs.reporting.table import (
-    METRIC_NAMES,
-    NOTHING,
-    Cell,
-    Table,
-    count,
-    percent,
-    setting,
-)
+from sarto.jobs.reporting.table import METRIC_NAMES, NOTHING, Cell, Table, count, percent, setting
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
-from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE
+from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE, TrialState
 
 
-class Sweeps(Chapter[Any]):
+class TrialRecord(TypedDict):
+    """An `Entry` as JSON. In `results.json`, `encoder` is a name and no position."""
+
+    number: int
+    settings: dict[str, Any]
+    encoder: int | str | None
+    state: TrialState
+    curve: list[dict[str, float]]
+    error: str | None
+    score: float | None
+
+
+class LedgerRecord(TypedDict):
+    winner: int | None
+    trials: list[TrialRecord]
+
+
+class SweepRecord(LedgerRecord):
+    task: str
+    metric: str
+
+
+class Sweeps(Chapter[SweepRecord]):
     key = "sweeps"
 
-    def gather(self, run: Run) -> dict[str, Any]:
+    def gather(self, run: Run) -> dict[str, SweepRecord]:
         return {s.labels["group"]: _sweep(run.recipe(), s, folder) for s, folder in run.outputs("search")}
 
-    def brief(self, records: Mapping[str, Any]) -> Iterable[Table | Paragraph]:
+    def brief(self, records: Mapping[str, SweepRecord]) -> Iterable[Table | Paragraph]:
         return [winners_table(records)]
 
-    def parts(self, run: Run, records: Mapping[str, Any]) -> list[Part]:
-        return [Part("Sweeps", list(_sweeps(records)))]
+    def parts(self, run: Run, records: Mapping[str, SweepRecord]) -> list[Part]:
+        blocks: list[Block] = [winners_table(records)]
+        for name, sweep in records.items():
+            blocks.append(sweep_table(name, sweep))
+            if any(len(trial["curve"]) > 1 for trial in sweep["trials"]):
+                blocks.append(_chart(name, sweep))
+        return [Part("Sweeps", blocks)]
 
     def live_charts(self, run: Run) -> Iterator[LiveChart]:
         for stage in run.of_kind("search"):
@@ -41,7 +60,7 @@ class Sweeps(Chapter[Any]):
                 yield LiveChart(stage.name, (file,), partial(_chart, stage.name, sweep))
 
 
-def sweeps_so_far(run: Run) -> dict[str, Any]:
+def sweeps_so_far(run: Run) -> dict[str, LedgerRecord]:
     """Each sweep's trials and winner, finished or not, by its stage's name."""
     return {s.name: sweep for s in run.of_kind("search") if (sweep := find_record(_ledger(run, s)))}
 
@@ -51,36 +70,25 @@ def _ledger(run: Run, stage: Stage) -> Path:
     return output / SEARCH_FILE if output else run.store.scratch(stage) / LEDGER_FILE
 
 
-def _chart(name: str, sweep: Mapping[str, Any]) -> Chart:
+def _chart(name: str, sweep: LedgerRecord) -> Chart:
     from sarto.jobs.reporting.charts import sweep_chart
 
     return sweep_chart(name, sweep)
 
 
-def _sweep(recipe: Recipe, stage: Stage, folder: Path) -> dict[str, Any]:
+def _sweep(recipe: Recipe, stage: Stage, folder: Path) -> SweepRecord:
     from sarto.jobs.tasks.metrics import default_metric
 
-    group, record = recipe.finetune[stage.labels["group"]], read_content(folder / SEARCH_FILE)
-    trials = [
-        {
-            **{key: trial[key] for key in ("number", "settings", "state", "score", "curve", "error")},
-            "encoder": None if trial["encoder"] is None else group.encoders[trial["encoder"]],
-        }
-        for trial in record["trials"]
-    ]
+    group = recipe.finetune[stage.labels["group"]]
+    record: LedgerRecord = read_record(folder / SEARCH_FILE)
+    for trial in record["trials"]:
+        if isinstance(trial["encoder"], int):
+            trial["encoder"] = group.encoders[trial["encoder"]]
     metric = group.metric or default_metric(recipe.tasks[group.task].kind)
-    return {"task": group.task, "metric": metric, "winner": record["winner"], "trials": trials}
+    return {"task": group.task, "metric": metric, "winner": record["winner"], "trials": record["trials"]}
 
 
-def _sweeps(records: Mapping[str, Any]) -> Iterator[Block]:
-    yield winners_table(records)
-    for name, sweep in records.items():
-        yield sweep_table(name, sweep)
-        if any(len(trial["curve"]) > 1 for trial in sweep["trials"]):
-            yield _chart(name, sweep)
-
-
-def winners_table(records: Mapping[str, Any]) -> Table:
+def winners_table(records: Mapping[str, SweepRecord]) -> Table:
     rows = []
     for name, sweep in records.items():
         winner = next(trial for trial in sweep["trials"] if trial["number"] == sweep["winner"])
@@ -92,14 +100,14 @@ def winners_table(records: Mapping[str, Any]) -> Table:
     )
 
 
-def sweep_table(name: str, sweep: dict[str, Any]) -> Table:
+def sweep_table(name: str, sweep: SweepRecord) -> Table:
     trials = sorted(sweep["trials"], key=lambda t: (t["number"] != sweep["winner"], -(t["score"] or 0)))
     keys = list(trials[0]["settings"])
     rows = [
         [
             Cell(str(t["number"])),
             Cell("winner", strong=True) if t["number"] == sweep["winner"] else Cell(t["state"]),
-            Cell(t["encoder"] or NOTHING),
+            Cell(str(t["encoder"] or NOTHING)),
             *(Cell(setting(value := t["settings"].get(key)), {"": value}) for key in keys),
             count(len(t["curve"])),
             percent(t["score"]),

@@ -8,8 +8,8 @@ from sarto.jobs.runtime.context import Context, Finish
 from sarto.jobs.stages import base, linear, pretrain, search, task
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.store.stage import Labels, Stage
-from sarto.jobs.sweep.winner import TrialSettings
 
 
 class TrialKind(StageKind[TrialSettings]):

@@ -1,10 +1,15 @@
 """Commands in a network of their own that has only loopback, so that nothing Ray tries can get out."""
 
+import json
 import os
+import pickle
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
+
+from tests.user import ROOT
 
 
 @contextmanager
@@ -20,3 +25,13 @@ def offline_network():
             (pytest.fail if os.environ.get("CI") else pytest.skip)("cannot make a network namespace")
         user = [] if as_root else ["--user", "--preserve-credentials"]
         yield ["nsenter", f"--target={owner.pid}", "--net", *user]
+
+
+def as_a_task(code, given):
+    """Runs code that has `given` and sets `result`."""
+    script = (
+        f"import json, pickle, sys\ngiven = pickle.load(sys.stdin.buffer)\n{code}\nprint(json.dumps(result))"
+    )
+    with offline_network() as offline:
+        command = [*offline, sys.executable, "-c", script]
+        return json.loads(subprocess.check_output(command, input=pickle.dumps(given), cwd=ROOT))

@@ -8,21 +8,19 @@ import socket
 import subprocess
 import sys
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 import pytest
 
-from sarto.configs.errors import SartoError
-from sarto.jobs.ray_cluster.environment import private_home
-from sarto.jobs.ray_cluster.slots import slots_per_node
-from sarto.slurm.in_job.allocation import Allocation
 from tests.jobs.ray_cluster.offline import offline_network
 from tests.jobs.ray_cluster.toy_job import events
 from tests.sandbox_fixtures import wait_for
 from tests.user import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 @dataclass
@@ -166,7 +164,8 @@ def test_a_worker_is_not_reused_after_an_unforeseen_error(job):
 
 def test_a_trial_that_is_told_to_stop_trains_no_further(job):
     assert [found["epoch"] for found in job.events("trained", "count-halted")] == [1, 2]
-    assert not job.events("ended", "count-halted")
+    assert [found["state"] for found in job.events("ended", "count-halted")] == ["stopped"]
+    assert job.events("tidied", "count-halted")
     assert [found["figures"]["score"] for found in job.events("epoch", "count-whole")] == [0.1, 0.2, 0.3]
 
 
@@ -223,48 +222,31 @@ def test_two_nodes_beat_while_trials_do_and_save_on_a_stop(tmp_path):
         assert not job.remains()
 
 
-@pytest.mark.parametrize("victim", [0, 1], ids=["head", "other"])
-def test_a_killed_task_leaves_nothing_and_ends_the_job(tmp_path, victim):
-    with working_on_two_nodes(tmp_path) as job:
-        job.tasks[victim].kill()
-        assert job.outcomes()[1 - victim].startswith("LostProcess")
-        assert not job.events("ended")
-        wait_for(lambda: not job.remains())
-
-
-def test_a_dead_daemon_ends_the_job_with_its_cause_and_fails_no_trial(tmp_path):
-    with started(tmp_path, ["work"]) as job:
+@pytest.fixture(scope="module")
+def broken(tmp_path_factory):
+    """Three jobs, each just after a fault. Ray takes a while to notice one, so they wait side by side."""
+    with ExitStack() as stack:
+        jobs = {}
+        for victim in (0, 1):
+            jobs[victim] = stack.enter_context(working_on_two_nodes(tmp_path_factory.mktemp("job")))
+            jobs[victim].tasks[victim].kill()
+        jobs["raylet"] = job = stack.enter_context(started(tmp_path_factory.mktemp("job"), ["work"]))
         wait_for(lambda: job.events("started"))
         next(process for process in job.processes() if process.name() == "raylet").kill()
-        assert job.outcomes()[0].startswith("LostProcess")
-        assert "raylet" in job.outcomes()[0]
-        assert not job.events("ended")
-        assert not job.remains()
+        yield jobs
 
 
-def test_a_folder_whose_job_was_killed_whole_is_removed_by_the_next():
-    script = (
-        "from sarto.jobs.ray_cluster.environment import *\n"
-        "with private_home() as h: print(h.folder, flush=True); input()"
-    )
-    with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1, text=True) as other:
-        folder = Path(other.stdout.readline().strip())
-        with private_home():
-            assert folder.exists()
-        other.kill()
-        other.wait()
-    with private_home():
-        assert not folder.exists()
+@pytest.mark.parametrize("victim", [0, 1], ids=["head", "other"])
+def test_a_killed_task_leaves_nothing_and_ends_the_job(broken, victim):
+    job = broken[victim]
+    assert job.outcomes()[1 - victim].startswith("LostProcess")
+    assert not job.events("ended")
+    wait_for(lambda: not job.remains())
 
 
-@pytest.mark.parametrize(
-    ("cpus", "gpus", "share", "slots"), [(8, 0, 0, 4), (64, 2, 0.4, 4), (4, 4, 1, 2), (64, 4, 2, 2)]
-)
-def test_a_node_holds_as_many_trials_as_its_scarcer_resource_allows(cpus, gpus, share, slots):
-    allocation = Allocation(cpus=cpus, cpus_per_trial=2, gpus_per_node=gpus, gpus_per_trial=share)
-    assert slots_per_node(allocation) == slots
-
-
-def test_a_share_that_no_node_has_is_refused():
-    with pytest.raises(SartoError, match="Lower `cpus_per_trial`"):
-        slots_per_node(Allocation(cpus=2, cpus_per_trial=4))
+def test_a_dead_daemon_ends_the_job_with_its_cause_and_fails_no_trial(broken):
+    job = broken["raylet"]
+    assert job.outcomes()[0].startswith("LostProcess")
+    assert "raylet" in job.outcomes()[0]
+    assert not job.events("ended")
+    assert not job.remains()

@@ -17,10 +17,12 @@ from pathlib import Path
 import psutil
 
 from sarto.configs.errors import SartoError
-from sarto.jobs.ray_cluster.cluster import run_trials
+from sarto.configs.schema.search import Search
 from sarto.jobs.runtime import signals
-from sarto.jobs.runtime.monitor import Interrupted, Monitor
-from sarto.jobs.sweep.trial import Trial
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.monitor import Interrupted
+from sarto.jobs.sweep.experiment import Experiment, TrialSpec, run_trials
+from sarto.jobs.sweep.ledger import Entry
 from sarto.slurm.in_job.allocation import Allocation
 
 
@@ -45,8 +47,8 @@ def meet(folder, name, monitor, on_epoch):
 def inspect(folder, name, monitor, on_epoch):
     import ray
 
-    keeper = next(p for p in psutil.Process().parents() if "sarto.jobs.ray_cluster.reaper" in p.cmdline())
-    processes = keeper.children(recursive=True)
+    reaper = next(p for p in psutil.Process().parents() if "sarto.jobs.ray_cluster.reaper" in p.cmdline())
+    processes = reaper.children(recursive=True)
     listening, commands = [], []
     for process in processes:
         with suppress(psutil.NoSuchProcess):  # Other trials' workers come and go.
@@ -71,7 +73,7 @@ def inspect(folder, name, monitor, on_epoch):
         code=__import__("only_on_the_tasks_path").__file__,
     )
     for number in signals.STOP_SIGNALS:
-        for process in (keeper, *processes):
+        for process in (reaper, *processes):
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
     time.sleep(1)
@@ -82,7 +84,8 @@ def count(folder, name, monitor, on_epoch):
     os.write(2, b"from a library\n")
     for epoch in (1, 2, 3):
         note(folder, "trained", name=name, epoch=epoch)
-        if not on_epoch(epoch, {"score": epoch / 10}):
+        if not on_epoch(epoch, {"score": 0 if name.endswith("-halted") else epoch / 10}):
+            note(folder, "tidied", name=name)
             return
 
 
@@ -126,23 +129,37 @@ def _run(folder, name, monitor, on_epoch):
     globals()[name.partition("-")[0]](folder, name, monitor, on_epoch)
 
 
-class Listed:
-    def __init__(self, folder, names):
-        self.folder, self.names = folder, list(names)
+def _trial(folder, names, entry):
+    name = names[entry.number - 1]
+    return TrialSpec(partial(_run, folder, name), folder / f"{name}.log", epochs=3)
 
-    def next(self):
-        if not self.names:
-            return None
-        name = self.names.pop(0)
-        return Trial(name, partial(_run, self.folder, name), self.folder / f"{name}.log", Monitor())
 
-    def epoch(self, name, epoch, figures):
-        note(self.folder, "epoch", name=name, epoch=epoch, figures=figures)
-        return not (name.endswith("-halted") and epoch == 2)
-
-    def ended(self, name, error):
+def _hear(folder, names, update):
+    entry, error = update.entry, update.error
+    name = names[entry.number - 1]
+    if entry.state == "running":
+        note(folder, "epoch", name=name, figures=entry.curve[-1])
+    else:
         notes, number = getattr(error, "__notes__", []), getattr(error, "errno", None)
-        note(self.folder, "ended", name=name, error=error and repr(error), notes=notes, errno=number)
+        note(
+            folder,
+            "ended",
+            name=name,
+            state=entry.state,
+            error=error and repr(error),
+            notes=notes,
+            errno=number,
+        )
+
+
+def _experiment(folder, names):
+    """A trial from an earlier start of the job sets ASHA's bar for the second epoch."""
+    earlier = Entry(
+        len(names) + 1, {}, None, "finished", ({"epoch": 1, "score": 0}, {"epoch": 2, "score": 0.15})
+    )
+    entries = [*(Entry(number, {}) for number, _ in enumerate(names, 1)), earlier]
+    search = Search(early_stopping="asha", grace_epochs=2)
+    return Experiment(partial(_trial, folder, names), len(entries), entries, search)
 
 
 def _report_silence(file):
@@ -159,7 +176,8 @@ def main(folder, rank):
     signals.listen()
     threading.Thread(target=_report_silence, args=[folder / f"silence-{rank}"], daemon=True).start()
     try:
-        run_trials(allocation, Monitor(), None if rank else Listed(folder, job["trials"]))
+        context = Context("toy", None, {}, folder, allocation)
+        run_trials(context, _experiment(folder, job["trials"]), partial(_hear, folder, job["trials"]))
         outcome = "done"
     except (Interrupted, SartoError) as error:
         outcome = repr(error)

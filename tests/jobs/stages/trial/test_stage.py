@@ -1,23 +1,18 @@
 """Real models on real Ray."""
 
 import json
-import pickle
-import subprocess
-import sys
 
 import pytest
 
 from sarto.configs.schema.task import Task
 from sarto.configs.schema.training import Training
-from sarto.jobs.models import linear
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.stages.search import SearchSettings
+from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.stages.task.stage import build_task
 from sarto.jobs.stages.trial.training import train
-from sarto.jobs.sweep.winner import TrialSettings
 from sarto.slurm.in_job.allocation import Allocation
-from tests.jobs.ray_cluster.offline import offline_network
+from tests.jobs.ray_cluster.offline import as_a_task
 from tests.jobs.sweep.inputs import write_rows
 from tests.tiny_models import tiny_model
 
@@ -26,21 +21,8 @@ TRAINING = {"epochs": 2, "batch_size": 8, "lr": 3e-3}
 RUN_ALL = """
 from sarto.jobs.stages.trial.stage import run_all
 result = {}
-run_all(given, lambda work, error: result.update({context.name: error and str(error)}))
+run_all(given, lambda context, error: result.update({context.name: error and str(error)}))
 """
-SEARCH = """
-from sarto.jobs.stages.search.stage import run
-result = run(given)
-"""
-
-
-def as_a_task(code, given):
-    script = (
-        f"import json, pickle, sys\ngiven = pickle.load(sys.stdin.buffer)\n{code}\nprint(json.dumps(result))"
-    )
-    with offline_network() as offline:
-        command = [*offline, sys.executable, "-c", script]
-        return json.loads(subprocess.check_output(command, input=pickle.dumps(given)))
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +39,11 @@ def inputs(tmp_path_factory):
 def context_in(folder, settings, inputs, allocation=None):
     (folder / "out").mkdir(parents=True)
     monitor = Monitor(folder / "progress.json")
-    typed = (SearchSettings if "search" in settings else TrialSettings)(**{"seed": 1, **settings})
+    typed = TrialSettings(**{"seed": 1, **settings})
     return Context(folder.name, typed, inputs, folder, allocation or Allocation(), monitor)
 
 
+@pytest.mark.slow
 def test_a_reused_worker_trains_what_a_plain_call_does_and_one_failure_spares_the_rest(tmp_path, inputs):
     contexts = [
         context_in(tmp_path / "first", {"training": TRAINING}, inputs),
@@ -71,7 +54,7 @@ def test_a_reused_worker_trains_what_a_plain_call_does_and_one_failure_spares_th
     assert "`precision: fp16` needs a GPU" in ended.pop("broken")
     assert ended == {"first": None, "last": None}
 
-    plain = context_in(tmp_path / "plain", {}, inputs)
+    plain = context_in(tmp_path / "plain", {"training": TRAINING}, inputs)
     options = {"gpu": False, "threads": 1, "monitor": Monitor()}
     train(*inputs.values(), Training(**TRAINING), 2, out=plain.out, scratch=plain.scratch, **options)
     first, last, expected = (
@@ -87,17 +70,3 @@ def test_two_trials_share_a_gpu(tmp_path, inputs):
     allocation = Allocation(cpus=2, gpus_per_node=1, gpus_per_trial=0.5)
     contexts = [context_in(tmp_path / name, {"training": TRAINING}, inputs, allocation) for name in "ab"]
     assert as_a_task(RUN_ALL, contexts) == {"a": None, "b": None}
-
-
-def test_the_linear_model_is_swept_too(tmp_path, inputs):
-    search = {"method": "grid", "early_stopping": "asha", "space": {"linear_c": {"choice": [1e-6, 10, 1e-7]}}}
-    context = context_in(
-        tmp_path, {"training": {"model": "linear"}, "search": search}, {"task": inputs["task"]}
-    )
-    as_a_task(SEARCH, context)
-    result = json.loads((context.out / "search.json").read_text())
-    assert result["winner"] == 2
-    for trial in result["trials"]:
-        training = Training(model="linear", **trial["settings"])
-        expected = linear.train(inputs["task"], training, 1, out=None, monitor=Monitor())["score"]
-        assert (trial["state"], trial["score"], trial["encoder"]) == ("finished", expected, None)

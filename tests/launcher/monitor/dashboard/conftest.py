@@ -51,7 +51,10 @@ class Training:
         (self.run.record(search) / "trial-2.log").write_text("the second trial speaks\n")
         write_ledger(
             store.scratch(search) / "ledger.json",
-            [Entry(1, {"lr": 3e-5}, 0, "finished", curve), Entry(2, {"lr": 0.1}, 0, "failed", error=ODD)],
+            [
+                Entry(1, {"lr": 3e-5}, 0, "finished", curve, score=0.625),
+                Entry(2, {"lr": 0.1}, 0, "failed", error=ODD),
+            ],
         )
         self.curves = Curves(self.run.record(self.pretrain))
 

@@ -1,0 +1,66 @@
+"""Trials for Tune to run. A task calls this, so Ray is imported only in the driver."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sarto.configs.schema.search import Search
+from sarto.jobs.ray_cluster.cluster import ray_cluster
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.sweep.ledger import Entry, Mode
+from sarto.slurm.in_job.allocation import Allocation
+
+OnEpoch = Callable[[int, dict[str, float]], bool]
+"""Takes an epoch's number and figures, `score` among them, once it is saved. Answers whether to go on."""
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    """A function to call in a Ray worker. After a stop or a lost worker it is called again, to resume."""
+
+    run: Callable[[Monitor, OnEpoch], None]
+    log: Path
+    monitor: Monitor = field(default_factory=Monitor)
+    epochs: int | None = None
+    """Where known. A trial is not stopped at its last."""
+
+
+@dataclass(frozen=True)
+class Update:
+    """A trial was drawn, scored or ended. Tune goes on only when the task has dealt with it."""
+
+    entry: Entry
+    error: Exception | None = None
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """It is pickled, so its functions are a module's or `partial`s of those. Its paths must be absolute."""
+
+    trial: Callable[[Entry], TrialSpec]
+    size: int
+    entries: Sequence[Entry] = ()
+    """The trials so far. Those that are `running` are started first, and then `search` draws the rest."""
+    search: Search = field(default_factory=Search)
+    mode: Mode = "max"
+    seed: int = 0
+    encoders: int = 0
+
+    @property
+    def left(self) -> int:
+        return self.size - sum(entry.state != "running" for entry in self.entries)
+
+    def drive(self, allocation: Allocation, tell: Callable[[Update], None]) -> None:
+        from sarto.jobs.sweep.tuner import fit
+
+        fit(self, allocation, tell)
+
+
+def run_trials(context: Context[object], experiment: Experiment, hear: Callable[[Update], None]) -> None:
+    """Call in one task a node. The first hears of its experiment's trials, and all return when they end."""
+    leads, left = context.allocation.rank == 0, experiment.left
+    with ray_cluster(context.allocation, context.monitor, experiment.drive if leads else None) as updates:
+        while (left or not leads) and (update := next(updates, None)):
+            hear(update)
+            left -= update.entry.state != "running"
