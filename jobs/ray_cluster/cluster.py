@@ -50,7 +50,7 @@ def _messages(monitor: Monitor, rendezvous: Rendezvous, home: Home, link: Link) 
             raise Interrupted
         return bool(ends)
 
-    pulsed, pulse = 0.0, []
+    pulsed, pulse = 0.0, None
     while True:
         try:
             message = link.receive()

@@ -74,7 +74,7 @@ def _ask_optuna(space: dict[str, Range], entries: Sequence[Entry], mode: Mode, s
     running = [_point(entry) for entry in entries if entry.state == "running"]
     # The constant liar steers clear of settings that are still running.
     sampler = optuna.samplers.TPESampler(n_startup_trials=1, constant_liar=True, seed=seed)
-    searcher = OptunaSearch(distributions, "score", mode, points_to_evaluate=running, sampler=sampler)
+    searcher: Any = OptunaSearch(distributions, "score", mode, points_to_evaluate=running, sampler=sampler)
     for entry in entries:
         if entry.state != "running":
             # A failure counts as pruned before its first epoch, the worst rank. TPE would ignore an error.
@@ -82,4 +82,5 @@ def _ask_optuna(space: dict[str, Range], entries: Sequence[Entry], mode: Mode, s
             pruned = entry.state != "finished"
             searcher.add_evaluated_point(_point(entry), entry.score, False, pruned, scores)
     # It first hands the running settings back, and from then on knows that they run.
-    return [searcher.suggest(str(number)) for number in range(len(running) + 1)][-1]
+    asked: list[Point] = [searcher.suggest(str(number)) for number in range(len(running) + 1)]
+    return asked[-1]

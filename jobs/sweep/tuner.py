@@ -46,12 +46,12 @@ def fit(experiment: Experiment, allocation: Allocation, tell: Callable[[Update],
     tune.Tuner(tune.with_resources(trainable, resources), tune_config=tuning, run_config=run).fit()
 
 
-def _stopping_rule(search: Search, mode: Mode) -> FIFOScheduler:
+def _stopping_rule(search: Search, mode: Mode) -> Any:
     common: Any = {"time_attr": "epoch", "metric": "score", "mode": mode, "grace_period": search.grace_epochs}
     if search.early_stopping == "asha":  # Trials end by themselves, so `max_t` is out of reach.
         return ASHAScheduler(**common, reduction_factor=search.reduction, max_t=10**9)
     if search.early_stopping == "median":  # With an endless time slice, it pauses no trial.
-        return MedianStoppingRule(**common, min_time_slice=math.inf)
+        return MedianStoppingRule(**common, min_time_slice=math.inf)  # type: ignore[arg-type]
     return FIFOScheduler()
 
 
@@ -62,7 +62,7 @@ class Recorder(FIFOScheduler):
         super().__init__()
         self.experiment, self._tell = experiment, tell
         self.entries = {entry.number: entry for entry in experiment.entries}
-        self._rule: Any = _stopping_rule(experiment.search, experiment.mode)
+        self._rule = _stopping_rule(experiment.search, experiment.mode)
         # Tune's own trials last for one start of the job, so the rule knows each by a stub.
         self._stubs: dict[int, Trial] = defaultdict(partial(Trial, "", stub=True))
         for entry in experiment.entries:

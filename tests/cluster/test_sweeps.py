@@ -11,7 +11,7 @@ import pytest
 from sarto.jobs.sweep.ledger import read_ledger
 from sarto.launcher.workspace.runs import Workspace
 from tests.jobs.sweep.inputs import write_rows
-from tests.sandbox_fixtures import wait_for
+from tests.sandbox_fixtures import submit, wait_for
 from tests.tiny_models import tiny_model
 
 pytestmark = pytest.mark.slurm
@@ -70,7 +70,10 @@ class Project:
     @contextmanager
     def trials_held(self):
         """Keeps the running job where it is, so that what a test does next does not race with it."""
-        workers = [process for name, process, _ in self.all_ray_processes() if name.startswith("ray::ImplicitFunc")]
+        workers = [
+            process for name, process, _ in self.all_ray_processes() if name.startswith("ray::Implicit")
+        ]
+        assert workers
         for worker in workers:
             worker.suspend()
         try:
@@ -93,7 +96,7 @@ def starts(log):
     return re.findall(r"^host=(\S+) CUDA_VISIBLE_DEVICES=(\S*)$", log.read_text(), re.MULTILINE)
 
 
-def test_an_asha_sweep_stops_trials_early_survives_a_requeue_and_extends(project):
+def test_an_asha_sweep_stops_trials_early_survives_a_preemption_and_extends(project):
     space = {"lr": {"loguniform": [1e-5, 1e-2]}, "batch_size": {"choice": [8, 16]}}
     group = {**GROUP, "search": {"trials": 12, "early_stopping": "asha", "space": space}}
     project.submit("sweep", group)
@@ -103,9 +106,11 @@ def test_an_asha_sweep_stops_trials_early_survives_a_requeue_and_extends(project
         return [entry for entry in read_ledger(ledger) if entry.state != "running"] if ledger.exists() else []
 
     project.until(lambda: len(ended()) >= 3)
-    with project.trials_held() as job:
+    with project.trials_held():
         before = ended()
-        project.cluster.run(["scontrol", "requeue", job])
+        homes = [Path(folder) for name, _, folder in project.all_ray_processes() if name == "raylet"]
+        submit(project.cluster, "true", "--partition=urgent", "--nodes=2", "--exclusive")
+        wait_for(lambda: any((home / "stop").exists() or not home.exists() for home in homes))
     project.finish()
 
     [twelve] = project.outputs("sweep", "search")
