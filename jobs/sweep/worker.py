@@ -9,6 +9,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from ray import tune
 
 from sarto.jobs.ray_cluster.environment import Home
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
+
+_freeze_once = cache(gc.freeze)
 
 
 def trainable(config: dict[str, Any]) -> None:
@@ -31,6 +34,7 @@ def trainable(config: dict[str, Any]) -> None:
         home.busy.touch()
         return goes_on
 
+    _freeze_once()  # Or each collection spends a tenth of a second on Ray's own objects.
     gc.collect()  # The last trial's model may be held by a cycle.
     try:
         with _output_to(spec.log):
