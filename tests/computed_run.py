@@ -35,7 +35,9 @@ def computed_run(workspace, recipe, leave_out=()):
             )
             context.out.mkdir(parents=True, exist_ok=True)
             _compute(stage.kind, context)
-            store.publish(stage, {**provenance(scratch), "seconds": time.monotonic() - started, "cpus": 1})
+            facts = {**provenance(scratch), "seconds": time.monotonic() - started, "cpus": 1}
+            origin = KINDS[stage.kind].origin(stage)
+            store.publish(stage, facts | ({"origin": origin} if origin else {}))
     return workspace.save_run(recipe, plan.stages, plan.links)
 
 
