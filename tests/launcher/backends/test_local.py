@@ -42,6 +42,8 @@ def test_the_login_node_imports_no_training_library(user, command):
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in imports.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "transformers", "deepspeed", "ray", "sklearn", "matplotlib"}
+    if command[0] != "run":
+        assert not imported & {"numpy", "pyarrow", "scipy", "submitit"}
     assert len(list(user.workspace.glob("_store/jobs/*"))) == 3
 
 
