@@ -70,6 +70,7 @@ def test_other_settings_redo_what_depends_on_them_and_the_earlier_results_are_ke
     assert user.status()["state"] == "done"
 
 
+@pytest.mark.slow
 def test_a_damaged_run_is_reported_and_keeps_gc_from_guessing(user):
     shutil.copytree(user.workspace / "recipe", user.workspace / "torn", symlinks=True)
     (user.workspace / "torn/plan.json").write_text("")
@@ -95,6 +96,7 @@ def test_a_purged_stage_is_redone_and_so_is_one_asked_for(user):
     )
 
 
+@pytest.mark.slow
 def test_the_python_api_runs_a_recipe_and_reads_its_results(user):
     recipe = api.load_recipe(user.folder / "recipe.yaml", ["name=notebook"])
     folder = api.run(recipe, "local", workspace=user.workspace)
@@ -166,6 +168,7 @@ def test_a_silent_job_is_flagged_and_its_log_is_followed_to_its_end(tmp_path):
     toy.communicate()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workspace", ["100%", "two\nlines", "back\\slash"])
 def test_a_workspace_that_slurm_would_misread_is_refused(tmp_path, workspace):
     user = User(tmp_path, workspace=workspace)

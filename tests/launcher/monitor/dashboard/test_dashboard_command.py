@@ -46,6 +46,7 @@ def dashboard(training, path, wrap=list):
             server.kill()
 
 
+@pytest.mark.slow
 def test_without_slurm_it_says_so_and_shows_the_runs_on_loopback_alone(training, tmp_path):
     with dashboard(training, path=tmp_path) as (server, address, visit):
         metrics, overview = visit("/metrics", "/")
@@ -63,6 +64,7 @@ def test_without_slurm_it_says_so_and_shows_the_runs_on_loopback_alone(training,
     assert not [token for token in (address.query.removeprefix("token="), lasting) if token in messages]
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_bad_input(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     with socket.create_server(("127.0.0.1", 0)) as taken:
