@@ -1,1 +1,1 @@
-"""What runs in an allocation: one module or subpackage a stage, and the store they publish to."""
+"""What runs in an allocation: the stages, their runtime, and the store that they publish to."""

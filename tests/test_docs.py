@@ -1,5 +1,6 @@
 """The manual's examples work, and its links lead somewhere."""
 
+import json
 import re
 import shlex
 import sys
@@ -12,8 +13,10 @@ from sarto.configs.loading.validation import validate
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.reference import reference
 from sarto.configs.schema.site import Site
+from sarto.jobs.store.store import Store
 from sarto.launcher.cli import app
-from tests.user import ROOT, User
+from sarto.launcher.submit.code_snapshot import CodeSnapshot
+from tests.user import QUICK, ROOT, User
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -60,6 +63,33 @@ def test_commands_have_the_flags_shown_and_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], anchor
 
 
+@pytest.mark.slow
 def test_the_python_example_runs(tmp_path):
     [example] = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/api.md").read_text(), re.M | re.S)
     assert "'label': 'roads'" in User(tmp_path).shell(sys.executable, "-c", example).stdout
+
+
+@pytest.mark.slow
+def test_the_stage_and_the_task_kind_of_the_architecture_page_run_once_they_are_listed(tmp_path):
+    code = CodeSnapshot(Store(tmp_path / "copy"))
+    code.take()
+    page = (ROOT / "docs/architecture.md").read_text()
+    for path, text in re.findall(r"^```python\n# (\S+)\n(.*?)^```", page, re.M | re.S):
+        (code.folder / "sarto" / path).write_text(text)
+    for path, old, new, imported in [
+        ("jobs/stages/kinds.py", "ensemble, report", "ensemble, sizes, report", "stages import sizes"),
+        ("jobs/tasks/kinds.py", "NamedEntities()", "NamedEntities(), Caseless()", "tasks.caseless import *"),
+        ("configs/task_kinds.py", '"ner"]', '"ner", "caseless"]', None),
+    ]:
+        file = code.folder / "sarto" / path
+        file.write_text(f"from sarto.jobs.{imported}\n" * bool(imported) + file.read_text().replace(old, new))
+    user = User(tmp_path)
+    user.env["PYTHONPATH"] = str(code.folder)
+    (tmp_path / "rows.csv").write_text("text,label\n" + "good,Yes\nfine,YES\nbad,no\npoor,No\n" * 10)
+    task = {"kind": "caseless", "train": "rows.csv", "dev": "rows.csv"}
+    user.sarto("run", user.write({**QUICK, "tasks": {"requests": task}}))
+
+    assert json.loads((user.run().folder / "sizes/requests/sizes.json").read_text())["rows"] == 40
+    assert user.stage("sizes/requests")["state"] == "done"
+    lines = user.sarto("predict", user.run().folder / "ensembles/final", "rows.csv").stdout.splitlines()
+    assert [json.loads(line)["label"] for line in lines] == ["yes", "yes", "no", "no"] * 10
