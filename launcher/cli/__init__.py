@@ -8,41 +8,24 @@ import typer
 
 from sarto.configs.errors import SartoError
 from sarto.launcher.cli.commands import (
-    cancel,
-    dashboard,
-    doctor,
-    evaluate,
-    export,
     fill_mask,
-    gc,
-    init,
     inspect,
-    logs,
-    predict,
+    models,
+    preparing,
     queue,
-    report,
-    run,
+    running,
     sandbox,
-    status,
+    watching,
 )
+from sarto.launcher.terminal import say
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run.run)
-app.command()(init.init)
-app.command()(doctor.doctor)
-app.command()(status.status)
-app.command()(logs.logs)
-app.command()(cancel.cancel)
-app.command()(report.report)
-app.command()(predict.predict)
-app.command()(evaluate.evaluate)
-app.command()(export.export)
-app.command()(fill_mask.fill_mask)
-app.command()(inspect.inspect)
-app.command()(queue.queue)
-app.command()(dashboard.dashboard)
-app.command()(gc.gc)
-app.command()(init.schema)
+for command in (
+    *(running.run, preparing.init, preparing.doctor, watching.status, watching.logs, running.cancel),
+    *(watching.report, models.predict, models.evaluate, models.export, fill_mask.fill_mask, inspect.inspect),
+    *(queue.queue, watching.dashboard, running.gc, preparing.schema),
+):
+    app.command()(command)
 app.add_typer(sandbox.app, name="sandbox")
 
 
@@ -70,13 +53,10 @@ def main() -> None:
     try:
         app(prog_name="sarto")
     except SartoError as error:
-        from sarto.launcher.terminal import say
-
         say(f"error: {error}", style="red")
         sys.exit(error.exit_status)
     except OSError as error:
         from sarto.jobs.runtime.failure import describe
-        from sarto.launcher.terminal import say
 
         say(f"error: {describe(error)[1]}", style="red")
         sys.exit(1)

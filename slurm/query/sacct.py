@@ -34,9 +34,6 @@ class AccountedJob(NamedTuple):
     """Of its busiest task, summed over that task's GPUs. None likewise."""
 
 
-Attempt = AccountedJob
-
-
 def list_attempts(seconds: int) -> list[AccountedJob]:
     """Everyone's jobs of the last so many seconds."""
     period = [f"--starttime=now-{seconds}", "--endtime=now"]

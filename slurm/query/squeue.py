@@ -54,9 +54,6 @@ class QueuedJob(NamedTuple):
     comment: str | None
 
 
-Job = QueuedJob
-
-
 def list_jobs() -> list[QueuedJob]:
     """Everyone's waiting and running jobs."""
     return [parse_job(row) for row in query(["squeue", "--all"], FIELDS)]

@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich import box
+from rich.text import Text
 
 from sarto.configs.errors import InputError
 from sarto.launcher.cli.commands.options import JsonOption
+from sarto.launcher.terminal import one_line, out
 
 if TYPE_CHECKING:
     from sarto.jobs.stages.fill_mask.record import Candidate
@@ -66,11 +69,7 @@ def _guess(folder: Path, text: str, masks: int, top: int) -> "list[list[Candidat
 
 
 def _show(models: list[str], gap: "tuple[list[Candidate], ...]", title: str | None) -> None:
-    from rich import box
     from rich.table import Table
-    from rich.text import Text
-
-    from sarto.launcher.terminal import one_line, out
 
     table = Table(title=Text(title) if title else None, box=box.SIMPLE_HEAD)
     for model in models:

@@ -12,6 +12,7 @@ import typer
 from sarto.configs.task_kinds import KindName
 from sarto.launcher.cli.commands.options import JsonOption
 from sarto.launcher.cli.commands.reading import as_flags, reading_flags
+from sarto.launcher.terminal import one_line, out, say
 
 _MOST_LISTED = 20
 
@@ -33,7 +34,6 @@ def inspect(
     from sarto.jobs.tasks.answers import json_line
     from sarto.jobs.tasks.inspection import rows_in, summarise
     from sarto.jobs.tasks.kinds import TASK_KINDS, detect_kind
-    from sarto.launcher.terminal import say
 
     name = kind or ("corpus" if is_corpus(file, reading) else detect_kind(file, reading))
     task, notes = TASK_KINDS.get(name), Notes()
@@ -58,8 +58,6 @@ def inspect(
 
 def _show(summary: dict[str, Any], excerpt: Callable[[Any], str]) -> None:
     from rich.table import Table
-
-    from sarto.launcher.terminal import one_line, out
 
     def table(headers: tuple[str, ...], rows: list[tuple[Any, ...]]) -> None:
         shown = Table(*headers, box=None, pad_edge=False)

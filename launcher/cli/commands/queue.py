@@ -10,6 +10,7 @@ import typer
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.launcher.cli.commands.options import JsonOption, WatchOption
+from sarto.launcher.terminal import out, say
 
 
 def queue(
@@ -58,7 +59,6 @@ def queue(
 
 def _show(snapshot: dict[str, Any], limit: int, as_json: bool) -> None:
     from sarto.launcher.monitor.queue.view import messages, render
-    from sarto.launcher.terminal import out, say
 
     if as_json:
         print(json.dumps(snapshot, check_circular=False), flush=True)
@@ -74,7 +74,6 @@ def _watch(take: Callable[[], dict[str, Any]], limit: int, as_json: bool) -> Non
 
     from sarto.launcher.monitor.queue.answers import QUEUE_SECONDS
     from sarto.launcher.monitor.queue.view import render_screen
-    from sarto.launcher.terminal import out
 
     try:
         while as_json or not out.is_terminal:

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from sarto.launcher.terminal import say
+
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="A two-node Slurm cluster on this machine. Needs root."
 )
@@ -18,7 +20,6 @@ NameOption = Annotated[
 @app.command()
 def install() -> None:
     """Install Slurm, munge and MariaDB from Debian's packages, starting no service."""
-    from sarto.launcher.terminal import say
     from sarto.slurm.sandbox import packages
 
     installed = packages.install()
@@ -31,7 +32,6 @@ def up(
     accounting: Annotated[bool, typer.Option(help="Keep a record of finished jobs, for sacct.")] = True,
 ) -> None:
     """Start a sandbox, and print the path of its site file."""
-    from sarto.launcher.terminal import say
     from sarto.slurm.sandbox.cluster import Sandbox
 
     sandbox = Sandbox(name)
@@ -62,7 +62,6 @@ def execute(
 @app.command()
 def down(name: NameOption = "default") -> None:
     """End a sandbox's jobs and daemons, and remove its network and its own folder."""
-    from sarto.launcher.terminal import say
     from sarto.slurm.sandbox.cluster import Sandbox
 
     say(f"Removed the sandbox '{name}'." if Sandbox(name).down() else f"There is no sandbox '{name}'.")

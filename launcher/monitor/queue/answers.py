@@ -12,9 +12,9 @@ from typing import Generic, TypeVar
 
 from sarto.slurm.commands import AccountingOff, SlurmDown, SlurmError, SlurmMissing
 from sarto.slurm.query.nodes import Partition, list_partitions
-from sarto.slurm.query.sacct import Attempt, list_attempts
+from sarto.slurm.query.sacct import AccountedJob, list_attempts
 from sarto.slurm.query.settings import accounting_settings, controller_settings
-from sarto.slurm.query.squeue import Job, list_jobs
+from sarto.slurm.query.squeue import QueuedJob, list_jobs
 
 QUEUE_SECONDS = 15
 ACCOUNTING_SECONDS = 300
@@ -68,9 +68,9 @@ class Note:
 
 @dataclass(frozen=True)
 class Answers:
-    jobs: Answer[list[Job]]
+    jobs: Answer[list[QueuedJob]]
     partitions: Answer[list[Partition]]
-    attempts: Answer[list[Attempt]]
+    attempts: Answer[list[AccountedJob]]
     notes: list[Note]
 
 
@@ -81,7 +81,7 @@ _database = Cached(accounting_settings, SETTINGS_SECONDS)
 
 
 @lru_cache(maxsize=8)
-def _attempts(since: int) -> Cached[list[Attempt]]:
+def _attempts(since: int) -> Cached[list[AccountedJob]]:
     return Cached(partial(list_attempts, since), ACCOUNTING_SECONDS)
 
 
@@ -116,7 +116,7 @@ def _cause(error: SlurmError) -> str:
     return next((cause for kind, cause in causes.items() if isinstance(error, kind)), "error")
 
 
-def _hides_others(jobs: Iterable[Job | Attempt] | None, settings: Cached[dict[str, str]]) -> bool:
+def _hides_others(jobs: Iterable[QueuedJob | AccountedJob] | None, settings: Cached[dict[str, str]]) -> bool:
     """Slurm leaves hidden jobs out without a word. Its settings are read only when no other user shows."""
     if jobs is None or os.getuid() == 0:
         return False

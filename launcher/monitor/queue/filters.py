@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sarto.configs.errors import InputError, suggest
-from sarto.slurm.query.sacct import Attempt
-from sarto.slurm.query.squeue import Job
+from sarto.slurm.query.sacct import AccountedJob
+from sarto.slurm.query.squeue import QueuedJob
 
 # The states of a job that has not left the queue, by `squeue`'s short forms.
 STATES = {
@@ -35,7 +35,7 @@ class Filter:
     partitions: frozenset[str] = frozenset()
     states: frozenset[str] = frozenset()
 
-    def covers(self, job: Job | Attempt) -> bool:
+    def covers(self, job: QueuedJob | AccountedJob) -> bool:
         """States are left aside: they choose among the queue's jobs, not those of the past."""
         return (
             (not self.users or job.user in self.users)
@@ -43,7 +43,7 @@ class Filter:
             and (not self.partitions or not self.partitions.isdisjoint(job.partitions))
         )
 
-    def shows(self, job: Job) -> bool:
+    def shows(self, job: QueuedJob) -> bool:
         return self.covers(job) and (not self.states or job.state in self.states)
 
 

@@ -12,7 +12,7 @@ from sarto.launcher.monitor.queue.filters import Filter
 from sarto.launcher.monitor.queue.usage import summarise
 from sarto.slurm.query.nodes import Node, Partition
 from sarto.slurm.query.reasons import WaitKind, explain_reason, wait_kind
-from sarto.slurm.query.squeue import Job
+from sarto.slurm.query.squeue import QueuedJob
 
 FORMAT = 1
 DAY = 86400
@@ -85,7 +85,7 @@ def fold_arrays(jobs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return folded
 
 
-def _job(job: Job, now: int) -> dict[str, Any]:
+def _job(job: QueuedJob, now: int) -> dict[str, Any]:
     entry = job._asdict()
     entry.update(partitions=list(job.partitions), wait=None, why=None, waited=None, sarto=None)
     if job.state in _WAITING:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sarto.slurm.query.sacct import Attempt
+from sarto.slurm.query.sacct import AccountedJob
 
 IDLE_PERCENT = 5
 IDLE_JOBS = 20
@@ -19,7 +19,7 @@ _ENDINGS = {
 }
 
 
-def summarise(attempts: Sequence[Attempt], start: int, end: int) -> dict[str, Any]:
+def summarise(attempts: Sequence[AccountedJob], start: int, end: int) -> dict[str, Any]:
     """Hours count only as far as they lie in the period. Every try of a requeued job counts."""
     ran = [(attempt, _hours(attempt, start, end)) for attempt in attempts if attempt.start is not None]
     idle = sorted((pair for pair in ran if _is_idle(pair[0])), key=lambda pair: -pair[0].gpus * pair[1])
@@ -37,7 +37,7 @@ def summarise(attempts: Sequence[Attempt], start: int, end: int) -> dict[str, An
     }
 
 
-def _hours(attempt: Attempt, start: int, end: int) -> float:
+def _hours(attempt: AccountedJob, start: int, end: int) -> float:
     began = attempt.start or 0
     if began >= start:
         return attempt.elapsed / 3600
@@ -45,13 +45,15 @@ def _hours(attempt: Attempt, start: int, end: int) -> float:
     return max(0, min(attempt.elapsed, min(attempt.end or end, end) - start)) / 3600
 
 
-def _is_idle(attempt: Attempt) -> bool:
+def _is_idle(attempt: AccountedJob) -> bool:
     """A running job is not judged: Slurm records a step's use when the step ends."""
     peak = attempt.peak_gpu_percent
     return attempt.gpus > 0 and attempt.end is not None and peak is not None and peak < IDLE_PERCENT
 
 
-def _grouped(ran: Sequence[tuple[Attempt, float]], name: Callable[[Attempt], str]) -> list[dict[str, Any]]:
+def _grouped(
+    ran: Sequence[tuple[AccountedJob, float]], name: Callable[[AccountedJob], str]
+) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for pair in ran:
         groups[name(pair[0])].append(pair)
@@ -59,7 +61,7 @@ def _grouped(ran: Sequence[tuple[Attempt, float]], name: Callable[[Attempt], str
     return sorted(rows, key=lambda row: (-row["gpu_hours"], -row["cpu_hours"], row["name"]))
 
 
-def _totals(ran: Sequence[tuple[Attempt, float]]) -> dict[str, Any]:
+def _totals(ran: Sequence[tuple[AccountedJob, float]]) -> dict[str, Any]:
     states = Counter(job.state for job, _ in ran)
     # Only a job that ran to its own end shows how much time it needed.
     timed = [job for job, _ in ran if job.time_limit and job.state in ("COMPLETED", "TIMEOUT")]

@@ -5,9 +5,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from sarto.launcher.monitor.dashboard.cluster import ROWS
 from sarto.launcher.monitor.dashboard.tails import LINES, read_tails
 from sarto.launcher.monitor.queue.answers import Note
-from sarto.slurm.query.squeue import Job
+from sarto.slurm.query.squeue import QueuedJob
 
-JOB = Job(
+JOB = QueuedJob(
     *("1", None, 1, "n", "ada", "a", ("p",), "PENDING", "Priority", None, 900_000, 999_000, None),
     *(0, 3600, 1, 8, 2, 100, None, 0, None),
 )

@@ -12,16 +12,16 @@ from sarto.launcher.monitor.queue.snapshot import describe
 from sarto.launcher.monitor.queue.usage import summarise
 from sarto.launcher.monitor.queue.view import render, render_screen
 from sarto.slurm.commands import SlurmDown
-from sarto.slurm.query.sacct import Attempt
-from sarto.slurm.query.squeue import Job
+from sarto.slurm.query.sacct import AccountedJob
+from sarto.slurm.query.squeue import QueuedJob
 from tests.sandbox_fixtures import SARTO
 
 HOUR = 3600
 NOW = 1000 * HOUR
-ATTEMPT = Attempt(
+ATTEMPT = AccountedJob(
     "1", "n", "u", "a", ("p",), "COMPLETED", NOW - HOUR, NOW, HOUR, 4 * HOUR, 8, 2, 100, 25, None
 )
-JOB = Job(
+JOB = QueuedJob(
     *("1", None, 1, "n", "u", "a", ("p",), "PENDING", "Priority", None, NOW - 9 * HOUR, NOW - HOUR, None),
     *(0, HOUR, 1, 8, 2, 100, None, 0, None),
 )

@@ -1,10 +1,13 @@
-"""`sarto run`."""
+"""`sarto run`, `cancel` and `gc`: the commands that change a workspace."""
 
 from typing import Annotated
 
 import typer
 
-from sarto.launcher.cli.commands.options import DEFAULT_WORKSPACE, SiteOption, WorkspaceOption
+from sarto.configs.errors import InputError
+from sarto.launcher.cli.commands.options import DEFAULT_WORKSPACE, RunArgument, SiteOption, WorkspaceOption
+from sarto.launcher.terminal import one_line, say
+from sarto.launcher.workspace.runs import Workspace
 
 
 def run(
@@ -33,8 +36,6 @@ def run(
     from sarto.launcher.report.printing import print_results
     from sarto.launcher.submit.following import follow, read_results
     from sarto.launcher.submit.launch import intend, launch
-    from sarto.launcher.terminal import say
-    from sarto.launcher.workspace.runs import Workspace
 
     settings = load_recipe(recipe, overrides or ()), load_site(site, overrides or ())
     intent = intend(*settings, Workspace(workspace), redo or ())
@@ -63,3 +64,36 @@ def run(
         follow(launched)
     print_results(read_results(launched.run))
     say(f"Results and report: {launched.run.folder}")
+
+
+def cancel(run: RunArgument, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Stop a run's jobs. They save first, and `sarto run` continues from there."""
+    from sarto.launcher.submit.cancelling import cancel_run
+
+    lines = cancel_run(Workspace(workspace).find_run(run))
+    say("\n".join(lines) or "Nothing of this run is queued or running.")
+
+
+def gc(
+    yes: Annotated[bool, typer.Option("--yes", help="Delete it.")] = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """List what no run refers to, or delete it."""
+    from sarto.configs.schema.values import format_bytes
+    from sarto.launcher.workspace.garbage import find_garbage, size_on_disk
+    from sarto.launcher.workspace.lock import locked
+
+    place = Workspace(workspace)
+    if not place.store.path.is_dir():
+        raise InputError(f"{place.path} is not a workspace. Name one with --workspace.")
+    with locked(place.store):
+        sizes = {path: size_on_disk(path) for path in sorted(find_garbage(place))}
+        for path, size in sizes.items():
+            print(f"{format_bytes(size):>10}  {one_line(path.relative_to(place.path))}")
+            if yes:
+                place.store.discard(path) if path.is_dir() else path.unlink()
+    total = format_bytes(sum(sizes.values()))
+    if not sizes:
+        say("All that is stored belongs to a run. To let one go, delete its folder, or one in its history.")
+    else:
+        say(f"Deleted {total}." if yes else f"{total} in all. `sarto gc --yes` deletes it.")

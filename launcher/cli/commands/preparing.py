@@ -1,10 +1,15 @@
-"""`sarto init` and `sarto schema`: a start on a recipe or a site, and help for the editor."""
+"""`sarto init`, `schema` and `doctor`: writing a recipe or a site, and trying it."""
 
 import json
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from sarto.configs.errors import InputError, suggest
+from sarto.launcher.cli.commands.options import DEFAULT_WORKSPACE, SiteOption, WorkspaceOption
+from sarto.launcher.terminal import say
+from sarto.launcher.workspace.runs import Workspace
 
 
 def init(
@@ -14,9 +19,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented recipe or site to edit."""
-    from sarto.configs.errors import InputError, suggest
     from sarto.configs.loading.load import presets
-    from sarto.launcher.terminal import say
 
     if preset != "site" and preset not in presets():
         raise InputError(f"There is no preset '{preset}'. {suggest(preset, [*presets(), 'site'])}")
@@ -38,7 +41,6 @@ def init(
 
 def _site() -> str:
     from sarto.launcher.site.draft import draft_site
-    from sarto.launcher.terminal import say
     from sarto.slurm.commands import SlurmError
     from sarto.slurm.query.nodes import list_partitions
 
@@ -54,3 +56,19 @@ def schema(kind: Annotated[Literal["recipe", "site"], typer.Argument(help="Which
     from sarto.configs.schema.reference import json_schema
 
     print(json.dumps(json_schema(kind), indent=1))
+
+
+def doctor(
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[site.KEY=VALUE]...", help="Changes to the site.")
+    ] = None,
+    site: SiteOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Check that a site will work, with a small real job."""
+    from sarto.configs.loading.load import SITE_PREFIX, load_site
+    from sarto.launcher.site.doctor import examine
+
+    if stray := [assignment for assignment in overrides or () if not assignment.startswith(SITE_PREFIX)]:
+        raise InputError(f"{stray[0]!r} is not a change to the site. Write site.KEY=VALUE, or use --site.")
+    examine(load_site(site, overrides or ()), Workspace(workspace))
