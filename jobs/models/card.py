@@ -10,7 +10,8 @@ from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.models.ensemble.predictor import member_folders
 from sarto.jobs.models.folder import ModelInfo, read_model_info
-from sarto.jobs.models.lineage import StoreEntry, encoder_history, is_refitted, task_of
+from sarto.jobs.models.lineage import encoder_history, is_refitted, task_of
+from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.store.manifest import Origin
 from sarto.jobs.tasks.predictions import read_scores
 from sarto.jobs.tasks.scored_split import class_cells, headline
@@ -24,7 +25,6 @@ _MODELS = {
     "ensemble": "An ensemble",
 }
 _FOR_EVERY_MODEL = ("max_chars", "romanize", "class_weights", "refit")
-_PRETRAINING = ("max_steps", "epochs", "batch_size", "lr", "max_length")
 
 
 def model_card(model: Path) -> str:
@@ -89,22 +89,9 @@ def _base_name(model: Path) -> str:
 def _base(model: Path, info: ModelInfo) -> Iterator[str]:
     if info.model != "linear":
         yield "## Encoder"
-        steps = [f"Base: {_base_name(model)}.", *filter(None, map(_adaptation, encoder_history(model)))]
+        changes = (KINDS[entry.manifest["kind"]].describe(entry) for entry in encoder_history(model))
+        steps = [f"Base: {_base_name(model)}.", *filter(None, changes)]
         yield "\n".join(f"- {step}" for step in steps)
-
-
-def _adaptation(entry: StoreEntry) -> str | None:
-    kind, settings = entry.manifest["kind"], entry.manifest["settings"]
-    if kind == "vocab":
-        return f"Given new tokens from a corpus, with `new_terms` {settings['new_terms']}."
-    if kind != "pretrain":
-        return None
-    tokens = entry.input("tokens")
-    splits = " and ".join(settings.get("splits", ["train"]))
-    text = f"a task's {splits} texts" if tokens and tokens.input("task") else "a corpus"
-    names = [name for name in _PRETRAINING if name != "epochs" or not settings.get("max_steps")]
-    given = "".join(f", `{name}` {settings[name]}" for name in names if settings.get(name))
-    return f"Trained further as a masked language model on {text}{given}."
 
 
 def _members(model: Path, info: ModelInfo) -> Iterator[str]:

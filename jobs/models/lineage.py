@@ -1,31 +1,14 @@
 """Where a model came from, as far as the store's manifests tell. Outside a store they tell nothing."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from sarto.configs.records import find_record
 from sarto.jobs.models.ensemble.predictor import member_folders
 from sarto.jobs.models.folder import read_model_info
-from sarto.jobs.store.manifest import MANIFEST, Manifest
+from sarto.jobs.store.manifest import StoreEntry, entry_at
 from sarto.jobs.sweep.ledger import SEARCH_FILE, best, read_ledger
 
 T = TypeVar("T", str, int)
-
-
-@dataclass(frozen=True)
-class StoreEntry:
-    folder: Path
-    manifest: Manifest
-
-    def input(self, role: str) -> "StoreEntry | None":
-        read = self.manifest.get("inputs", {}).get(role)
-        return entry_at(self.folder.parents[1] / read["kind"] / read["key"]) if read else None
-
-
-def entry_at(folder: Path) -> StoreEntry | None:
-    manifest = find_record(folder / MANIFEST)
-    return StoreEntry(folder.resolve(), manifest) if manifest else None
 
 
 def task_of(model: Path) -> StoreEntry | None:

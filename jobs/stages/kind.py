@@ -13,7 +13,7 @@ from sarto.jobs.reporting.chapter import Chapter
 from sarto.jobs.runtime.context import Context, Finish
 from sarto.jobs.runtime.job import Step
 from sarto.jobs.stages.graph import Found, Graph
-from sarto.jobs.store.manifest import Origin
+from sarto.jobs.store.manifest import Origin, StoreEntry
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Labels, Stage, digest_of
 from sarto.jobs.store.store import Store
@@ -67,6 +67,10 @@ class StageKind(Generic[S]):
 
     def origin(self, stage: Stage) -> Origin | None:
         """Where it was taken from, for its manifest."""
+        return None
+
+    def describe(self, entry: StoreEntry) -> str | None:
+        """What it did to an encoder, for a model card."""
         return None
 
     def run(self, context: Context[S]) -> None:

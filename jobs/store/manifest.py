@@ -1,6 +1,10 @@
 """What the store keeps about each finished stage. docs/formats.md describes the keys."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NotRequired, TypedDict
+
+from sarto.configs.records import find_record
 
 MANIFEST = "manifest.json"
 
@@ -36,3 +40,18 @@ class Manifest(Provenance):
     size: int
     files: dict[str, int]
     digest: str
+
+
+@dataclass(frozen=True)
+class StoreEntry:
+    folder: Path
+    manifest: Manifest
+
+    def input(self, role: str) -> "StoreEntry | None":
+        read = self.manifest.get("inputs", {}).get(role)
+        return entry_at(self.folder.parents[1] / read["kind"] / read["key"]) if read else None
+
+
+def entry_at(folder: Path) -> StoreEntry | None:
+    manifest = find_record(folder / MANIFEST)
+    return StoreEntry(folder.resolve(), manifest) if manifest else None

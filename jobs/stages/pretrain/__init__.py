@@ -8,6 +8,7 @@ from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.pretrain.estimate import estimate_pretraining
 from sarto.jobs.stages.pretrain.report import Pretraining
+from sarto.jobs.store.manifest import StoreEntry
 from sarto.jobs.store.stage import Labels, Stage
 from sarto.jobs.store.store import Store
 
@@ -27,6 +28,14 @@ class PretrainKind(StageKind[Pretrain]):
 
     def estimate(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> str:
         return estimate_pretraining(stage, self.read(stage), stages[stage.inputs["tokens"]], store, ranks)
+
+    def describe(self, entry: StoreEntry) -> str:
+        settings, tokens = entry.manifest["settings"], entry.input("tokens")
+        splits = " and ".join(settings.get("splits", ["train"]))
+        text = f"a task's {splits} texts" if tokens and tokens.input("task") else "a corpus"
+        names = ("max_steps" if settings.get("max_steps") else "epochs", "batch_size", "lr", "max_length")
+        given = "".join(f", `{name}` {settings[name]}" for name in names if settings.get(name))
+        return f"Trained further as a masked language model on {text}{given}."
 
 
 KIND = PretrainKind()

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from sarto.configs.schema.search import Search
 from sarto.configs.schema.training import Training
-from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import ResourceClass, StageKind
 from sarto.jobs.stages.search.report import Sweeps
@@ -24,11 +23,6 @@ class SearchKind(StageKind[SearchSettings]):
     def runs_on(self, stage: Stage) -> ResourceClass:
         """A sweep over the linear model is CPU work, as that model is."""
         return "finetune" if stage.labels["encoders"] else "corpus"
-
-    def run(self, context: Context[SearchSettings]) -> None:
-        from sarto.jobs.stages.search.stage import run
-
-        run(context)
 
 
 KIND = SearchKind()

@@ -12,6 +12,7 @@ from sarto.jobs.reporting.table import METRIC_NAMES, NOTHING, Cell, Table, count
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE, TrialState
+from sarto.jobs.tasks.kinds import TASK_KINDS
 
 
 class TrialRecord(TypedDict):
@@ -77,14 +78,12 @@ def _chart(name: str, sweep: LedgerRecord) -> Chart:
 
 
 def _sweep(recipe: Recipe, stage: Stage, folder: Path) -> SweepRecord:
-    from sarto.jobs.tasks.metrics import default_metric
-
     group = recipe.finetune[stage.labels["group"]]
     record: LedgerRecord = read_record(folder / SEARCH_FILE)
     for trial in record["trials"]:
         if isinstance(trial["encoder"], int):
             trial["encoder"] = group.encoders[trial["encoder"]]
-    metric = group.metric or default_metric(recipe.tasks[group.task].kind)
+    metric = group.metric or TASK_KINDS[recipe.tasks[group.task].kind].default_metric
     return {"task": group.task, "metric": metric, "winner": record["winner"], "trials": record["trials"]}
 
 

@@ -1,10 +1,8 @@
 """One encoder fine-tuned on one task, with one seed. A job's trials share a Ray cluster."""
 
-from collections.abc import Sequence
 from itertools import product
 
 from sarto.configs.schema.training import Training
-from sarto.jobs.runtime.context import Context, Finish
 from sarto.jobs.stages import base, linear, pretrain, search, task
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
@@ -20,11 +18,6 @@ class TrialKind(StageKind[TrialSettings]):
     def plan(self, graph: Graph) -> None:
         for name in graph.recipe.finetune:
             add_group(graph, name)
-
-    def run_all(self, contexts: Sequence[Context[TrialSettings]], finish: Finish) -> None:
-        from sarto.jobs.stages.trial.stage import run_all
-
-        run_all(contexts, finish)
 
 
 KIND = TrialKind()

@@ -5,12 +5,16 @@ from sarto.jobs.stages import shard, terms
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.vocab.report import Vocabularies
+from sarto.jobs.store.manifest import StoreEntry
 from sarto.jobs.store.stage import Labels, Stage
 
 
 class VocabKind(StageKind[Vocab]):
     name, settings, chapter = "vocab", Vocab, Vocabularies()
     disk = (1, 0)
+
+    def describe(self, entry: StoreEntry) -> str:
+        return f"Given new tokens from a corpus, with `new_terms` {entry.manifest['settings']['new_terms']}."
 
 
 KIND = VocabKind()
