@@ -42,7 +42,7 @@ def prepare(folder: Path, size: int, cpus: int) -> TextCorpus:
     corpus = open_corpus(folder / "shard" / "out")
     with pa.ipc.new_stream(str(folder / "text.arrow"), SCHEMA) as writer:
         for shard in corpus.shards():
-            writer.write_table(shard.table())
+            writer.write_table(pa.Table.from_batches(shard.batches()))
     return corpus
 
 

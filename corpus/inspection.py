@@ -38,7 +38,7 @@ def summarise_corpus(path: Path, reading: Reading) -> dict[str, object]:
     return {
         "files": len(listing.files),
         "bytes": sum(file.size for file in listing.files),
-        "skipped": [skipped._asdict() for skipped in listing.skipped],
+        "skipped": listing.skipped,
         "first_rows": list(
             islice(pieces(listing.files[: 4 * FIRST_ROWS], reading, Notes(), 1000), FIRST_ROWS)
         ),

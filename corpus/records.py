@@ -23,11 +23,6 @@ class TextShardEntry(ShardFile, TextSize):
     pass
 
 
-class DomainSize(TextSize):
-    train: TextSize
-    held_out: TextSize
-
-
 class CleaningCounts(TypedDict):
     sentences_read: int
     normalized_lines: int
@@ -51,13 +46,14 @@ class DomainReading(CleaningCounts):
     held_out_by: Literal["document", "sentence"]
 
 
-class DomainRecord(DomainSize, DomainReading):
+class DomainRecord(TextSize, DomainReading):
+    train: TextSize
+    held_out: TextSize
     share: float
 
 
 class CorpusRecord(TypedDict):
-    domains: Mapping[str, DomainSize]
-    """Each is a `DomainRecord` where the corpus was read from files."""
+    domains: dict[str, DomainRecord]
     shards: list[TextShardEntry]
 
 

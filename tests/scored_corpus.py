@@ -2,8 +2,8 @@
 
 import random
 
+from benchmarks.ready_corpus import write_corpus
 from sarto.corpus.pool import Pool
-from sarto.corpus.shards.folder import write_corpus
 from sarto.corpus.terms.scored import open_terms
 from sarto.corpus.terms.scoring import score_terms
 from sarto.jobs.runtime.monitor import Monitor

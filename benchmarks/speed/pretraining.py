@@ -13,7 +13,7 @@ from benchmarks.speed import pretraining_inputs as inputs
 from benchmarks.speed.row import Options, Row, Stopwatch, Timing
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
-from sarto.corpus.tokens.sequences import open_sequences
+from sarto.corpus.tokens.sequences import Sequences
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.pretrain import stage
@@ -103,7 +103,7 @@ def _settings(setup: Setup, options: Options) -> dict[str, Any]:
 
 def _batches(setup: Setup, options: Options) -> list[list[np.ndarray]]:
     """The batches that the stage will take, so that both sides train on the same."""
-    sequences = open_sequences(options.inputs / "tokens")
+    sequences = Sequences(options.inputs / "tokens")
     timetable = Timetable(Pretrain(**_settings(setup, options)), len(sequences))
     order = Order(sequences.domains, timetable.settings.seed)
     batches = (timetable.batch(step) for step in range(timetable.steps))

@@ -26,7 +26,7 @@ def kannada(model: str, options: Options) -> None:
 
 def italian(model: str, options: Options) -> None:
     """Sentences of the insurance domain, joined to 512 tokens by the tokenize stage."""
-    from sarto.corpus.shards.folder import write_corpus
+    from benchmarks.ready_corpus import write_corpus
     from sarto.corpus.text.splitting import split_sentences
     from sarto.jobs.stages.tokenize import TokenizeSettings
     from sarto.jobs.stages.tokenize import stage as tokenize

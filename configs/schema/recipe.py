@@ -1,11 +1,10 @@
 """The recipe: what to compute."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
 from sarto.configs.schema.corpus import Corpus
-from sarto.configs.schema.ensemble import Ensemble, Report
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.search import Search
 from sarto.configs.schema.section import Section
@@ -13,6 +12,7 @@ from sarto.configs.schema.task import Task
 from sarto.configs.schema.training import Training
 from sarto.configs.schema.values import Line, Name, OneOrMore
 from sarto.configs.schema.vocab import FillMask, Vocab
+from sarto.configs.task_kinds import ChosenMetric
 
 
 class Encoder(Section):
@@ -53,6 +53,27 @@ class Finetune(Training):
     def training(self) -> Training:
         """The settings that the group's models share."""
         return Training(**{name: getattr(self, name) for name in Training.model_fields})
+
+
+class Ensemble(Section):
+    """Several fine-tuned models that answer as one."""
+
+    members: Annotated[tuple[Name, ...], OneOrMore] = Field(min_length=1)
+    """Fine-tuning groups. Every encoder and seed of each is a member, in the order written."""
+    method: Literal["vote", "mean", "greedy"] = "vote"
+    """A majority vote, the mean of probabilities, or the mean of members picked one by one on dev."""
+    metric: ChosenMetric | None = None
+    """The dev score that `greedy` raises: by default weighted F1, or micro F1 for entities."""
+
+
+class Report(Section):
+    """What the result tables show."""
+
+    baselines: Annotated[tuple[Name, ...], OneOrMore] = ()
+    """Fine-tuning groups that the other models of their task are compared with, one for a task at most.
+    Of a group with several encoders, the first counts. The default is the task's linear model."""
+    metric: ChosenMetric | None = None
+    """The score that tables lead with and compare by: by default weighted F1, or micro F1 for entities."""
 
 
 class Recipe(Section):

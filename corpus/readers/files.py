@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sarto.configs.errors import InputError
+from sarto.corpus.records import SkippedFile
 
 _COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 TABLES = (".csv", ".tsv", ".tab")
@@ -27,16 +28,11 @@ class File(NamedTuple):
     mtime_ns: int
 
 
-class Skipped(NamedTuple):
-    name: str
-    reason: str
-
-
 class FileListing(NamedTuple):
     """Both lists are sorted by name."""
 
     files: list[File]
-    skipped: list[Skipped]
+    skipped: list[SkippedFile]
 
 
 def extension(name: str) -> str:
@@ -73,13 +69,13 @@ def list_files(patterns: Iterable[str | Path]) -> FileListing:
     searches = [(pattern, *_search(Path(os.path.normpath(Path(pattern).absolute())))) for pattern in patterns]
     start = len(os.path.commonpath([root for _, root, _ in searches]).rstrip("/")) + 1
     files: dict[str, File] = {}
-    skipped: dict[str, Skipped] = {}
+    skipped: dict[str, SkippedFile] = {}
     for pattern, _, found in searches:
         readable, example = False, ""
         for path, outcome in found:
             name = path[start:]
             if isinstance(outcome, str):
-                skipped[name] = Skipped(name, outcome)
+                skipped[name] = SkippedFile(name=name, reason=outcome)
                 example = example or f" Skipped: {name} ({outcome})."
             else:
                 files[name] = File(path, name, outcome.st_size, outcome.st_mtime_ns)

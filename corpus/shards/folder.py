@@ -1,6 +1,6 @@
 """A text corpus on disk: Arrow shards of sentences, by split and domain, listed in `corpus.json`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sarto.configs.atomic import atomically
-from sarto.configs.records import read_record, write_record
-from sarto.corpus.records import SPLITS, CorpusRecord, DomainSize, Split, TextShardEntry, TextSize, total
+from sarto.configs.records import read_record
+from sarto.corpus.records import CorpusRecord, Split, TextShardEntry
 
 RECORD = "corpus.json"
 
@@ -37,26 +37,20 @@ class Shard:
         """Its rows, a few megabytes at a time, memory-mapped."""
         return read_batches(self.path)
 
-    def table(self) -> pa.Table:
-        return pa.Table.from_batches(self.batches(), SCHEMA)
-
 
 @dataclass(frozen=True)
 class TextCorpus:
-    """What the shard stage published."""
+    """What the shard stage published, or a task's texts."""
 
     folder: Path
-    record: CorpusRecord
-
-    @property
-    def domains(self) -> list[str]:
-        return list(self.record["domains"])
+    domains: list[str]
+    entries: list[TextShardEntry]
 
     def shards(self, split: Split = "train", domain: str | None = None) -> list[Shard]:
         """In reading order, domain after domain."""
         return [
             Shard(self.folder / entry["file"], entry["domain"], split, entry["sentences"], entry["bytes"])
-            for entry in self.record["shards"]
+            for entry in self.entries
             if entry["split"] == split and domain in (None, entry["domain"])
         ]
 
@@ -67,7 +61,8 @@ class TextCorpus:
 
 
 def open_corpus(folder: Path) -> TextCorpus:
-    return TextCorpus(folder, read_record(folder / RECORD))
+    record: CorpusRecord = read_record(folder / RECORD)
+    return TextCorpus(folder, list(record["domains"]), record["shards"])
 
 
 def read_batches(path: Path) -> Iterator[pa.RecordBatch]:
@@ -95,28 +90,3 @@ def write_shard(
     texts = pa.Table.from_batches(read_batches(folder / file))["text"]
     size = pc.sum(pc.binary_length(texts)).as_py()
     return TextShardEntry(file=file, domain=domain, split=split, sentences=len(texts), bytes=size)
-
-
-def domain_size(entries: Sequence[TextShardEntry], domain: str) -> DomainSize:
-    own = [entry for entry in entries if entry["domain"] == domain]
-    train, held_out = (total(TextSize, [e for e in own if e["split"] == split]) for split in SPLITS)
-    return {**total(TextSize, own), "train": train, "held_out": held_out}
-
-
-def write_corpus(
-    folder: Path,
-    train: Mapping[str, Sequence[Sequence[str]]],
-    held_out: Mapping[str, Sequence[Sequence[str]]] | None = None,
-) -> TextCorpus:
-    """Store sentences as they are, given as `{domain: [document, ...]}` with a document a list of them."""
-    entries, first = [], 0
-    for split, domains in zip(SPLITS, (train, held_out or {}), strict=True):
-        for number, (domain, documents) in enumerate(domains.items()):
-            ids = [first + index for index, document in enumerate(documents) for _ in document]
-            if texts := [sentence for document in documents for sentence in document]:
-                batch = pa.record_batch([ids, texts], schema=SCHEMA)
-                entries.append(write_shard(folder, f"{number:05}", domain, split, [batch]))
-            first += len(documents)
-    sizes = {name: domain_size(entries, name) for name in (*train, *(held_out or {}))}
-    write_record(folder / RECORD, CorpusRecord(domains=sizes, shards=entries))
-    return open_corpus(folder)

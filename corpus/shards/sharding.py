@@ -21,13 +21,12 @@ from sarto.corpus.records import (
     CleaningCounts,
     CorpusRecord,
     DomainReading,
-    DomainRecord,
-    SkippedFile,
     TextShardEntry,
+    TextSize,
     total,
 )
 from sarto.corpus.shards import held_out, staging
-from sarto.corpus.shards.folder import RECORD, domain_size, read_batches, write_shard
+from sarto.corpus.shards.folder import RECORD, read_batches, write_shard
 from sarto.corpus.shards.sources import CorpusFiles, survey
 from sarto.corpus.shards.staging import StagedJob
 from sarto.corpus.text import duplicates
@@ -104,12 +103,15 @@ def shard_corpus(settings: Corpus, fingerprint: str, scratch: Path, pool: Pool) 
     written = pool.run(partial(_write, scratch / "out"), jobs, scratch, "writing")
     entries = [entry for record in written.values() for entry in record["shards"]]
     sentences = sum(entry["sentences"] for entry in entries)
-    domains: dict[str, DomainRecord] = {}
+    record = CorpusRecord(domains={}, shards=entries)
     for domain, read in readings.items():
-        size = domain_size(entries, domain)
-        domains[domain] = {**size, "share": size["sentences"] / sentences, **read}
+        sizes = ([e for e in entries if (e["domain"], e["split"]) == (domain, split)] for split in SPLITS)
+        train, held = (total(TextSize, own) for own in sizes)
+        whole = total(TextSize, [train, held])
+        share = whole["sentences"] / sentences
+        record["domains"][domain] = {**whole, "train": train, "held_out": held, "share": share, **read}
     remove_leftovers(scratch / "out")
-    write_record(scratch / "out" / RECORD, CorpusRecord(domains=domains, shards=entries))
+    write_record(scratch / "out" / RECORD, record)
 
 
 def _find_duplicates(records: list[StagedJob], deduplicate: bool, scratch: Path, pool: Pool) -> list[_Staged]:
@@ -155,7 +157,7 @@ def _describe_reading(
         "files": len(listing.files) - len(unreadable),
         "file_bytes": sum(file.size for file in listing.files),
         **total(CleaningCounts, [shard["counts"] for record in records for shard in record["shards"]]),
-        "skipped": [*(SkippedFile(name=name, reason=why) for name, why in listing.skipped), *unreadable],
+        "skipped": listing.skipped + unreadable,
         "warnings": [warning for record in records for warning in record["warnings"]],
         "duplicates": sum(shard.index.rows for shard in shards) - kept,
         "documents": sum(len(ids) for ids, _ in documents),

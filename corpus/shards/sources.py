@@ -38,10 +38,10 @@ def survey(corpus: Corpus) -> CorpusFiles:
     return CorpusFiles(domains, hashlib.sha256(json.dumps(marks).encode()).hexdigest(), total)
 
 
-def check_sources(corpus: Corpus, sources: CorpusFiles) -> list[str]:
+def check_sources(corpus: Corpus) -> list[str]:
     """Read the start of a few files of each domain, to refuse a bad one early. Returns any warnings."""
     warnings = []
-    for name, listing in sources.domains.items():
+    for name, listing in survey(corpus).domains.items():
         with placed(f"domain {name}"):
             warnings += check_corpus(listing.files, corpus)
     return warnings

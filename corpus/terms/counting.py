@@ -32,7 +32,7 @@ SCHEMA = pa.schema(
 """`weight` sums 1 + ln(count) over passages. `cut` counts the times that the word was part of another (before
 an apostrophe, at a hyphenated line end, in `2-bis`), and `dotted` those that a full stop followed it."""
 
-_BLOCK = 2000 * PASSAGE
+_BLOCK = 2000 * PASSAGE  # Chunks counted at a time: a whole number of passages.
 _LONGEST_BYTES = 120
 _ADDRESS = r"://|^\W*www\.|\w@\w"
 # Each word keeps the sign that says it was cut or dotted, and all else turns into spaces.
@@ -44,13 +44,10 @@ _MARKS = (
 )
 
 
-def count_words(batches: Iterable[pa.StringArray], block: int = _BLOCK) -> tuple[pa.Table, int]:
-    """The words of consecutive sentences, and how many passages those make.
-
-    `block` chunks, a whole number of passages, are counted at a time.
-    """
+def count_words(batches: Iterable[pa.StringArray]) -> tuple[pa.Table, int]:
+    """The words of consecutive sentences, and how many passages those make."""
     total, passages = SCHEMA.empty_table(), 0
-    for chunks in _blocks(batches, block):
+    for chunks in _blocks(batches, _BLOCK):
         total = add_up(pa.concat_tables([total, _count_block(chunks)]))
         passages += -(-len(chunks) // PASSAGE)
         pulse()

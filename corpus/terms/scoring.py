@@ -16,8 +16,7 @@ from sarto.corpus.pool import Pool, pulse
 from sarto.corpus.records import TermsRecord
 from sarto.corpus.shards.folder import Shard, TextCorpus, read_batches, write_batches
 from sarto.corpus.terms.counting import SCHEMA, add_up, count_words
-from sarto.corpus.terms.filters import reasons_to_leave_out
-from sarto.corpus.terms.languages import detect_languages
+from sarto.corpus.terms.filters import detect_languages, reasons_to_leave_out
 from sarto.corpus.terms.scored import write_terms
 from sarto.corpus.text.scanning import unsliced
 
@@ -55,10 +54,10 @@ def score_terms(corpus: TextCorpus, out: Path, scratch: Path, pool: Pool) -> Non
     jobs = {f"{number:03}": number for number in range(_partitions(corpus))}
     merged = pool.run(partial(_merge, scratch, files, passages), jobs, scratch, "merge").values()
 
-    first, *rest = (scratch / record["files"][0] for record in merged)
-    table = pa.Table.from_batches(read_batches(first))
-    for file in rest:
-        table = _best(pa.concat_tables([table, pa.Table.from_batches(read_batches(file))]))
+    partitions = (pa.Table.from_batches(read_batches(scratch / record["files"][0])) for record in merged)
+    table = next(partitions)
+    for partition in partitions:
+        table = _best(pa.concat_tables([table, partition]))
         pool.watcher.check()
     languages = detect_languages(
         pa.table({"word": table["word"], "count": table[f"count.{domain}"]}) for domain in corpus.domains

@@ -16,9 +16,9 @@ RECORD = "tokens.json"
 
 
 class Sequences:
-    """One split's sequences, domain after domain. A shard is mapped when it is first read."""
+    """One split's sequences, domain after domain. A shard is mapped when first read. There may be none."""
 
-    def __init__(self, folder: Path, split: Split) -> None:
+    def __init__(self, folder: Path, split: Split = "train") -> None:
         record: TokensRecord = read_record(folder / RECORD)
         entries = [entry for entry in record["shards"] if entry["split"] == split]
         self._paths = [folder / entry["file"] for entry in entries]
@@ -64,11 +64,6 @@ class Sequences:
             column = batch["input_ids"]
             self._mapped[number] = column.offsets.to_numpy(), column.values.to_numpy()
         return self._mapped[number]
-
-
-def open_sequences(folder: Path, split: Split = "train") -> Sequences:
-    """`held_out` may be empty."""
-    return Sequences(folder, split)
 
 
 def write_token_shard(

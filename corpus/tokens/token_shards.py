@@ -50,10 +50,10 @@ class ShardTokenizer:
         return WordTokenizer(tokenizer)
 
     def __call__(self, shard: Shard) -> _Tokenized:
-        parts = [self._tokenizer.encode(texts) for texts in _texts(shard)]
+        parts, slow = zip(*map(self._tokenizer.encode, _texts(shard)), strict=True)
         dtype = np.uint16 if self._tokenizer.highest_id < 2**16 else np.int32
-        ids = np.concatenate([part.ids.astype(dtype) for part in parts])
-        lengths = np.concatenate([part.lengths for part in parts])
+        ids = np.concatenate([part.flatten().to_numpy().astype(dtype) for part in parts])
+        lengths = np.concatenate([np.diff(part.offsets.to_numpy()) for part in parts])
         sequences, sequence_lengths = self.layout.arrange(ids, lengths)
         entries = write_token_shard(
             self.scratch / "out", shard.name, shard.domain, shard.split, sequences, sequence_lengths
@@ -65,7 +65,7 @@ class ShardTokenizer:
             "sequences": len(sequence_lengths),
             "cut_sentences": int((lengths > self.layout.room).sum()),
             "empty_sentences": int((lengths == 0).sum()),
-            "slow_sentences": sum(part.slow for part in parts),
+            "slow_sentences": sum(slow),
         }
         return {"shards": entries, "counts": counts, "files": [f"out/{entry['file']}" for entry in entries]}
 

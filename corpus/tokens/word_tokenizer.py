@@ -5,7 +5,6 @@ ordinary words, and is checked on the text itself: what fails a check goes to th
 """
 
 from array import array
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, filterfalse
 
@@ -32,16 +31,6 @@ _DEPENDS = array("i", [-1]).tobytes()
 """Stands for the ids of a word that depends on its neighbours."""
 
 
-@dataclass(frozen=True)
-class TokenIds:
-    """Texts' ids, without special tokens, laid end to end."""
-
-    ids: np.ndarray
-    lengths: np.ndarray
-    slow: int
-    """How many of the texts the shortcut could not do."""
-
-
 class WordTokenizer:
     """What it returns depends on the texts alone, not on what it has seen before."""
 
@@ -55,14 +44,15 @@ class WordTokenizer:
             for token in tokenizer.get_added_tokens_decoder().values()
         )
 
-    def encode(self, texts: pa.StringArray) -> TokenIds:
+    def encode(self, texts: pa.StringArray) -> tuple[pa.ListArray, int]:
+        """Texts' ids, without special tokens, and how many of the texts the shortcut could not do."""
         if not self._tokens_span_words:
             ids, slow = self._by_words(texts)
             count = min(len(texts), max(_CHECK_AT_LEAST, len(texts) // _CHECK_ONE_IN))
             sample = np.linspace(0, len(texts) - 1, count).astype(np.int64)
             if ids.take(sample).equals(self._whole(texts.take(sample))):
-                return _flattened(ids, slow)
-        return _flattened(self._whole(texts), len(texts))
+                return ids, slow
+        return self._whole(texts), len(texts)
 
     def _by_words(self, texts: pa.StringArray) -> tuple[pa.ListArray, int]:
         data, offsets = unsliced(texts)
@@ -117,7 +107,3 @@ class WordTokenizer:
 def _lists(packed: list[bytes]) -> pa.ListArray:
     offsets = np.cumsum(np.fromiter(chain([0], map(len, packed)), dtype=np.int64)) // 4
     return pa.ListArray.from_arrays(offsets.astype(np.int32), np.frombuffer(b"".join(packed), dtype=np.int32))
-
-
-def _flattened(ids: pa.ListArray, slow: int) -> TokenIds:
-    return TokenIds(ids.flatten().to_numpy(), np.diff(ids.offsets.to_numpy()), slow)

@@ -12,7 +12,7 @@ from sarto.configs.errors import InputError, SartoError
 from sarto.configs.records import write_record
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
-from sarto.corpus.tokens.sequences import Sequences, open_sequences
+from sarto.corpus.tokens.sequences import Sequences
 from sarto.jobs.encoders.device import choose_dtype
 from sarto.jobs.encoders.encoder import EncoderModel
 from sarto.jobs.encoders.loading import length_limit, load_masked_lm, load_tokenizer, save_tokenizer
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 def pretrain(settings: Pretrain, context: Context, team: Team) -> None:
     """Train the input `encoder` on the input `tokens`. It needs neither Slurm nor a workspace."""
     encoder = context.inputs["encoder"]
-    train, held_out = (open_sequences(context.inputs["tokens"], split) for split in ("train", "held_out"))
+    train, held_out = (Sequences(context.inputs["tokens"], split) for split in ("train", "held_out"))
     _check(train, encoder)
     order = Order(train.domains, settings.seed, settings.domain_weights)
     timetable = Timetable(settings, len(order))

@@ -38,9 +38,8 @@ class ShardKind(ShardedKind[ShardSettings]):
 
     def check(self, stage: Stage) -> list[str]:
         """Reads a sample of the corpus."""
-        corpus = self.read(stage)
         with placed(key := f"corpora.{stage.labels['corpus']}"):
-            return [f"{key}: {warning}" for warning in check_sources(corpus, survey(corpus))]
+            return [f"{key}: {warning}" for warning in check_sources(self.read(stage))]
 
     def share(self, context: Context[ShardSettings]) -> None:
         from sarto.corpus.shards.sharding import read_corpus

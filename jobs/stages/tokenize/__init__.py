@@ -32,6 +32,5 @@ def add(graph: Graph, name: str, encoder: Stage, pretrain: Pretrain) -> Stage:
         role, text = "task", task.add(graph, str(pretrain.task))
     own = TokenizeSettings.model_fields
     settings = TokenizeSettings(**{setting: getattr(pretrain, setting) for setting in own})
-    identity = {setting: value for setting, value in pretrain.identity().items() if setting in own}
     inputs, labels = {"encoder": encoder, role: text}, text.labels | Labels(encoder=name)
-    return graph.add(KIND.stage(f"tokenize/{name}", settings, identity, inputs, labels))
+    return graph.add(KIND.stage(f"tokenize/{name}", settings, settings.identity(), inputs, labels))

@@ -139,7 +139,7 @@ def test_a_folder_is_listed_in_order_with_the_reason_for_each_file_left_out(writ
         ("law.952.1", 1),
         ("sub/a.JSONL.gz", 1),
     ]
-    assert dict(listing.skipped) == {
+    assert {file["name"]: file["reason"] for file in listing.skipped} == {
         ".DS_Store": "hidden",
         "README.md": "a note about the data",
         "empty.txt": "empty",

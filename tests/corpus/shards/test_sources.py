@@ -51,7 +51,7 @@ def test_a_missing_empty_or_blank_domain_is_refused_by_name(text):
     (text / "a.txt").write_text(" \n\n")
     corpus = Corpus(domains={"pa": str(text)})
     with pytest.raises(InputError, match="domain pa: None of the files holds any text"):
-        check_sources(corpus, survey(corpus))
+        check_sources(corpus)
 
 
 def test_the_login_node_loads_neither_arrow_nor_numpy(text):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from sarto.corpus.terms import scoring
+from sarto.corpus.terms import counting, scoring
 from sarto.corpus.terms.counting import PASSAGE, count_words
 from tests.scored_corpus import OWN, domain_sentences, scored_corpus
 
@@ -59,11 +59,12 @@ def test_a_short_list_is_the_head_of_the_full_one(tmp_path, monkeypatch, train):
     assert short.record["distinct_words"] == len(full.table) > 100
 
 
-def test_passages_run_on_across_batches_and_blocks(train):
+def test_passages_run_on_across_batches_and_blocks(train, monkeypatch):
     texts = train["a"]
     whole, count = count_words([pa.array(texts)])
     batches = [pa.array(texts[start : start + 7]) for start in range(0, len(texts), 7)]
-    pieces, same = count_words(batches, block=2 * PASSAGE)
+    monkeypatch.setattr(counting, "_BLOCK", 2 * PASSAGE)
+    pieces, same = count_words(batches)
     whole, pieces = whole.sort_by("word"), pieces.sort_by("word")
     assert count == same == len(passages(texts))
     assert pieces.drop_columns("weight") == whole.drop_columns("weight")

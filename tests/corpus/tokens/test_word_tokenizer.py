@@ -1,7 +1,6 @@
 import random
 import re
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from huggingface_hub import hf_hub_download
@@ -23,10 +22,9 @@ AWKWARD = [
 
 def encode(tokenizer, texts):
     """The shortcut's count of texts that it could not do, after checking every id against the tokenizer."""
-    tokens = WordTokenizer(tokenizer).encode(pa.array(["cut off", *texts]).slice(1))
-    found = [ids.tolist() for ids in np.split(tokens.ids, np.cumsum(tokens.lengths))[:-1]]
-    assert found == [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
-    return tokens.slow
+    found, slow = WordTokenizer(tokenizer).encode(pa.array(["cut off", *texts]).slice(1))
+    assert found.to_pylist() == [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
+    return slow
 
 
 def letters():
@@ -76,5 +74,5 @@ def test_a_full_cache_starts_again(monkeypatch):
     monkeypatch.setattr(word_tokenizer, "_CACHED_WORDS", 1)
     shortcut = WordTokenizer(letters())
     shortcut.encode(pa.array(["a b c"]))
-    assert shortcut.encode(pa.array(["c b"])).ids.tolist() == [2, 5, 1]
+    assert shortcut.encode(pa.array(["c b"]))[0].to_pylist() == [[2, 5, 1]]
     assert set(shortcut._known) == {"c", " b"}

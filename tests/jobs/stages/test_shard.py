@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from sarto.configs.errors import InputError
+from sarto.configs.records import read_record
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.records import SPLITS
 from sarto.corpus.shards import staging
@@ -26,6 +27,14 @@ def context_for(scratch, domains, allocation=None, monitor=None, **settings):
     return Context(
         "shard", ShardSettings(**dump), {}, scratch, allocation or Allocation(), monitor or Monitor()
     )
+
+
+def rows_of(shard):
+    return [row for batch in shard.batches() for row in batch.to_pylist()]
+
+
+def record_of(corpus):
+    return read_record(corpus.folder / "corpus.json")
 
 
 def build(scratch, domains, **settings):
@@ -70,12 +79,12 @@ def test_the_first_copy_of_every_sentence_is_kept_in_order(text, tmp_path):
     for name, sentences in written.items():
         expected = [sentence for sentence in dict.fromkeys(sentences) if sentence not in seen]
         seen.update(expected)
-        figures = corpus.record["domains"][name]
+        figures = record_of(corpus)["domains"][name]
         assert list(corpus.sentences("train", name)) == expected
         assert (figures["sentences"], figures["bytes"]) == (len(expected), len("".join(expected)))
         assert figures["duplicates"] == len(sentences) - len(expected) > 0
-    assert [corpus.record["domains"][name]["documents"] for name in ("acts", "long")] == [120, 1]
-    assert sum(figures["share"] for figures in corpus.record["domains"].values()) == pytest.approx(1)
+    assert [record_of(corpus)["domains"][name]["documents"] for name in ("acts", "long")] == [120, 1]
+    assert sum(figures["share"] for figures in record_of(corpus)["domains"].values()) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("deduplicate", [True, False])
@@ -86,12 +95,12 @@ def test_held_out_text_shares_no_sentence_with_training(text, tmp_path, deduplic
     everything = [sentence for sentences in written.values() for sentence in sentences]
     assert not train.keys() & held_out.keys()
     assert train + held_out == Counter(set(everything) if deduplicate else everything)
-    figures = corpus.record["domains"]
+    figures = record_of(corpus)["domains"]
     assert [figures[name]["held_out_by"] for name in domains] == ["document", "sentence", "document"]
     assert all(0.09 < each["held_out"]["sentences"] / each["sentences"] < 0.11 for each in figures.values())
     if deduplicate:
         train, held_out = (
-            {id for part in corpus.shards(split, "acts") for id in part.table()["document"].to_pylist()}
+            {row["document"] for shard in corpus.shards(split, "acts") for row in rows_of(shard)}
             for split in SPLITS
         )
         assert not train & held_out
@@ -160,13 +169,13 @@ def test_all_that_is_changed_removed_or_skipped_is_counted(tmp_path):
     (folder / "photo.png").write_bytes(b"x")
     settings = {"sentences": "lines", "repair_accents": True, "min_chars": 4, "max_chars": 40, "held_out": 0}
     corpus = build(tmp_path, {"pa": folder}, **settings)
-    figures = corpus.record["domains"]["pa"]
+    figures = record_of(corpus)["domains"]["pa"]
     assert list(corpus.sentences()) == ["La città è qui. Va bene.", "Perché è così.", "Mezza \ufffd faccia"]
     expected = {"sentences_read": 6, "duplicates": 1, "too_short": 1, "too_long": 1, "files": 3}
     assert figures.items() >= {**expected, "normalized_lines": 1, "repaired_accents": 2}.items()
     assert [file["name"] for file in figures["skipped"]] == ["photo.png", "image.txt"]
     assert figures["warnings"][0].startswith("b.txt: not valid UTF-8")
-    assert str(tmp_path) not in json.dumps(corpus.record)
+    assert str(tmp_path) not in json.dumps(record_of(corpus))
 
 
 def test_wrapped_text_is_joined_before_it_is_split(tmp_path):

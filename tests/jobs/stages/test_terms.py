@@ -1,6 +1,6 @@
 import pytest
 
-from sarto.corpus.shards.folder import write_corpus
+from benchmarks.ready_corpus import write_corpus
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages import terms

@@ -1,11 +1,11 @@
 import pytest
 
+from benchmarks.ready_corpus import write_corpus
 from sarto.configs.errors import InputError
 from sarto.configs.records import read_record
 from sarto.configs.schema.task import Task
 from sarto.corpus.readers import read_rows
-from sarto.corpus.shards.folder import write_corpus
-from sarto.corpus.tokens.sequences import open_sequences
+from sarto.corpus.tokens.sequences import Sequences
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.task.stage import build_task
@@ -38,7 +38,7 @@ def run(scratch, settings, cpus=1, **inputs):
 
 
 def stored(folder, split="train"):
-    return [ids.tolist() for ids in open_sequences(folder, split)]
+    return [ids.tolist() for ids in Sequences(folder, split)]
 
 
 def task_folder(folder, **splits):
@@ -65,7 +65,7 @@ def test_each_sentence_gets_the_ids_that_transformers_gives_it(family, tmp_path)
     tokenizer = load_tokenizer(encoder)
     assert stored(out) == tokenizer(list(corpus.sentences()))["input_ids"]
     assert stored(out, "held_out") == tokenizer(held_out)["input_ids"]
-    assert open_sequences(out).domains == {"a": range(80), "b": range(80, 110)}
+    assert Sequences(out).domains == {"a": range(80), "b": range(80, 110)}
     figures = read_record(out / "tokens.json")["domains"]["a"]
     assert figures["tokens"] == sum(len(ids) - 2 for ids in stored(out)[:80])
     assert (figures["share"], figures["slow_sentences"]) == (80 / 112, 0)
@@ -77,7 +77,7 @@ def test_joined_sequences_lose_no_token_and_stay_within_the_encoders_limit(encod
     out = run(tmp_path, {"max_length": 512, "join_sentences": True}, encoder=encoder, corpus=corpus.folder)
     tokenizer, sequences = load_tokenizer(encoder), stored(out)
     specials = (tokenizer.cls_token_id, tokenizer.sep_token_id)
-    assert max(map(len, sequences)) == open_sequences(out).max_length == 64
+    assert max(map(len, sequences)) == Sequences(out).max_length == 64
     assert len(sequences) < 25
     assert {(ids[0], ids[-1]) for ids in sequences} == {specials}
     text_ids = [token for ids in sequences for token in ids if token not in specials]

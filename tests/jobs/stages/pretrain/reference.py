@@ -9,7 +9,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, get_linear_schedul
 from benchmarks.ready_sequences import write_sequences
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
-from sarto.corpus.tokens.sequences import open_sequences
+from sarto.corpus.tokens.sequences import Sequences
 from sarto.jobs.encoders.batch import IGNORED
 from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.stages.pretrain.masking import Masker
@@ -49,7 +49,7 @@ def stock_training(inputs, settings):
     model = AutoModelForMaskedLM.from_pretrained(inputs["encoder"]).train()
     tokenizer = AutoTokenizer.from_pretrained(inputs["encoder"])
     masker = Masker.of(tokenizer, model.config.vocab_size, settings.mask_probability)
-    sequences = open_sequences(inputs["tokens"])
+    sequences = Sequences(inputs["tokens"])
     order = Order(sequences.domains, settings.seed)
     batches = []
     for epoch in range(settings.epochs):

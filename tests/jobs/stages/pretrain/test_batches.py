@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchmarks.ready_sequences import write_sequences
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
-from sarto.corpus.tokens.sequences import open_sequences
+from sarto.corpus.tokens.sequences import Sequences
 from sarto.jobs.encoders.batch import IGNORED
 from sarto.jobs.stages.pretrain.batches import Dealer, deal, held_out_sample
 from sarto.jobs.stages.pretrain.masking import Masker
@@ -28,7 +28,7 @@ def unmasked(batch):
 def test_an_epoch_covers_every_sequence_exactly_once_on_any_ranks(tmp_path, ranks):
     texts = [[FIRST, *[3 + number] * (1 + number % 17), LAST] for number in range(103)]
     write_sequences(tmp_path, {"a": texts[:40], "b": texts[40:]})
-    sequences = open_sequences(tmp_path)
+    sequences = Sequences(tmp_path)
     order = Order(sequences.domains, seed=1)
     timetable = Timetable(Pretrain(corpus="c", batch_size=10, epochs=2), len(order))
     seen = [Counter(), Counter()]
@@ -83,6 +83,6 @@ def test_a_mask_depends_on_key_and_position_and_not_on_its_company():
 def test_the_held_out_sample_is_bounded_and_draws_on_every_domain(tmp_path):
     texts = [[FIRST, *[5] * 8, LAST]] * 500
     write_sequences(tmp_path, {"a": texts}, {"a": texts, "b": texts})
-    sample = held_out_sample(open_sequences(tmp_path, "held_out"), tokens=400)
+    sample = held_out_sample(Sequences(tmp_path, "held_out"), tokens=400)
     assert len(set(sample)) == 40
     assert sample.min() < 500 <= sample.max()

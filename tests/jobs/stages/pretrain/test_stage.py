@@ -18,7 +18,7 @@ from transformers import AutoModel, AutoModelForMaskedLM, AutoModelForPreTrainin
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.records import read_record
-from sarto.corpus.tokens.sequences import open_sequences
+from sarto.corpus.tokens.sequences import Sequences
 from sarto.jobs.encoders import families
 from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.runtime.failure import describe
@@ -178,7 +178,7 @@ def test_the_held_out_loss_falls_and_all_is_reported(ranks, tmp_path):
     summary = read_record(out / "pretrain.json")
     assert summary["held_out_loss_after"] < summary["held_out_loss_before"] - 0.5
     assert (summary["steps"], summary["sequences"], summary["held_out_sequences"]) == (16, 400, 50)
-    assert summary["tokens"] == 2 * open_sequences(inputs["tokens"]).tokens
+    assert summary["tokens"] == 2 * Sequences(inputs["tokens"]).tokens
     assert [point["step"] for point in read_curves(out / "record") if "held_out_loss" in point] == [
         0,
         6,
