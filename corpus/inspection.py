@@ -35,12 +35,11 @@ def summarise_corpus(path: Path, reading: Reading) -> dict[str, object]:
     """Only a sample is read."""
     listing = list_files([path])
     warnings = check_corpus(listing.files, reading)
+    first = pieces(listing.files[: 4 * FIRST_ROWS], reading, Notes(), 1000)
     return {
         "files": len(listing.files),
         "bytes": sum(file.size for file in listing.files),
         "skipped": listing.skipped,
-        "first_rows": list(
-            islice(pieces(listing.files[: 4 * FIRST_ROWS], reading, Notes(), 1000), FIRST_ROWS)
-        ),
+        "first_rows": list(islice(first, FIRST_ROWS)),
         "warnings": warnings,
     }

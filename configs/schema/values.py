@@ -132,13 +132,9 @@ def format_memory(mebibytes: int) -> str:
     return f"{mebibytes // 1024}G" if mebibytes % 1024 == 0 else f"{mebibytes}M"
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "integer"]})
 
-OneOrMore = BeforeValidator(_listed)
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 """Lets a list of one be written as its item: `Annotated[tuple[int, ...], OneOrMore]`."""
 
 Name = Annotated[str, AfterValidator(check_name)]

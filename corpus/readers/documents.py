@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
+from more_itertools import map_reduce
+
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
@@ -32,12 +34,9 @@ class FilePart:
         return self.end - self.start
 
 
-def split_file(
-    path: Path | str, reading: Reading, target_bytes: int, size: int | None = None
-) -> list[FilePart]:
-    """Parts of about `target_bytes`. A small file is not opened, nor touched if its `size` is given."""
-    size = Path(path).stat().st_size if size is None else size
-    whole = [FilePart(str(path), 0, size)]
+def split_file(path: str, size: int, reading: Reading, target_bytes: int) -> list[FilePart]:
+    """Parts of about `target_bytes`. A small file is not touched."""
+    whole = [FilePart(path, 0, size)]
     if size <= target_bytes:
         return whole
     try:
@@ -58,7 +57,7 @@ def split_file(
             if not block or not found or at + found.end() >= size:
                 break
             cuts.append(at + found.end())
-    return [FilePart(str(path), start, end, source.encoding) for start, end in pairwise([*cuts, size])]
+    return [FilePart(path, start, end, source.encoding) for start, end in pairwise([*cuts, size])]
 
 
 def read_documents(part: FilePart, reading: Reading, notes: Notes | None = None) -> Iterator[tuple[int, str]]:
@@ -87,9 +86,7 @@ def read_documents(part: FilePart, reading: Reading, notes: Notes | None = None)
 
 def check_corpus(files: Sequence[File], reading: Reading, sample: int = 20) -> list[str]:
     """Read the start of a few files of each type, spread over the list, and return any warnings."""
-    by_type: dict[str, list[File]] = {}
-    for file in files:
-        by_type.setdefault(extension(file.name), []).append(file)
+    by_type = map_reduce(files, lambda file: extension(file.name))
     count = max(1, sample // max(len(by_type), 1))
     chosen = [file for group in by_type.values() for file in group[:: -(-len(group) // count)]]
     notes, found = Notes(), False

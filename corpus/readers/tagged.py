@@ -46,23 +46,21 @@ def read_tagged(
     """Stream a file's sentences. Tags are required (True), ignored (False), or optional (None)."""
     notes = notes or Notes()
     source = open_source(path, reading, notes)
-    for tokens, tags, identifier, line in _sentences(source, reading, labelled, notes):
+    if source.format in ("json", "parquet", "arrow"):
+        sentences = _from_lists(open_table(source, reading, labelled, notes), reading, labelled, notes)
+    elif source.format in ("conll", "text", "csv") and (
+        reading.columns.label or looks_tagged(source.path, reading) or has_one_token_a_line(source, reading)
+    ):
+        sentences = read_conll(source, reading, labelled, notes)
+    else:
+        raise InputError(
+            f"{source.path} does not look like tagged tokens. Give CoNLL (a token and its tag on each line), "
+            "or JSON Lines with the lists `tokens` and `tags`. If it is CoNLL, set `format: conll`."
+        )
+    for tokens, tags, identifier, line in sentences:
         if tags is not None:
             _check_tags(tags, source, line, notes)
         yield Tagged(tokens, None if tags is None else to_bio(tags), identifier, line)
-
-
-def _sentences(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Tagged]:
-    if source.format in ("json", "parquet", "arrow"):
-        return _from_lists(open_table(source, reading, labelled, notes), reading, labelled, notes)
-    if source.format in ("conll", "text", "csv") and (
-        reading.columns.label or looks_tagged(source.path, reading) or has_one_token_a_line(source, reading)
-    ):
-        return read_conll(source, reading, labelled, notes)
-    raise InputError(
-        f"{source.path} does not look like tagged tokens. Give CoNLL (a token and its tag on each line), or "
-        "JSON Lines with the lists `tokens` and `tags`. If it is CoNLL, set `format: conll`."
-    )
 
 
 def _from_lists(table: FileTable, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Tagged]:

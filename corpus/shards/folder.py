@@ -1,15 +1,15 @@
 """A text corpus on disk: Arrow shards of sentences, by split and domain, listed in `corpus.json`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sarto.configs.atomic import atomically
-from sarto.configs.records import read_record
-from sarto.corpus.records import CorpusRecord, Split, TextShardEntry
+from sarto.configs.atomic import atomically, remove_leftovers
+from sarto.configs.records import read_record, write_record
+from sarto.corpus.records import SPLITS, CorpusRecord, DomainReading, Split, TextShardEntry, TextSize, total
 
 RECORD = "corpus.json"
 
@@ -90,3 +90,15 @@ def write_shard(
     texts = pa.Table.from_batches(read_batches(folder / file))["text"]
     size = pc.sum(pc.binary_length(texts)).as_py()
     return TextShardEntry(file=file, domain=domain, split=split, sentences=len(texts), bytes=size)
+
+
+def finish_corpus(folder: Path, readings: Mapping[str, DomainReading], entries: list[TextShardEntry]) -> None:
+    record = CorpusRecord(domains={}, shards=entries)
+    for domain, read in readings.items():
+        own = [entry for entry in entries if entry["domain"] == domain]
+        train, held_out = (total(TextSize, [e for e in own if e["split"] == split]) for split in SPLITS)
+        whole = total(TextSize, own)
+        share = whole["sentences"] / total(TextSize, entries)["sentences"]
+        record["domains"][domain] = {**whole, "train": train, "held_out": held_out, "share": share, **read}
+    remove_leftovers(folder)
+    write_record(folder / RECORD, record)

@@ -10,23 +10,13 @@ from typing import TypedDict
 import numpy as np
 import pyarrow as pa
 
-from sarto.configs.atomic import remove_leftovers
 from sarto.configs.errors import InputError
-from sarto.configs.records import write_record
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.pool import Pool
 from sarto.corpus.readers import FileListing
-from sarto.corpus.records import (
-    SPLITS,
-    CleaningCounts,
-    CorpusRecord,
-    DomainReading,
-    TextShardEntry,
-    TextSize,
-    total,
-)
+from sarto.corpus.records import SPLITS, CleaningCounts, DomainReading, TextShardEntry, total
 from sarto.corpus.shards import held_out, staging
-from sarto.corpus.shards.folder import RECORD, read_batches, write_shard
+from sarto.corpus.shards.folder import finish_corpus, read_batches, write_shard
 from sarto.corpus.shards.sources import CorpusFiles, survey
 from sarto.corpus.shards.staging import StagedJob
 from sarto.corpus.text import duplicates
@@ -101,17 +91,7 @@ def shard_corpus(settings: Corpus, fingerprint: str, scratch: Path, pool: Pool) 
             raise InputError(_nothing_left(domain, readings[domain]))
 
     written = pool.run(partial(_write, scratch / "out"), jobs, scratch, "writing")
-    entries = [entry for record in written.values() for entry in record["shards"]]
-    sentences = sum(entry["sentences"] for entry in entries)
-    record = CorpusRecord(domains={}, shards=entries)
-    for domain, read in readings.items():
-        sizes = ([e for e in entries if (e["domain"], e["split"]) == (domain, split)] for split in SPLITS)
-        train, held = (total(TextSize, own) for own in sizes)
-        whole = total(TextSize, [train, held])
-        share = whole["sentences"] / sentences
-        record["domains"][domain] = {**whole, "train": train, "held_out": held, "share": share, **read}
-    remove_leftovers(scratch / "out")
-    write_record(scratch / "out" / RECORD, record)
+    finish_corpus(scratch / "out", readings, [entry for job in written.values() for entry in job["shards"]])
 
 
 def _find_duplicates(records: list[StagedJob], deduplicate: bool, scratch: Path, pool: Pool) -> list[_Staged]:

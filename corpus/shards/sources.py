@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sarto.configs.errors import InputError, placed
 from sarto.configs.schema.corpus import Corpus
-from sarto.corpus.readers import File, FileListing, check_corpus, list_files
+from sarto.corpus.readers import File, FileListing, list_files
 
 _BY_CONTENT_BYTES = 32 * 2**20
 _BY_CONTENT_FILES = 2000
@@ -36,15 +36,6 @@ def survey(corpus: Corpus) -> CorpusFiles:
     by_content = total <= _BY_CONTENT_BYTES and len(files) <= _BY_CONTENT_FILES
     marks = [(name, f.name, f.size, _digest(f) if by_content else f.mtime_ns) for name, f in files]
     return CorpusFiles(domains, hashlib.sha256(json.dumps(marks).encode()).hexdigest(), total)
-
-
-def check_sources(corpus: Corpus) -> list[str]:
-    """Read the start of a few files of each domain, to refuse a bad one early. Returns any warnings."""
-    warnings = []
-    for name, listing in survey(corpus).domains.items():
-        with placed(f"domain {name}"):
-            warnings += check_corpus(listing.files, corpus)
-    return warnings
 
 
 def _digest(file: File) -> str:

@@ -69,7 +69,7 @@ def plan_jobs(sources: CorpusFiles, settings: Corpus) -> dict[str, StagingJob]:
     for domain, listing in sources.domains.items():
         room = 0
         for number, file in enumerate(listing.files, first_file):
-            for part in split_file(file.path, settings, target, size=file.size):
+            for part in split_file(file.path, file.size, settings, target):
                 if room <= part.size // 2:
                     jobs.append(StagingJob(f"{len(jobs):05}", domain, []))
                     room = target

@@ -22,10 +22,6 @@ class ScoredWords:
     """Best first: `word`, `score`, `count`, `passages`, `left_out`, `count.DOMAIN` and `score.DOMAIN`."""
     record: TermsRecord
 
-    @property
-    def domains(self) -> list[str]:
-        return self.record["domains"]
-
     def rows(self) -> Iterator[dict[str, Any]]:
         for batch in self.table.to_batches(4096):
             yield from batch.to_pylist()

@@ -31,10 +31,7 @@ def open_arrow(source: Source) -> FileTable:
         columns, number = [names[index] for index in wanted], 0
         for path in files:
             with _opened(path) as file:
-                batches = (
-                    _parquet_batches(path, file, columns) if source.format == "parquet" else _batches(file)
-                )
-                for batch in _slices(batches, columns):
+                for batch in _batches(path, file, columns, source.format == "parquet"):
                     values = [_named(batch[name].to_pylist(), classes.get(name)) for name in columns]
                     for row in zip(*values, strict=True):
                         number += 1
@@ -60,11 +57,14 @@ def _ipc(file: Any) -> Any:
     return pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
 
 
-def _batches(file: Any) -> Iterator[pa.RecordBatch]:
-    reader = _ipc(file)
+def _batches(path: Path, file: Any, columns: list[str], is_parquet: bool) -> Iterator[pa.RecordBatch]:
+    """Few enough rows at a time to turn into Python's objects."""
+    reader = _parquet_batches(path, file, columns) if is_parquet else _ipc(file)
     if isinstance(reader, pa.RecordBatchFileReader):
-        return map(reader.get_batch, range(reader.num_record_batches))
-    return iter(reader)
+        reader = map(reader.get_batch, range(reader.num_record_batches))
+    for whole in reader:
+        batch = whole.select(columns)
+        yield from sliced(batch, 32 if batch.nbytes > _BATCH_BYTES else 256)
 
 
 def _parquet_batches(path: Path, file: Any, columns: list[str]) -> Iterator[pa.RecordBatch]:
@@ -88,13 +88,6 @@ def _parquet_batches(path: Path, file: Any, columns: list[str]) -> Iterator[pa.R
             )
         rows = min(65536, max(1, group.num_rows * 16 * _BATCH_BYTES // max(size, 1)))
         yield from reader.iter_batches(rows, row_groups=[index], columns=columns, use_threads=False)
-
-
-def _slices(batches: Iterator[pa.RecordBatch], columns: list[str]) -> Iterator[pa.RecordBatch]:
-    """Few enough rows at a time to turn into Python's objects."""
-    for whole in batches:
-        batch = whole.select(columns)
-        yield from sliced(batch, 32 if batch.nbytes > _BATCH_BYTES else 256)
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:

@@ -6,7 +6,8 @@ from sarto.configs.errors import placed
 from sarto.configs.schema.corpus import Corpus
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import Site
-from sarto.corpus.shards.sources import check_sources, survey
+from sarto.corpus.readers import check_corpus
+from sarto.corpus.shards.sources import survey
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.graph import Found, Graph
 from sarto.jobs.stages.kind import ShardedKind
@@ -37,9 +38,13 @@ class ShardKind(ShardedKind[ShardSettings]):
             add(graph, name)
 
     def check(self, stage: Stage) -> list[str]:
-        """Reads a sample of the corpus."""
+        """Read the start of a few files of each domain, to refuse a bad one early."""
+        corpus, warnings = self.read(stage), []
         with placed(key := f"corpora.{stage.labels['corpus']}"):
-            return [f"{key}: {warning}" for warning in check_sources(self.read(stage))]
+            for name, listing in survey(corpus).domains.items():
+                with placed(f"domain {name}"):
+                    warnings += check_corpus(listing.files, corpus)
+        return [f"{key}: {warning}" for warning in warnings]
 
     def share(self, context: Context[ShardSettings]) -> None:
         from sarto.corpus.shards.sharding import read_corpus

@@ -10,9 +10,8 @@ from sarto.corpus.labelled.folder import open_task
 from sarto.corpus.records import SPLITS
 from sarto.corpus.shards.folder import SCHEMA, TextCorpus, open_corpus, write_shard
 from sarto.corpus.text.trim import trim
-from sarto.corpus.tokens.layout import Layout
 from sarto.corpus.tokens.order import permute
-from sarto.corpus.tokens.token_shards import ShardTokenizer, tokenize_corpus, tokenize_shards
+from sarto.corpus.tokens.token_shards import Layout, ShardTokenizer, tokenize_corpus, tokenize_shards
 from sarto.jobs.encoders.loading import length_limit, load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.tokenize import TokenizeSettings

@@ -49,8 +49,8 @@ def run(context: Context[Vocab]) -> None:
     lengths = _check_corpus(old, new, corpus, split, monitor)
 
     vocab = new.get_vocab()
-    described = _describe(decisions, scored.domains, vocab)
-    occurs = np.sign([term["counts"] for term in described]).reshape(len(terms), len(scored.domains))
+    described = _describe(decisions, corpus.domains, vocab)
+    occurs = np.sign([term["counts"] for term in described]).reshape(len(terms), len(corpus.domains))
     record = VocabRecord(
         model=subwords.model,
         asked=settings.new_terms,
@@ -59,7 +59,7 @@ def run(context: Context[Vocab]) -> None:
         tokens={"before": subwords.size, "after": subwords.size + len(terms)},
         parameters={"before": before, "after": after},
         passed_over=passed_over(decisions),
-        domains=scored.domains,
+        domains=corpus.domains,
         overlap=(occurs.T @ occurs / max(len(terms), 1)).tolist(),
         exclusive=(occurs[occurs.sum(1) == 1].sum(0) / max(len(terms), 1)).tolist(),
         checked={"split": split, "sentences": sum(text.sentences for text in chain(*lengths.values()))},

@@ -14,14 +14,15 @@ from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.readers import Notes, Unreadable, check_corpus, list_files, read_documents, split_file
+from sarto.corpus.readers import Notes, Unreadable, check_corpus, list_files, read_documents
+from tests.corpus.readers.parts import parts_of
 
 TEXT = 'Comment, please\nPerché sì, "no\n\nfine\ttab\n'
 
 
 def documents(path, target=1 << 30, notes=None, **settings):
     reading, found = Reading(**settings), {}
-    for part in pickle.loads(pickle.dumps(split_file(path, reading, target))):
+    for part in pickle.loads(pickle.dumps(parts_of(path, reading, target))):
         for number, text in read_documents(part, reading, notes):
             found[number] = found.get(number, "") + text
     return list(found.values())
@@ -63,7 +64,7 @@ def test_a_text_file_is_one_document_however_it_is_split(write, content, target)
 
 def test_a_long_document_comes_in_pieces_that_end_at_line_ends(write):
     text = "".join(f"riga è {n}\n" for n in range(300_000))
-    parts = split_file(write(text, "law.txt"), Reading(), 3_000_000)
+    parts = parts_of(write(text, "law.txt"), Reading(), 3_000_000)
     pieces = [piece for part in parts for _, piece in read_documents(part, Reading())]
     assert len(pieces) > len(parts) == 2
     assert all(piece.endswith("\n") and len(piece) < 2 << 20 for piece in pieces)

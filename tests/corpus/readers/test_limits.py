@@ -10,7 +10,8 @@ import pytest
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.readers import limits, read_documents, read_rows, read_tagged, split_file
+from sarto.corpus.readers import limits, read_documents, read_rows, read_tagged
+from tests.corpus.readers.parts import parts_of
 
 MIB = 1 << 20
 
@@ -39,7 +40,7 @@ def gigabyte(start, repeated):
     ],
 )
 def test_an_endless_record_is_refused_in_bounded_memory(write, peak, name, start, repeated, message):
-    (part,) = split_file(write(gigabyte(start, repeated), name), Reading(), 1 << 30)
+    (part,) = parts_of(write(gigabyte(start, repeated), name), Reading(), 1 << 30)
     with pytest.raises(InputError, match=message):
         list(read_documents(part, Reading()))
     assert peak() < 200 * MIB

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.readers import Notes, read_documents, read_rows, read_tagged, source, split_file
+from sarto.corpus.readers import Notes, read_documents, read_rows, read_tagged, source
+from tests.corpus.readers.parts import parts_of
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
@@ -85,7 +86,7 @@ def test_json_is_read_alike_wherever_its_chunks_end(write, monkeypatch, rows, in
 def test_the_parts_of_a_text_add_up_to_it(write, monkeypatch, lines, encoding, end, target, chunk):
     monkeypatch.setattr(source, "CHUNK_CHARS", chunk)
     text = "\n".join(lines)
-    parts = split_file(write(text.replace("\n", end).encode(encoding), "a.txt"), Reading(), target)
+    parts = parts_of(write(text.replace("\n", end).encode(encoding), "a.txt"), Reading(), target)
     pieces = [piece for part in parts for _, piece in read_documents(part, Reading())]
     assert "".join(pieces) == text
     assert all(piece.endswith("\n") for piece in pieces[:-1])
@@ -123,4 +124,4 @@ def test_any_bytes_give_rows_or_an_input_error(write, content, name, labelled, o
             s.tags is None or len(s.tags) == len(s.tokens) for s in read_tagged(path, reading, labelled)
         )
     with suppress(InputError):
-        assert all(text for part in split_file(path, reading, 5) for _, text in read_documents(part, reading))
+        assert all(text for part in parts_of(path, reading, 5) for _, text in read_documents(part, reading))

@@ -8,8 +8,8 @@ from sarto.corpus.readers import (
     read_documents,
     read_rows,
     read_tagged,
-    split_file,
 )
+from tests.corpus.readers.parts import parts_of
 
 pytestmark = pytest.mark.slow
 
@@ -58,6 +58,6 @@ def test_the_italian_corpus_is_read_as_it_is(real_data):
     files = list_files([real_data / "italian"]).files
     assert len(files) == 1234
     for file in files:
-        parts = split_file(file.path, Reading(), 200_000)
+        parts = parts_of(file.path, Reading(), 200_000)
         text = "".join(piece for part in parts for _, piece in read_documents(part, Reading()))
         assert text == (real_data / "italian" / file.name).read_text()

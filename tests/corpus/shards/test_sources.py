@@ -8,7 +8,8 @@ import pytest
 from sarto.configs.errors import InputError
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.shards import sources
-from sarto.corpus.shards.sources import check_sources, survey
+from sarto.corpus.shards.sources import survey
+from sarto.jobs.stages.shard import KIND, ShardSettings
 
 
 def fingerprint(**domains):
@@ -49,9 +50,9 @@ def test_a_missing_empty_or_blank_domain_is_refused_by_name(text):
     with pytest.raises(InputError, match=r"domain pa: .*a\.txt \(empty\)"):
         fingerprint(pa=text)
     (text / "a.txt").write_text(" \n\n")
-    corpus = Corpus(domains={"pa": str(text)})
-    with pytest.raises(InputError, match="domain pa: None of the files holds any text"):
-        check_sources(corpus)
+    settings = ShardSettings(domains={"pa": str(text)}, fingerprint="")
+    with pytest.raises(InputError, match=r"corpora\.acts: domain pa: None of the files holds any text"):
+        KIND.check(KIND.stage("shard/acts", settings, {}, labels={"corpus": "acts"}))
 
 
 def test_the_login_node_loads_neither_arrow_nor_numpy(text):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sarto.corpus.tokens.layout import Layout
+from sarto.corpus.tokens.token_shards import Layout
 
 START, SEP = -1, -2
 
