@@ -25,7 +25,7 @@ from sarto.corpus.shards.folder import TextCorpus, open_corpus
 from sarto.corpus.shards.sources import survey
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.stages.base.hub import fetch
+from sarto.jobs.stages.base import fetch
 from sarto.jobs.stages.kinds import KINDS
 
 HUB = {

@@ -77,7 +77,7 @@ def test_the_stage_and_the_task_kind_of_the_architecture_page_run_once_they_are_
     for path, text in re.findall(r"^```python\n# (\S+)\n(.*?)^```", page, re.M | re.S):
         (code.folder / "sarto" / path).write_text(text)
     for path, old, new, imported in [
-        ("jobs/stages/kinds.py", "ensemble, report", "ensemble, sizes, report", "stages import sizes"),
+        ("jobs/stages/kinds.py", '"report"', '"sizes", "report"', None),
         ("jobs/tasks/kinds.py", "NamedEntities()", "NamedEntities(), Caseless()", "tasks.caseless import *"),
         ("configs/task_kinds.py", '"ner"]', '"ner", "caseless"]', None),
     ]:

@@ -1,7 +1,5 @@
 """Hugging Face folders in and out. Importing this module does not import torch."""
 
-from __future__ import annotations
-
 import json
 import logging
 from pathlib import Path
@@ -65,7 +63,7 @@ def load_tokenizer(folder: Path) -> Any:
     return tokenizer
 
 
-def load_encoder(folder: Path, head: Head, **options: Any) -> EncoderModel:
+def load_encoder(folder: Path, head: Head, **options: Any) -> "EncoderModel":
     """The model in fp32, whatever was stored. `options` go to `from_pretrained`.
 
     Transformers draws whatever it does not find, so seed torch first. That is right for a head or a pooler,
@@ -98,7 +96,7 @@ def load_encoder(folder: Path, head: Head, **options: Any) -> EncoderModel:
     return StockEncoder(model, family, folder, drawn)
 
 
-def load_masked_lm(folder: Path) -> EncoderModel:
+def load_masked_lm(folder: Path) -> "EncoderModel":
     encoder = load_encoder(folder, "masked")
     if encoder.drawn:
         log.warning("%s has no trained language-model head, so that starts from random weights.", folder)

@@ -1,38 +1,22 @@
 """Every kind of stage. They are planned and reported in this order."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import Site
-from sarto.jobs.stages import (
-    base,
-    doctor,
-    ensemble,
-    fill_mask,
-    linear,
-    predict,
-    pretrain,
-    report,
-    search,
-    shard,
-    task,
-    terms,
-    tokenize,
-    trial,
-    vocab,
-)
 from sarto.jobs.stages.graph import Found, Graph
 from sarto.jobs.stages.kind import ResourceClass, StageKind
 from sarto.jobs.store.stage import Stage
 
+_MODULES = (
+    *("shard", "task", "base", "terms", "vocab", "tokenize", "pretrain", "fill_mask"),
+    *("search", "trial", "linear", "ensemble", "report"),
+    *("predict", "doctor"),
+)
 KINDS: dict[str, StageKind[Any]] = {
-    module.KIND.name: module.KIND
-    for module in (
-        *(shard, task, base, terms, vocab, tokenize, pretrain, fill_mask),
-        *(search, trial, linear, ensemble, report),
-        *(predict, doctor),
-    )
+    kind.name: kind for kind in (import_module(f"sarto.jobs.stages.{name}").KIND for name in _MODULES)
 }
 CHAPTERS = [kind.chapter for kind in KINDS.values() if kind.chapter]
 

@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import deepspeed
@@ -44,6 +43,12 @@ class Engine:
     """Gradients accumulate over calls of `backward`, and are reduced and applied by `step`."""
 
     def __init__(self, model: MaskedLoss, settings: Pretrain, team: Team) -> None:
+        """On the ranks that have joined. A process can start one after another."""
+        # On the CPU, DeepSpeed would compile a shared-memory collective, and fail where there is no compiler.
+        deepspeed.ops.__compatible_ops__ = {}
+        # It keeps the process groups of an earlier stage, which are gone.
+        deepspeed.comm.comm.cdb = deepspeed.utils.groups._WORLD_GROUP = None
+        warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated")  # DeepSpeed's to mend.
         self.model, self._settings, self._team = model, settings, team
         self._weights = model.weights()
         groups = parameter_groups(dict.fromkeys(self._weights.values(), settings.lr), settings.weight_decay)
@@ -132,16 +137,3 @@ class Engine:
         self._norm = gradient_norm(self._weights.values())
         veto_next_step(adam, ~self._norm.isfinite())
         clip_next_step(adam, self._norm, self._settings.max_grad_norm)
-
-
-@contextmanager
-def start_engine(model: MaskedLoss, settings: Pretrain, team: Team) -> Iterator[Engine]:
-    """An engine on the ranks that have joined. A process can start one after another."""
-    # On the CPU, DeepSpeed would compile a shared-memory collective, and fail where there is no compiler.
-    deepspeed.ops.__compatible_ops__ = {}
-    # It keeps the process groups of an earlier stage, which are gone.
-    deepspeed.comm.comm.cdb = deepspeed.utils.groups._WORLD_GROUP = None
-    warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated")  # DeepSpeed's to mend.
-    engine = Engine(model, settings, team)
-    yield engine
-    engine.close()

@@ -99,8 +99,7 @@ class PretrainingLoop:
             or not self.timetable.evaluates_after(step, self.held_out_sequences)
         ):
             return
-        if self.progress:
-            self.progress.phase(step, "held-out loss")
+        self.monitor.progress(step, self.timetable.steps, "steps", phase="held-out loss")
         self.engine.model.eval()
         total = torch.zeros((), dtype=torch.float64, device=self.team.device)
         with torch.no_grad():
@@ -134,8 +133,8 @@ class PretrainingLoop:
             return
         # One part is gathered at a time, which bounds the first rank's memory.
         parts = ((moment or "weights", self.engine.gather(moment)) for moment in (None, *MOMENTS))
-        if self.progress:
-            self.progress.phase(self.state.step, "saving")
+        if self.team.leads:
+            self.monitor.progress(self.state.step, self.timetable.steps, "steps", phase="saving")
             self.checkpoints.write(self.state, parts)
             self.monitor.saved()
             log.info("step %d: saved a checkpoint", self.state.step)

@@ -26,9 +26,6 @@ class Narrator:
         self._count = self._seconds = self._tokens = 0.0
         self._logged = -math.inf
 
-    def phase(self, step: int, phase: str) -> None:
-        self._monitor.progress(step, self._steps, "steps", phase=phase)
-
     def trained(self, step: int, tokens: int, seconds: float, **figures: float) -> None:
         """`figures` go to the curves. A batch in which no token was masked has no `loss`."""
         self._count = 0.9 * self._count + 1

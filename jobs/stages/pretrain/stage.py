@@ -20,7 +20,7 @@ def run(context: Context[Pretrain]) -> None:
     with join(context.allocation) as team:
         from sarto.jobs.stages.pretrain.training import pretrain
 
-        pretrain(context.settings, context, team)
+        pretrain(context, team)
 
 
 def environment(allocation: Allocation) -> dict[str, str]:

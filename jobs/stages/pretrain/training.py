@@ -1,7 +1,6 @@
 """One pretraining from start to end: load or resume, train, export."""
 
 import logging
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from sarto.jobs.encoders.memory import keep_freed_memory
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.pretrain.batches import Dealer, Share, held_out_sample
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints, State
-from sarto.jobs.stages.pretrain.engine import start_engine
+from sarto.jobs.stages.pretrain.engine import Engine
 from sarto.jobs.stages.pretrain.fitting import fit
 from sarto.jobs.stages.pretrain.loop import PretrainingLoop
 from sarto.jobs.stages.pretrain.masking import Masker
@@ -32,9 +31,9 @@ from sarto.jobs.stages.pretrain.timetable import Timetable
 log = logging.getLogger(__name__)
 
 
-def pretrain(settings: Pretrain, context: Context, team: Team) -> None:
+def pretrain(context: Context[Pretrain], team: Team) -> None:
     """Train the input `encoder` on the input `tokens`. It needs neither Slurm nor a workspace."""
-    encoder = context.inputs["encoder"]
+    settings, encoder = context.settings, context.inputs["encoder"]
     train, held_out = (Sequences(context.inputs["tokens"], split) for split in ("train", "held_out"))
     _check(train, encoder)
     order = Order(train.domains, settings.seed, settings.domain_weights)
@@ -68,30 +67,32 @@ def pretrain(settings: Pretrain, context: Context, team: Team) -> None:
         indices = order.indices(epoch, positions.start, positions.stop)
         return dealer.share(train, indices, positions.start, f"{settings.seed} masks {epoch}")
 
+    progress = Narrator(context, team.device, resumed, timetable.steps) if team.leads else None
     try:
-        with start_engine(model, settings, team) as engine, ExitStack() as stack:
-            if resumed:
-                engine.loss_scale.value = state.loss_scale
-                filler = masker.mask([], np.empty(0), "")
-                engine.restore_moments(partial(checkpoints.tensors, resumed), resumed, filler)
-            progress = Narrator(context, team.device, resumed, timetable.steps) if team.leads else None
-            if progress:
-                stack.callback(progress.close)
-            checked = dealer.share(held_out, sample, 0, "held out") if len(sample) else None
-            loop = PretrainingLoop(
-                engine, timetable, state, checkpoints, team, context.monitor, progress, checked, len(sample)
-            )
-            if team.device.type == "cpu":
-                keep_freed_memory()
-            loop.run(share)
-            weights = engine.gather()
+        engine = Engine(model, settings, team)
+        if resumed:
+            engine.loss_scale.value = state.loss_scale
+            filler = masker.mask([], np.empty(0), "")
+            engine.restore_moments(partial(checkpoints.tensors, resumed), resumed, filler)
+        checked = dealer.share(held_out, sample, 0, "held out") if len(sample) else None
+        loop = PretrainingLoop(
+            engine, timetable, state, checkpoints, team, context.monitor, progress, checked, len(sample)
+        )
+        if team.device.type == "cpu":
+            keep_freed_memory()
+        loop.run(share)
+        weights = engine.gather()
+        engine.close()
     except torch.OutOfMemoryError as error:
         raise SartoError(
             f"Out of GPU memory at step {state.step + 1}, with micro-batches of {tokens} tokens. Set "
             f"`pretrain.micro_batch_tokens` to {tokens // 2} and run again to continue."
         ) from error
+    finally:
+        if progress:
+            progress.close()
     if team.leads:
-        _export(context, settings, weights)
+        _export(context, weights)
         write_record(context.out / "pretrain.json", _summary(timetable, state, len(sample)))
         speed: SpeedRecord = {
             **execution,
@@ -123,13 +124,13 @@ def _load(folder: Path, settings: Pretrain, trained: dict[str, torch.Tensor]) ->
     return encoder
 
 
-def _export(context: Context, settings: Pretrain, weights: dict[str, torch.Tensor]) -> None:
+def _export(context: Context[Pretrain], weights: dict[str, torch.Tensor]) -> None:
     """Through a fresh model, as ZeRO has flattened or emptied the trained one's weights."""
     encoder = context.inputs["encoder"]
     for leftover in context.out.glob("*"):
         if leftover.is_file():
             leftover.unlink()
-    _load(encoder, settings, weights).save_masked_lm(context.out)
+    _load(encoder, context.settings, weights).save_masked_lm(context.out)
     save_tokenizer(load_tokenizer(encoder), context.out)
 
 

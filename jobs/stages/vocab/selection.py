@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sarto.configs.errors import InputError
 from sarto.configs.schema.vocab import Vocab
 from sarto.corpus.terms.scored import ScoredWords
-from sarto.jobs.stages.vocab.subwords import Subwords, Term, Unfit
+from sarto.jobs.stages.vocab.subwords import Subwords, Term, Unfit, normalize
 
 
 class Decision(NamedTuple):
@@ -43,14 +43,14 @@ def pick_terms(subwords: Subwords, scored: ScoredWords, settings: Vocab) -> list
                 "Remove it, or list its parts."
             )
 
-    banned = {subwords.normalize(word).lower() for word in settings.ban}
+    banned = {normalize(subwords.backend, word).lower() for word in settings.ban}
     for row in scored.rows():
         if len(tokens) == settings.new_terms:
             break
         word = row["word"]
         if word in wanted:
             continue
-        if banned and subwords.normalize(word).lower() in banned:
+        if banned and normalize(subwords.backend, word).lower() in banned:
             decisions.append(Decision(word, "banned", row))
         elif row["left_out"] or row["count"] < settings.min_count:
             decisions.append(Decision(word, row["left_out"] or "too rare", row))

@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from more_itertools import sliced
 from tokenizers import Tokenizer
 
+from sarto.configs.errors import SartoError
 from sarto.configs.records import write_record
 from sarto.configs.schema.vocab import Vocab
 from sarto.corpus.records import Split
@@ -17,14 +19,22 @@ from sarto.jobs.encoders.embeddings import save_grown_model
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.stages.vocab.checks import Lengths, check_ids, check_texts
 from sarto.jobs.stages.vocab.record import NewTerm, TokensPerWord, VocabRecord
 from sarto.jobs.stages.vocab.selection import Decision, explain_shortfall, passed_over, pick_terms
-from sarto.jobs.stages.vocab.subwords import Subwords, plain_backend
+from sarto.jobs.stages.vocab.subwords import Subwords, Term, ids_of_word, plain_backend
 
 log = logging.getLogger(__name__)
 
 _SENTENCES_AT_ONCE = 2048
+
+
+class Lengths(NamedTuple):
+    """The size of some text. Its words are what spaces separate."""
+
+    sentences: int = 0
+    words: int = 0
+    tokens_before: int = 0
+    tokens_after: int = 0
 
 
 def run(context: Context[Vocab]) -> None:
@@ -74,6 +84,25 @@ def run(context: Context[Vocab]) -> None:
     write_record(out / "new_terms.json", record)
 
 
+def check_ids(old: Tokenizer, new: Tokenizer, terms: Sequence[Term]) -> None:
+    """Old tokens keep their ids, the terms follow in order, and each term's word is that one token."""
+    before, after = old.get_vocab(), new.get_vocab()
+    first = max(before.values()) + 1
+    expected = before | {term.token: id_ for id_, term in enumerate(terms, first)}
+    if after != expected:
+        token = min(token for token, _ in after.items() ^ expected.items())
+        raise SartoError(
+            f"After saving and loading, the token {token!r} has id {after.get(token)} and not "
+            f"{expected.get(token)}. This tokenizer cannot gain terms: remove `vocab`, or use another base."
+        )
+    for id_, term in enumerate(terms, first):
+        if (ids := ids_of_word(new, term.word)) != [id_]:
+            raise SartoError(
+                f"After saving and loading, {term.word!r} is split as {[new.id_to_token(i) for i in ids]}. "
+                "List it under `vocab.ban`."
+            )
+
+
 def _check_corpus(
     old: Tokenizer, new: Tokenizer, corpus: TextCorpus, split: Split, monitor: Monitor
 ) -> dict[str, list[Lengths]]:
@@ -85,11 +114,31 @@ def _check_corpus(
     for shard in shards:
         for batch in shard.batches():
             for sentences in sliced(batch["text"], _SENTENCES_AT_ONCE):
-                lengths[shard.domain].append(check_texts(old, new, sentences.to_pylist()))
+                lengths[shard.domain].append(_check_texts(old, new, sentences.to_pylist()))
                 done += len(sentences)
                 monitor.progress(done, total, "sentences", phase="check")
                 monitor.check()
     return lengths
+
+
+def _check_texts(old: Tokenizer, new: Tokenizer, texts: list[str]) -> Lengths:
+    """Every text decodes as it did before, unknown tokens included."""
+    (before, was), (after, now) = _round_trip(old, texts), _round_trip(new, texts)
+    for then, today in zip(was, now, strict=True):
+        if then != today:
+            pairs = zip(then.split(" "), today.split(" "), strict=False)
+            then, today = next((pair for pair in pairs if pair[0] != pair[1]), (then, today))
+            raise SartoError(
+                f"With the new terms, {then[:200]!r} would decode as {today[:200]!r}. "
+                "List the term that it starts with under `vocab.ban`."
+            )
+    return Lengths(len(texts), sum(len(text.split()) for text in texts), before, after)
+
+
+def _round_trip(tokenizer: Tokenizer, texts: list[str]) -> tuple[int, list[str]]:
+    """How many tokens the texts have, and what those decode to."""
+    ids = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+    return sum(map(len, ids)), tokenizer.decode_batch(ids, skip_special_tokens=False)
 
 
 def _rates(texts: Iterable[Lengths]) -> TokensPerWord:

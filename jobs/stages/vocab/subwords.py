@@ -85,15 +85,12 @@ class Subwords:
             )
         if self.model == "BPE":
             _part_words_from_punctuation(self._spec)
-        self._backend = Tokenizer.from_str(json.dumps({**self._spec, "padding": None, "truncation": None}))
-        self.size: int = max(self._backend.get_vocab().values()) + 1
+        self.backend = Tokenizer.from_str(json.dumps({**self._spec, "padding": None, "truncation": None}))
+        self.size: int = max(self.backend.get_vocab().values()) + 1
         """The first free id."""
 
-    def normalize(self, word: str) -> str:
-        return normalize(self._backend, word)
-
     def examine(self, word: str) -> Term | Unfit:
-        backend = self._backend
+        backend = self.backend
         pieces = ids_of_word(backend, word)
         if self._tokenizer.unk_token_id in pieces or not pieces:
             return Unfit.UNKNOWN

@@ -46,7 +46,7 @@ def fill_mask(
 
 def _find(model: str) -> Path:
     from sarto.jobs.encoders.loading import read_config
-    from sarto.jobs.stages.base.hub import fetch
+    from sarto.jobs.stages.base import fetch
 
     folder = Path(model)
     if not folder.is_dir():

@@ -7,7 +7,7 @@ from sarto.configs.loading.document import read_document
 from sarto.configs.loading.load import load_site, presets
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.values import PRESETS
-from sarto.jobs.stages.base.hub import BaseSettings, Pin
+from sarto.jobs.stages.base import BaseSettings, Pin
 from sarto.jobs.stages.graph import Found
 from sarto.jobs.stages.kinds import KINDS, plan_recipe
 from sarto.launcher.planning.disk import check_disk

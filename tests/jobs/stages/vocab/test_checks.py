@@ -2,7 +2,7 @@ import pytest
 from transformers import AutoTokenizer, RobertaTokenizer
 
 from sarto.configs.errors import SartoError
-from sarto.jobs.stages.vocab.checks import check_ids
+from sarto.jobs.stages.vocab.stage import check_ids
 from sarto.jobs.stages.vocab.subwords import Subwords
 from tests.tiny_models import tiny_tokenizer
 

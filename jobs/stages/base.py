@@ -1,19 +1,25 @@
-"""Models in folders and on the hub."""
+"""A base encoder: found on the login node, pinned, and copied into the store, so that jobs run offline."""
 
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, model_serializer
 
-from sarto.configs.errors import InputError, SartoError
+from sarto.configs.errors import InputError, SartoError, placed, suggest
+from sarto.configs.schema.recipe import Encoder, Recipe
+from sarto.configs.schema.site import Site
 from sarto.jobs.encoders.loading import read_config, weight_bytes
-from sarto.jobs.stages.graph import Found
-from sarto.jobs.store.manifest import MANIFEST
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.graph import Found, Graph
+from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.store.manifest import MANIFEST, Origin
+from sarto.jobs.store.run import Run
+from sarto.jobs.store.stage import Labels, Stage
 
 _SMALL_FILES = ("*.json", "*.txt", "*.model")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
@@ -38,7 +44,58 @@ class BaseSettings(BaseModel):
         return {name: value for name, value in dump(self).items() if name in self.model_fields_set}
 
 
-def find_folder(folder: Path) -> Found:
+class BaseKind(StageKind[BaseSettings]):
+    name, settings, resource_class = "base", BaseSettings, None
+    disk = (1, 0)
+
+    def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
+        earlier, found = [stage for run in runs for stage in run.of_kind(self.name)], {}
+        for name, encoder in recipe.encoders.items():
+            if encoder.base not in recipe.encoders:
+                hint = suggest(encoder.base, recipe.encoders.keys() - {name})
+                with placed(f"encoders.{name}.base", hint if hint.startswith("Did") else ""):
+                    found[name] = self._find(encoder, site.model_cache, earlier)
+        return found
+
+    def _find(self, encoder: Encoder, cache: str | None, earlier: Sequence[Stage]) -> Found:
+        """A hub model stays at the commit that a run of this workspace already uses."""
+        if Path(encoder.base).is_absolute():
+            return _find_folder(Path(encoder.base))
+        for stage in earlier:
+            pinned = self.read(stage)
+            if not pinned.folder and (pinned.origin.model, pinned.asked) == (encoder.base, encoder.revision):
+                return Found(
+                    self.origin(stage), stage.labels["bytes"], pinned.model_copy(update={"cache": cache})
+                )
+        return _find_on_hub(encoder.base, encoder.revision, cache)
+
+    def origin(self, stage: Stage) -> Origin:
+        origin = self.read(stage).origin
+        return Origin(model=origin.model, revision=origin.revision)
+
+    def run(self, context: Context[BaseSettings]) -> None:
+        settings, local = context.settings, context.settings.folder
+        folder = Path(local) if local else _fetch_unless_cached(settings.origin, settings.cache)
+        for path in _model_files(folder):
+            (target := context.out / path.name).unlink(missing_ok=True)
+            try:
+                # The hub's cache never changes a file, so a link is safe. A user's folder may be overwritten.
+                (shutil.copyfile if local else os.link)(path.resolve(), target)
+            except OSError:
+                shutil.copyfile(path, target)
+
+
+KIND = BaseKind()
+
+
+def add(graph: Graph, name: str) -> Stage:
+    found = graph.found[KIND.name][name]
+    assert isinstance(found.settings, BaseSettings)
+    labels = Labels(encoder=name, bytes=found.bytes)
+    return graph.add(KIND.stage(f"base/{name}", found.settings, found.identity, labels=labels))
+
+
+def _find_folder(folder: Path) -> Found:
     weights = weight_bytes(read_config(folder))
     identity = {}
     for path in _model_files(folder):
@@ -50,7 +107,7 @@ def find_folder(folder: Path) -> Found:
     return Found(identity, weights, BaseSettings(origin=Pin(model=folder.name), folder=str(folder)))
 
 
-def find_on_hub(model: str, revision: str | None, cache: str | None) -> Found:
+def _find_on_hub(model: str, revision: str | None, cache: str | None) -> Found:
     """Only the configuration is downloaded, which shows the commit and what kind of model it is."""
     from huggingface_hub import hf_hub_download
 
@@ -80,18 +137,6 @@ def fetch(model: str, revision: str | None = None, cache: str | None = None) -> 
         if any(folder.glob(weights)):
             break
     return folder
-
-
-def copy_model(settings: BaseSettings, out: Path) -> None:
-    local = settings.folder
-    folder = Path(local) if local else _fetch_unless_cached(settings.origin, settings.cache)
-    for path in _model_files(folder):
-        (target := out / path.name).unlink(missing_ok=True)
-        try:
-            # The hub's cache never changes a file, so a link is safe. A user's folder may be overwritten.
-            (shutil.copyfile if local else os.link)(path.resolve(), target)
-        except OSError:
-            shutil.copyfile(path, target)
 
 
 def _fetch_unless_cached(origin: Pin, cache: str | None) -> Path:
