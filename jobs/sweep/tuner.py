@@ -97,7 +97,9 @@ class Recorder(FIFOScheduler):
         self._end(trial, None)
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        if not trial.should_recover():
+        # One that Tune will try again is already marked. `should_recover` would miss a failed reuse of a
+        # worker, which Tune gives up on with retries left.
+        if trial.status != Trial.ERROR:
             error = SartoError(
                 f"its worker died {trial.num_failures} times, most likely killed for lack of memory. "
                 "Ask for more `memory`, or run fewer trials at once by giving each a larger share."

@@ -184,6 +184,13 @@ def test_a_lost_worker_is_replaced_a_bounded_number_of_times(job):
     assert "died 3 times" in job.events("ended", "die")[0]["error"]
 
 
+def test_a_worker_that_is_lost_between_two_trials_does_not_leave_the_job_waiting(tmp_path):
+    with started(tmp_path, ["count-before", "deadly", "count-after"]) as job:
+        wait_for(lambda: job.events("ended", "count-after"))
+        assert "its worker died" in job.events("ended", "deadly")[0]["error"]
+        assert job.outcomes() == {0: "done"}
+
+
 def test_a_log_starts_with_host_and_devices_and_holds_all_output_of_all_tries(job):
     def header(start):
         return f"host={socket.gethostname()} CUDA_VISIBLE_DEVICES={start['devices']}"

@@ -110,6 +110,19 @@ def stumble(folder, name, monitor, on_epoch):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+class Deadly:
+    """Kills a worker as the trial is handed to it."""
+
+    def __reduce__(self):
+        return _arrive, ()
+
+
+def _arrive():
+    if sys.argv[0].endswith("default_worker.py"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return Deadly()
+
+
 def work(folder, name, monitor, on_epoch):
     """Goes on until it is told to stop, and is stuck for as long as a file says so."""
     try:
@@ -131,7 +144,8 @@ def _run(folder, name, monitor, on_epoch):
 
 def _trial(folder, names, entry):
     name = names[entry.number - 1]
-    return TrialSpec(partial(_run, folder, name), folder / f"{name}.log", epochs=3)
+    run = Deadly() if name == "deadly" else partial(_run, folder, name)
+    return TrialSpec(run, folder / f"{name}.log", epochs=3)
 
 
 def _hear(folder, names, update):
