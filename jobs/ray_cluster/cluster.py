@@ -1,13 +1,26 @@
-"""A private Ray cluster over a job's nodes, as each node's task sees it. The first task leads."""
+"""A private Ray cluster over a job's nodes, as each node's task sees it. The first task leads.
 
+The task never imports Ray, which takes over signal handlers and ends any process that loses the head.
+It starts `node` under a `reaper`, and talks to it over a socket pair.
+"""
+
+import math
+import pickle
+import signal
+import socket
+import subprocess
+import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from typing import IO, Any
 
+from sarto.configs.errors import SartoError
 from sarto.jobs.ray_cluster.environment import Home, private_home
-from sarto.jobs.ray_cluster.link import Driver, Link, start_node
-from sarto.jobs.ray_cluster.slots import slots_per_node
+from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.failure import LostProcess
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.runtime.rendezvous import Rendezvous
@@ -15,6 +28,39 @@ from sarto.slurm.in_job.allocation import Allocation
 
 _SECONDS_TO_LEAVE = 30
 _SECONDS_BETWEEN_PULSES = 1.0
+
+Driver = Callable[[Allocation, Callable[[Any], None]], None]
+"""Is pickled, and called in the head's process. Its second argument has the task deal with a message."""
+
+
+@dataclass(frozen=True)
+class Link:
+    connection: Connection
+    reaper: subprocess.Popen[bytes]
+    log: IO[str]
+
+    def acknowledge(self) -> None:
+        with suppress(ConnectionError):  # `receive` reports it.
+            self.connection.send(None)
+
+    def receive(self) -> Any:
+        """The next message, or None if none comes soon."""
+        with suppress(EOFError, ConnectionError):
+            if self.connection.poll(0.2):
+                return self.connection.recv()
+            if self.reaper.poll() is None:
+                return None
+        self.close()
+        self.log.seek(0)
+        lines = deque((line.rstrip() for line in self.log if line.strip()), 30)
+        print(*lines, sep="\n", file=sys.stderr)
+        raise LostProcess(f"Ray ended on {socket.gethostname()}. {lines[-1] if lines else ''}")
+
+    def close(self) -> None:
+        """Returns once all of this node's Ray processes are gone."""
+        assert self.reaper.stdin
+        self.reaper.stdin.close()
+        self.reaper.wait()
 
 
 @contextmanager
@@ -27,7 +73,7 @@ def ray_cluster(allocation: Allocation, monitor: Monitor, driver: Driver | None)
     if monitor.stopping:
         raise Interrupted
     rendezvous = Rendezvous(allocation.exchange if allocation.ranks > 1 else None)
-    with private_home() as home, start_node(home, allocation, rendezvous, driver) as link:
+    with private_home() as home, _start_node(home, allocation, rendezvous, driver) as link:
         try:
             yield _messages(monitor, rendezvous, home, link)
         except Interrupted:
@@ -39,6 +85,51 @@ def ray_cluster(allocation: Allocation, monitor: Monitor, driver: Driver | None)
             home.stop_trials()
             raise
         _leave("done", allocation, rendezvous, home, link)
+
+
+def slots_per_node(allocation: Allocation) -> int:
+    """How many trials fit on a node at once. Ray would wait for ever for a share that no node has."""
+    slots = allocation.cpus // allocation.cpus_per_trial
+    share, gpus = allocation.gpus_per_trial, allocation.gpus_per_node
+    if share:
+        # A fraction cannot be pieced together from the remainders of two GPUs.
+        slots = min(slots, gpus * math.floor(1 / share + 1e-9) if share < 1 else gpus // math.ceil(share))
+    if slots == 0:
+        raise SartoError(
+            f"a trial needs {allocation.cpus_per_trial} CPUs and {share:g} GPUs, but the job has "
+            f"{allocation.cpus} CPUs and {gpus} GPUs a node. Lower `cpus_per_trial` or `gpus_per_trial`."
+        )
+    return slots
+
+
+@contextmanager
+def _start_node(
+    home: Home, allocation: Allocation, rendezvous: Rendezvous, driver: Driver | None
+) -> Iterator[Link]:
+    home.orders.write_bytes(pickle.dumps((allocation, rendezvous, driver)))
+    ours, theirs = Pipe()
+    arguments = [str(home.folder), str(theirs.fileno())]
+    node = [sys.executable, "-m", "sarto.jobs.ray_cluster.node", *arguments]
+    with ours, home.log.open("a+", errors="replace") as log:
+        # Slurm signals every process of a job. Ray's would install handlers over an inherited SIG_IGN,
+        # but they leave an inherited mask alone.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*signals.STOP_SIGNALS, signal.SIGUSR1})
+        try:
+            reaper = subprocess.Popen(
+                [sys.executable, "-m", "sarto.jobs.ray_cluster.reaper", *arguments, *node],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                cwd=home.folder,
+                env=home.environment(allocation.cpus_per_trial),
+                start_new_session=True,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
+        with closing(Link(ours, reaper, log)) as link:
+            yield link
 
 
 def _messages(monitor: Monitor, rendezvous: Rendezvous, home: Home, link: Link) -> Iterator[Any]:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,8 +69,7 @@ class Store:
                     f"{stage.name} needs {stage.inputs[role]}, which is unfinished or has lost files. "
                     "Run the recipe again to make it."
                 )
-        earlier = {f"earlier.{n}": folder for n, folder in enumerate(self._smaller_ones(stage))}
-        return {role: self.path / entry for role, entry in stage.reads.items()} | earlier
+        return {role: self.path / entry for role, entry in (stage.reads | self._earlier(stage)).items()}
 
     def scratch(self, stage: Stage) -> Path:
         """Named by the inputs' content, so that no checkpoint outlives what it was made from."""
@@ -126,17 +125,18 @@ class Store:
             inputs[role] = {"kind": kind, "key": key, "digest": manifest["digest"] if manifest else None}
         return inputs
 
-    def _smaller_ones(self, stage: Stage) -> Iterator[Path]:
-        """Published stages of its family, the largest first."""
+    def _earlier(self, stage: Stage) -> dict[str, str]:
+        """The largest published stage of its family that it can build on, in the role `earlier`."""
         if stage.family is None:
-            return
-        inputs = self._inputs(stage)
-        found = [self.manifest(f"{stage.kind}/{path.name}") for path in (self.path / stage.kind).glob("*")]
+            return {}
+        inputs, folders = self._inputs(stage), (self.path / stage.kind).glob("*")
+        found = [self.manifest(f"{stage.kind}/{folder.name}") for folder in folders]
         for other in sorted(filter(None, found), key=lambda manifest: -manifest["size"]):
             entry = f"{stage.kind}/{other['key']}"
             related = (other["family"], other["inputs"]) == (stage.family, inputs)
             if related and other["size"] < stage.size and self.is_whole(entry):
-                yield self.path / entry
+                return {"earlier": entry}
+        return {}
 
 
 def _flush_and_digest(path: Path) -> str:

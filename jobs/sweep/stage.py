@@ -52,10 +52,8 @@ def run_sweep(context: Context[object], experiment: Experiment) -> None:
 
 def _take_over(context: Context[object]) -> list[Entry]:
     """The trials and logs of the largest sweep that this one extends."""
-    folders = [folder for role, folder in sorted(context.inputs.items()) if role.startswith("earlier.")]
-    if not folders:
+    if (folder := context.inputs.get("earlier")) is None:
         return []
-    folder = max(folders, key=lambda folder: len(read_ledger(folder / SEARCH_FILE)))
     context.record.mkdir(parents=True, exist_ok=True)
     for log in folder.glob("record/trial-*.log"):
         shutil.copyfile(log, context.record / log.name)

@@ -20,7 +20,7 @@ from ray.tune.search import Searcher
 
 from sarto.configs.errors import SartoError
 from sarto.configs.schema.search import Search
-from sarto.jobs.ray_cluster.slots import slots_per_node
+from sarto.jobs.ray_cluster.cluster import slots_per_node
 from sarto.jobs.sweep.experiment import Experiment, Update
 from sarto.jobs.sweep.ledger import Entry, Mode
 from sarto.jobs.sweep.sampling import draw

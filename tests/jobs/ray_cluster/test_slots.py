@@ -1,7 +1,7 @@
 import pytest
 
 from sarto.configs.errors import SartoError
-from sarto.jobs.ray_cluster.slots import slots_per_node
+from sarto.jobs.ray_cluster.cluster import slots_per_node
 from sarto.slurm.in_job.allocation import Allocation
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,6 +48,18 @@ def test_a_redone_stage_leaves_later_ones_stale_only_if_its_content_differs(stor
     publish(store, TEXT, content="RESULT")
     assert store.finished(CHAIN) == {TEXT.entry}
     assert store.scratch(TERMS) != checkpoints
+
+
+def test_a_stage_builds_on_the_largest_whole_one_of_its_family_that_is_smaller(store):
+    def sweep(size, family="a"):
+        return replace(bare_stage("s", "search", [family, size], {"corpus": TEXT}), family=family, size=size)
+
+    for stage in (sweep(3), sweep(9), sweep(20), sweep(11, "b")):
+        publish(store, stage)
+    assert store.inputs(sweep(12))["earlier"] == store.folder(sweep(9))
+    (store.folder(sweep(9)) / "file").unlink()
+    assert store.inputs(sweep(12))["earlier"] == store.folder(sweep(3))
+    assert "earlier" not in store.inputs(sweep(2))
 
 
 def test_published_weights_are_as_readable_as_other_files(store):

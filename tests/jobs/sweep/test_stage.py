@@ -132,10 +132,8 @@ def test_restarted_and_extended_sweeps_equal_an_undisturbed_one(tmp_path, method
         ran.append(entry.number)
         train(entry, *others)
 
-    earlier = {}
-    for position, trials in enumerate((9, 3)):
-        play(tmp_path / f"{trials}", trials=trials, **search)
-        earlier[f"earlier.{position}"] = tmp_path / f"{trials}/out"
+    play(tmp_path / "short", trials=9, **search)
+    earlier = {"earlier": tmp_path / "short/out"}
     assert play(tmp_path / "extended", noted, earlier, **search) == whole
     assert ran == [10, 11, 12]
 
@@ -144,7 +142,7 @@ def test_restarted_and_extended_sweeps_equal_an_undisturbed_one(tmp_path, method
 def test_the_tuner_on_a_cluster_extends_a_sweep_to_the_same_result(tmp_path):
     search = {"method": "optuna", "early_stopping": "median"}
     play(tmp_path / "short", trials=5, **search)
-    sweep = sweep_in(tmp_path / "long", inputs={"earlier.0": tmp_path / "short/out"}, **search)
+    sweep = sweep_in(tmp_path / "long", inputs={"earlier": tmp_path / "short/out"}, **search)
     as_a_task("from sarto.jobs.sweep.stage import run_sweep\nresult = run_sweep(*given)", sweep)
     assert published(tmp_path / "long") == play(tmp_path / "whole", **search)
     assert {log.stem for log in tmp_path.glob("long/*.log")} == {f"trial-{n}" for n in range(6, 13)}
