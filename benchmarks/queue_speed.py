@@ -102,7 +102,7 @@ def main() -> None:
         sandbox = Sandbox(f"queue-speed-{os.getpid()}")
         sandbox.up(settings={"MaxJobCount": str(arguments.jobs + 1000), "JobAcctGatherFrequency": "1"})
         try:
-            sys.exit(sandbox.popen([sys.executable, *sys.argv, "--inside"]).wait())
+            sys.exit(subprocess.call(sandbox.command([sys.executable, *sys.argv, "--inside"])))
         finally:
             sandbox.down()
 

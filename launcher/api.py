@@ -45,7 +45,7 @@ def run(
     loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     place = site if isinstance(site, Site) else load_site(site)
     launched = launch(intend(loaded, place, _workspace(workspace), redo))
-    if (wait or not launched.backend.detached) and (launched.drafts or launched.underway.jobs):
+    if (wait or not launched.backend.detached) and (launched.drafts or launched.shared):
         follow(launched)
     return launched.run.folder
 

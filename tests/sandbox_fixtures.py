@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 import uuid
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from sarto.configs.errors import SartoError
 from sarto.slurm.sandbox.cluster import Sandbox
 from sarto.slurm.sandbox.hosts import HEAD, NODES
 from sarto.slurm.sandbox.packages import missing_packages
@@ -36,6 +38,22 @@ class Cluster(Sandbox):
     def shared(self):
         """A folder that every user can write to."""
         return self.folder / "shared"
+
+    def popen(self, command, *, host=HEAD, user=None, **options):
+        """Start a command. The process is the command itself, so signals reach it."""
+        return subprocess.Popen(self.command(command, host=host, user=user), text=True, **options)
+
+    def run(self, command, *, host=HEAD, user=None, check=True, **options):
+        """Run a command to its end and capture its output. `options` are those of `subprocess.run`."""
+        line = self.command(command, host=host, user=user)
+        done = subprocess.run(line, capture_output=True, text=True, errors="replace", **options)
+        if check and done.returncode:
+            raise SartoError(f"`{command[0]}` exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+        return done
+
+    def processes(self, host):
+        """All that runs on a host, Slurm's daemons included. Process ids are the same inside and outside."""
+        return self._host(host).processes()
 
     def kill_node(self, node):
         """A power cut: the node's peers hear nothing more, not even a closed connection."""

@@ -76,7 +76,7 @@ def misbehave(context):
 def main(workspace, settings, *overrides):
     from sarto.configs.loading.load import load_site
     from sarto.jobs.stages.kinds import KINDS
-    from sarto.launcher.submit.errands import start_errand
+    from sarto.launcher.submit.launch import start_errand
     from sarto.launcher.workspace.runs import Workspace
 
     KINDS["toy"] = KIND

@@ -8,8 +8,7 @@ from contextlib import suppress
 from sarto.configs.errors import SartoError
 from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.job import Job
-from sarto.launcher.backends.activity import Activity
-from sarto.launcher.backends.backend import Backend
+from sarto.launcher.backends.backend import Activity, Backend
 from sarto.launcher.backends.local import LocalBackend
 from sarto.launcher.backends.slurm import SlurmBackend
 from sarto.slurm.commands import SlurmError

@@ -1,8 +1,11 @@
 """The local backend: the same jobs, one after another, through Submitit's local executor."""
 
+import os
 import shlex
+import shutil
 import signal
 import socket
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,13 +14,11 @@ from itertools import count
 
 import psutil
 
-from sarto.configs.schema.site import Site
+from sarto.configs.errors import InputError
+from sarto.configs.schema.site import RESOURCE_CLASSES, Resources, Site
 from sarto.jobs.runtime.job import TRY_VARIABLE, Attempt, Job
 from sarto.jobs.runtime.restart_policy import judge
-from sarto.launcher.backends.activity import Activity, this_process
-from sarto.launcher.backends.backend import Backend, Shared
-from sarto.launcher.backends.draft import Draft
-from sarto.launcher.backends.machine import fit_to_this_machine, visible_gpus
+from sarto.launcher.backends.backend import Activity, Backend, Draft, Shared
 from sarto.launcher.workspace.lock import is_fresh, kept_fresh
 
 _NO_LIMIT = 10 * 365 * 86400
@@ -28,7 +29,23 @@ class LocalBackend(Backend):
     detached = False
 
     def fit(self, site: Site) -> Site:
-        return fit_to_this_machine(site).model_copy(update={"requeue": True, "max_jobs": None})
+        """One node, with all its cores and GPUs wherever the site does not say otherwise."""
+        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        gpus = len(_visible_gpus())
+        fitted = {}
+        for name, resources in (dict.fromkeys(RESOURCE_CLASSES, Resources()) | site.resources).items():
+            if (resources.gpus_per_node or 0) > gpus:
+                raise InputError(
+                    f"The site asks for {resources.gpus_per_node} GPUs for {name}, but this machine has "
+                    f"{gpus}. Lower `gpus_per_node`; 0 trains on the CPU."
+                )
+            update: dict[str, int | None] = {"nodes": 1}
+            if name in RESOURCE_CLASSES and resources.cpus_per_node is None:
+                update["cpus_per_node"] = cpus
+            if name in ("pretrain", "finetune") and resources.gpus_per_node is None:
+                update["gpus_per_node"] = min(gpus, resources.ranks_per_node or gpus)
+            fitted[name] = resources.model_copy(update=update)
+        return site.model_copy(update={"resources": fitted, "requeue": True, "max_jobs": None})
 
     def submit(self, drafts: Sequence[Draft], shared: Shared) -> None:
         """Only claims the stages for this process."""
@@ -67,6 +84,12 @@ def _activity(job: Job) -> Activity:
     here = submission["host"] == socket.gethostname()
     live = any(_lives(*process) for process in processes) if here else is_fresh(job.folder)
     return Activity(live, None if started else "not its turn yet")
+
+
+def this_process(pid: int | None = None) -> tuple[int, float]:
+    """A process's id with its start time, which together are never reused."""
+    process = psutil.Process(pid)
+    return process.pid, process.create_time()
 
 
 def _lives(pid: int, started: float) -> bool:
@@ -112,7 +135,7 @@ def _start(draft: Draft, attempt: Attempt) -> psutil.Process:
     from sarto.jobs.runtime import runner
 
     shape, script = draft.planned.shape, draft.job.folder / "task.sh"
-    devices = ",".join(visible_gpus()[: shape.gpus_per_node])
+    devices = ",".join(_visible_gpus()[: shape.gpus_per_node])
     preamble = draft.preamble(CUDA_VISIBLE_DEVICES=devices, **{TRY_VARIABLE: attempt.folder.name})
     script.write_text("\n".join(["#!/bin/bash", *preamble, f'exec {draft.python} "$@"\n']))
     executor = LocalExecutor(draft.job.folder, python=shlex.join(["bash", str(script)]))
@@ -153,3 +176,15 @@ def _kill(controller: psutil.Process) -> None:
             controller.wait(5)
         except psutil.TimeoutExpired:
             controller.kill()
+
+
+def _visible_gpus() -> list[str]:
+    """As `CUDA_VISIBLE_DEVICES` would name them. Found without torch, which takes seconds to import."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [device for device in listed.split(",") if device.strip() not in ("", "-1", "NoDevFiles")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    found = subprocess.run(
+        ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"], capture_output=True, text=True
+    )
+    return [] if found.returncode else found.stdout.split()

@@ -6,9 +6,7 @@ from contextlib import suppress
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.jobs.runtime.job import Job
-from sarto.launcher.backends.activity import Activity
-from sarto.launcher.backends.backend import Backend, NoRoom, Shared
-from sarto.launcher.backends.draft import Draft
+from sarto.launcher.backends.backend import Activity, Backend, Draft, NoRoom, Shared
 from sarto.launcher.backends.slurm_script import JOB_IDS, batch_job
 from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing, TooManyJobs
 from sarto.slurm.query.reasons import explain_reason

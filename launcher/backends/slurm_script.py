@@ -7,7 +7,7 @@ commands. The decisions are not: the lines ask `restart_policy`, and act on its 
 from sarto.jobs.runtime import restart_policy
 from sarto.jobs.runtime.job import STATUS_LINE, TRY_VARIABLE
 from sarto.jobs.runtime.restart_policy import AGAIN
-from sarto.launcher.backends.draft import Draft
+from sarto.launcher.backends.backend import Draft
 from sarto.slurm.submit.request import sbatch_options
 from sarto.slurm.submit.submission import BatchJob
 

@@ -7,23 +7,14 @@ from typing import Annotated
 import typer
 
 from sarto.configs.errors import SartoError
-from sarto.launcher.cli.commands import (
-    fill_mask,
-    inspect,
-    models,
-    preparing,
-    queue,
-    running,
-    sandbox,
-    watching,
-)
+from sarto.launcher.cli.commands import inspect, models, preparing, running, sandbox, watching
 from sarto.launcher.terminal import say
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(running.run, preparing.init, preparing.doctor, watching.status, watching.logs, running.cancel),
-    *(watching.report, models.predict, models.evaluate, models.export, fill_mask.fill_mask, inspect.inspect),
-    *(queue.queue, watching.dashboard, running.gc, preparing.schema),
+    *(watching.report, models.predict, models.evaluate, models.export, models.fill_mask, inspect.inspect),
+    *(watching.queue, watching.dashboard, running.gc, preparing.schema),
 ):
     app.command()(command)
 app.add_typer(sandbox.app, name="sandbox")

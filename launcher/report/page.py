@@ -1,27 +1,32 @@
 """`report.html`: one file that loads nothing and runs no script."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from pathlib import Path
+from typing import Literal
 
 import jinja2
 import markupsafe
 
 from sarto.configs.loading.load import dump_recipe
 from sarto.jobs.reporting.chapter import Block, Code, Fold, Paragraph, Part
-from sarto.jobs.reporting.table import Table
+from sarto.jobs.reporting.table import NOTHING, Cell, Table, count, number
 from sarto.jobs.store.run import Run
-from sarto.launcher.report import run_tables
-from sarto.launcher.report.gather import Results, chapters_of
+from sarto.launcher.report.gather import Results, StageResult, chapters_of
 from sarto.launcher.terminal import one_line
+
+TEMPLATES = Path(__file__).parent / "templates"
 
 
 def sections_of(run: Run, results: Results) -> list[Part]:
     """In the order of the work, less those that have nothing to show."""
+    recipe = Fold("The recipe, with every setting", [Code(dump_recipe(run.recipe()))])
     parts = [
         Part("Summary", list(_summary(results))),
         *(part for chapter, records in chapters_of(results) for part in chapter.parts(run, records)),
-        Part("Compute", [run_tables.compute_table(results)]),
-        Part("To repeat it", list(_repeat(run, results))),
+        Part("Compute", [compute_table(results)]),
+        Part("To repeat it", [origins_table(results), versions_table(results), recipe]),
     ]
     shown = (
         Part(part.title, [b for b in part.blocks if not isinstance(b, Table) or b.rows]) for part in parts
@@ -39,7 +44,7 @@ def tables_in(blocks: Iterable[Block | Part]) -> Iterator[Table]:
 
 def render(name: str, sections: Sequence[Part]) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -64,7 +69,48 @@ def _summary(results: Results) -> Iterator[Block]:
         yield from chapter.summary(records)
 
 
-def _repeat(run: Run, results: Results) -> Iterator[Block]:
-    yield run_tables.origins_table(results)
-    yield run_tables.versions_table(results)
-    yield Fold("The recipe, with every setting", [Code(dump_recipe(run.recipe()))])
+def compute_table(results: Results) -> Table:
+    by_kind: dict[str, dict[str, StageResult]] = defaultdict(dict)
+    for stage in results["stages"]:
+        if stage["seconds"] is not None:
+            by_kind[stage["kind"]][stage["key"]] = stage  # Two names for one result count once.
+
+    def row(first: Cell, stages: list[StageResult]) -> list[Cell]:
+        seconds = sum(stage["seconds"] or 0 for stage in stages)
+        units: tuple[Literal["cpus", "gpus"], ...] = ("cpus", "gpus")
+        hours = (sum((s["seconds"] or 0) * (s[unit] or 0) for s in stages) / 3600 for unit in units)
+        time = Cell(str(timedelta(seconds=round(seconds))), {"in seconds": seconds})
+        return [first, count(len(stages)), time, *(number(h, ",.3f") for h in hours)]
+
+    rows = [row(Cell(kind), list(stages.values())) for kind, stages in by_kind.items()]
+    if rows:
+        rows.append(
+            row(Cell("all", strong=True), [s for stages in by_kind.values() for s in stages.values()])
+        )
+    notes = ["A result that an earlier run left in the workspace counts with what it cost then."]
+    header = ["Kind", "Stages", "Time", "CPU hours", "GPU hours"]
+    return Table("compute", "Compute used", header, rows, notes, printed=False)
+
+
+def versions_table(results: Results) -> Table:
+    kinds: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for stage in results["stages"]:
+        for software, version in (stage["versions"] or {}).items():
+            kinds[software, str(version)][stage["kind"]] = None
+    several = [software for software, _ in kinds]
+    rows = [
+        [Cell(software), Cell(version + (f" ({', '.join(used)})" if several.count(software) > 1 else ""))]
+        for (software, version), used in sorted(kinds.items(), key=lambda item: item[0][0].lower())
+    ]
+    return Table("versions", "Versions", ["Software", "Version"], rows, text_columns=2, printed=False)
+
+
+def origins_table(results: Results) -> Table:
+    rows = [
+        [Cell(stage["name"]), Cell(origin["model"]), Cell(origin.get("revision") or NOTHING)]
+        for stage in results["stages"]
+        if (origin := stage["origin"])
+    ]
+    return Table(
+        "bases", "Base encoders", ["Stage", "Model", "Revision"], rows, text_columns=3, printed=False
+    )

@@ -22,17 +22,10 @@ def write_reports(store: Store, key: str) -> None:
     """The `report` stage. Its run may have been given another recipe since, and moved into its history."""
     for version in Workspace(store.path.parent).runs_and_history():
         if version.stages[-1].key == key:
-            write_report(version, version.folder)
+            write_report(version, gather(version), version.folder)
 
 
-def write_report(run: Run, folder: Path) -> Results:
-    """Report on the stages that have finished, and return what `results.json` now holds."""
-    results = gather(run)
-    write_files(run, results, folder)
-    return results
-
-
-def write_files(run: Run, results: Results, folder: Path) -> None:
+def write_report(run: Run, results: Results, folder: Path) -> None:
     """`results.json` comes last, so whoever finds it also finds the rest."""
     sections = sections_of(run, results)
     files: dict[str, str | bytes] = {

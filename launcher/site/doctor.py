@@ -11,8 +11,8 @@ from sarto.launcher.backends.backends import backend_of
 from sarto.launcher.monitor.status.snapshot import take_status
 from sarto.launcher.planning.disk import free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
-from sarto.launcher.submit.errands import remove_errand, start_errand
 from sarto.launcher.submit.following import follow
+from sarto.launcher.submit.launch import remove_errand, start_errand
 from sarto.launcher.terminal import out, plain, say
 from sarto.launcher.workspace.runs import Workspace
 

@@ -1,7 +1,7 @@
 """From stages to submitted jobs, with one writer for each stage. All of it needs the workspace's lock."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 
 from sarto.configs.schema.site import Site
@@ -12,9 +12,8 @@ from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage, digest_of
 from sarto.jobs.store.store import Store
-from sarto.launcher.backends.backend import NoRoom
-from sarto.launcher.backends.backends import backend_of, stop, wait_until_settled
-from sarto.launcher.backends.draft import Draft
+from sarto.launcher.backends.backend import Draft, NoRoom, Shared
+from sarto.launcher.backends.backends import backend_of, wait_until_settled
 from sarto.launcher.planning.grouping import plan_jobs
 from sarto.launcher.submit.code_snapshot import CodeSnapshot
 from sarto.launcher.terminal import say
@@ -24,11 +23,10 @@ from sarto.launcher.terminal import say
 class Underway:
     """What earlier submissions are making."""
 
-    jobs: dict[str, Job] = field(default_factory=dict)
-    """By the entry that each makes."""
-    finished: set[str] = field(default_factory=set)
-    doomed: list[Job] = field(default_factory=list)
-    """Live jobs that cannot succeed."""
+    jobs: Shared
+    finished: set[str]
+    doomed: list[Job]
+    """Live jobs that cannot succeed, and could still write to a stage which is about to get another."""
 
 
 def run_here(store: Store, stage: Stage) -> None:
@@ -78,14 +76,6 @@ def find_underway(store: Store, stages: Sequence[Stage], forgotten: Collection[s
             return Underway(reliable, finished, list(doomed))
 
 
-def clear_the_way(underway: Underway) -> None:
-    """End the jobs that could still write to a stage which is about to get another."""
-    for job in underway.doomed:
-        say(f"Replacing the job for {job.orders.name}: something that it needs has to be made again.")
-    stop(underway.doomed)
-    wait_until_settled(underway.doomed)
-
-
 def draft_jobs(store: Store, stages: Sequence[Stage], run_name: str, site: Site) -> list[Draft]:
     drafts, code = [], CodeSnapshot(store)
     for job in plan_jobs(stages, site):
@@ -97,19 +87,19 @@ def draft_jobs(store: Store, stages: Sequence[Stage], run_name: str, site: Site)
     return drafts
 
 
-def submit(run: Run, drafts: list[Draft], site: Site, underway: Underway) -> list[Draft]:
+def submit(run: Run, drafts: list[Draft], site: Site, shared: Shared) -> list[Draft]:
     """Returns what was submitted: fewer and larger jobs, where there was no room for these."""
     if drafts:
         drafts[0].code.take()
     try:
-        backend_of(site).submit(drafts, underway.jobs)
+        backend_of(site).submit(drafts, shared)
     except NoRoom as full:
         if not full.room:
             raise
         say(f"Slurm has room for {full.room} more of your jobs at most, so stages will share them.")
         stages = [stage for each in drafts if not each.planned.shape.workers for stage in each.planned.stages]
         site = site.model_copy(update={"max_jobs": full.room})
-        return submit(run, draft_jobs(run.store, stages, run.name, site), site, underway)
-    for job in (*(each.job for each in drafts), *underway.jobs.values()):
+        return submit(run, draft_jobs(run.store, stages, run.name, site), site, shared)
+    for job in (*(each.job for each in drafts), *shared.values()):
         run.link(f"logs/{job.folder.name}", job.folder)
     return drafts

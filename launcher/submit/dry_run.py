@@ -5,8 +5,8 @@ from rich.table import Table
 from sarto.configs.schema.values import format_bytes
 from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.kinds import KINDS, resource_class
+from sarto.launcher.backends.backend import Draft
 from sarto.launcher.backends.backends import backend_of, observe
-from sarto.launcher.backends.draft import Draft
 from sarto.launcher.planning.disk import estimate_disk, free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.launch import Intent, check_files

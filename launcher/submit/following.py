@@ -1,19 +1,25 @@
-"""Seeing a launched run through to its end."""
+"""Seeing a launched run through to its end, with bars in a terminal and a line for each change elsewhere."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
 
 from sarto.configs.errors import SartoError
 from sarto.configs.records import read_record
 from sarto.jobs.store.run import RESULTS, Run
-from sarto.launcher.monitor.status.bars import showing_progress
-from sarto.launcher.monitor.status.snapshot import UNDER_WAY, take_status
-from sarto.launcher.monitor.status.view import explain_failures
+from sarto.launcher.monitor.status.snapshot import UNDER_WAY, Status, take_status
+from sarto.launcher.monitor.status.view import describe_stage, explain_failures
 from sarto.launcher.submit.cancelling import cancel_run
 from sarto.launcher.submit.launch import Launched, interruptible
-from sarto.launcher.terminal import say
+from sarto.launcher.terminal import err, one_line, say
 
 _LONGEST_PAUSE = 30
+_SECONDS_BETWEEN_LINES = 60
 
 
 def follow(launched: Launched) -> None:
@@ -21,9 +27,9 @@ def follow(launched: Launched) -> None:
     run = launched.run
     stopped = f"{run.name} was stopped. The same command continues from what was saved."
     try:
-        with showing_progress(run, every=1) as look:
+        with _showing_progress(run) as look:
             with interruptible():
-                launched.backend.attend(launched.drafts, launched.underway.jobs, look)
+                launched.backend.attend(launched.drafts, launched.shared, look)
             started = time.monotonic()
             while look()["state"] in UNDER_WAY:
                 # A long wait asks the controller less and less often.
@@ -42,3 +48,48 @@ def read_results(run: Run) -> Any:
             f"{run.name} has no results yet. `sarto report {run.name}` gathers what is finished."
         )
     return read_record(run.folder / RESULTS)
+
+
+@contextmanager
+def _showing_progress(run: Run) -> Iterator[Callable[[], Status]]:
+    """Gives a function that returns the run's status, taking and showing it anew once a second at most."""
+    said: dict[str, tuple[str, float]] = {}
+    latest: list[tuple[float, Status]] = []
+
+    def look() -> Status:
+        if not latest or time.monotonic() - latest[0][0] >= 1:
+            [status] = take_status([run])
+            latest[:] = [(time.monotonic(), status)]
+            _say_changes(status, said)
+            live.update(_bars(status), refresh=True)
+        return latest[0][1]
+
+    with Live(console=err, auto_refresh=False, transient=True) as live:
+        yield look
+        latest.clear()
+        look()
+
+
+def _say_changes(status: Status, said: dict[str, tuple[str, float]]) -> None:
+    for stage in status["stages"]:
+        name, state = stage["name"], stage["state"]
+        before, when = said.setdefault(name, (state if state == "done" else "", 0))
+        overdue = state == "running" and time.monotonic() - when > _SECONDS_BETWEEN_LINES
+        if (state != before or overdue) and (
+            state in ("done", "failed") or (state == "running" and not err.is_terminal)
+        ):
+            say(f"{state:8}{name}  {describe_stage(stage)}".rstrip())
+            said[name] = (state, time.monotonic())
+
+
+def _bars(status: Status) -> Table:
+    table = Table.grid(padding=(0, 2))
+    stages = status["stages"]
+    running = [stage for stage in stages if stage["state"] == "running"]
+    for stage in running or [stage for stage in stages if stage["state"] == "waiting"][:1]:
+        progress = stage["progress"] or {}
+        bar = ProgressBar(progress.get("total"), progress.get("done", 0), width=14)
+        table.add_row(stage["name"], bar, one_line(describe_stage(stage)))
+    done = sum(stage["state"] == "done" for stage in stages)
+    table.add_row(status["name"], ProgressBar(len(stages), done, width=14), f"{done}/{len(stages)} stages")
+    return table

@@ -1,9 +1,11 @@
-"""`sarto run`: plan a recipe, check it, and hand what is left of it to a backend."""
+"""Planning a recipe or an errand, checking it, and handing what is left of it to a backend."""
 
+import shutil
 import signal
 import threading
+import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from sarto.configs.errors import InputError, placed
@@ -12,12 +14,12 @@ from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import RESOURCE_CLASSES, Site
 from sarto.jobs.runtime.job import all_jobs
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.kind import S, StageKind
 from sarto.jobs.stages.kinds import KINDS, plan_recipe, resource_class
 from sarto.jobs.store.run import PLAN, RESULTS, Run, select_stages
 from sarto.jobs.store.stage import Stage
-from sarto.launcher.backends.backend import Backend
-from sarto.launcher.backends.backends import backend_of, observe
-from sarto.launcher.backends.draft import Draft
+from sarto.launcher.backends.backend import Backend, Draft, Shared
+from sarto.launcher.backends.backends import backend_of, observe, stop, wait_until_settled
 from sarto.launcher.planning.disk import check_disk
 from sarto.launcher.submit import dispatch
 from sarto.launcher.terminal import say
@@ -56,7 +58,7 @@ class Launched:
     run: Run
     backend: Backend
     drafts: list[Draft]
-    underway: dispatch.Underway
+    shared: Shared
 
 
 def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str] = ()) -> Intent:
@@ -112,7 +114,10 @@ def launch(intent: Intent) -> Launched:
         backend_of(site).check(drafts, underway.jobs)
 
         # Nothing has been given up before this line, since Slurm might have refused the work.
-        dispatch.clear_the_way(underway)
+        for job in underway.doomed:
+            say(f"Replacing the job for {job.orders.name}: something that it needs has to be made again.")
+        stop(underway.doomed)
+        wait_until_settled(underway.doomed)
         for stage in redone:
             store.remove(stage)
         if stages[-1] in due:
@@ -121,8 +126,8 @@ def launch(intent: Intent) -> Launched:
         if report_only:
             dispatch.run_here(store, stages[-1])
         elif drafts or underway.jobs:
-            drafts = dispatch.submit(run, drafts, site, underway)
-    return Launched(run, backend_of(site), drafts, underway)
+            drafts = dispatch.submit(run, drafts, site, underway.jobs)
+    return Launched(run, backend_of(site), drafts, underway.jobs)
 
 
 def _refuse_to_disturb(intent: Intent) -> None:
@@ -145,13 +150,32 @@ def _refuse_to_disturb(intent: Intent) -> None:
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Treat TERM and a closed terminal as Ctrl-C, so that what is half done is taken back."""
-    if threading.current_thread() is not threading.main_thread():
+    with ExitStack() as afterwards:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) != signal.SIG_IGN:
+                    earlier = signal.signal(number, signal.default_int_handler)
+                    afterwards.callback(signal.signal, number, earlier)
         yield
-        return
-    wanted = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, signal.default_int_handler) for number in wanted}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+
+
+def start_errand(kind: StageKind[S], settings: S, site: Site, workspace: Workspace) -> Launched:
+    """One stage outside any recipe, as a run of its own, so that `status`, `logs` and `cancel` work on it.
+
+    Its key is random: it is about the world outside the store, and is never found done.
+    """
+    check_folder(workspace.path)
+    backend = backend_of(site)
+    site = backend.fit(site)
+    stage = kind.stage(kind.name, settings, uuid.uuid4().hex)
+    name, store = f"{kind.name}-{stage.key[:6]}", workspace.store
+    with interruptible(), locked(store):
+        drafts = dispatch.draft_jobs(store, [stage], name, site)
+        backend.check(drafts, {})
+        run = workspace.save_run(Recipe(name=name), [stage], {})
+        return Launched(run, backend, dispatch.submit(run, drafts, site, {}), {})
+
+
+def remove_errand(run: Run) -> None:
+    run.store.remove(run.stages[0])
+    shutil.rmtree(run.folder)

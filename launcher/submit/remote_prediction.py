@@ -11,8 +11,8 @@ from sarto.corpus.readers import Notes
 from sarto.jobs.models.stream import check_prediction
 from sarto.jobs.stages.predict import KIND, PREDICTIONS, PredictSettings
 from sarto.launcher.monitor.status.logs import log_files
-from sarto.launcher.submit.errands import remove_errand, start_errand
 from sarto.launcher.submit.following import follow
+from sarto.launcher.submit.launch import remove_errand, start_errand
 from sarto.launcher.terminal import say
 from sarto.launcher.workspace.runs import Workspace
 

@@ -5,14 +5,9 @@ import re
 from sarto.slurm.commands import run_slurm
 
 
-def controller_settings() -> dict[str, str]:
-    """Such as `PrivateData`, `JobRequeue` and `AccountingStorageType`."""
-    return parse_settings(run_slurm(["scontrol", "show", "config"]))
-
-
-def accounting_settings() -> dict[str, str]:
-    """The database's own, which has a `PrivateData` too."""
-    return parse_settings(run_slurm(["sacctmgr", "show", "config"]))
+def read_settings(program: str) -> dict[str, str]:
+    """The controller's from `scontrol`, or the database's from `sacctmgr`. Each has a `PrivateData`."""
+    return parse_settings(run_slurm([program, "show", "config"]))
 
 
 def parse_settings(text: str) -> dict[str, str]:

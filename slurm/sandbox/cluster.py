@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -20,8 +19,7 @@ from sarto.slurm.sandbox.packages import SYSTEM_PATH, program, require_root
 
 ROOT = Path("/var/lib/sarto-sandbox")
 _START_SECONDS = 120
-
-Command = Sequence[str | Path]
+_ENVIRONMENT = {"PATH": SYSTEM_PATH}
 
 
 @dataclass(frozen=True)
@@ -90,8 +88,8 @@ class Sandbox:
             shutil.rmtree(self.folder)
         return found
 
-    def command(self, command: Command, *, host: str = HEAD, user: str | None = None) -> list[str]:
-        """The command line that runs `command` there, in the caller's working folder and environment."""
+    def command(self, words: Sequence[str | Path], host: str = HEAD, user: str | None = None) -> list[str]:
+        """The command line that runs `words` there, in the caller's working folder and environment."""
         require_root()
         if not self.is_up():
             raise InputError(
@@ -104,33 +102,7 @@ class Sandbox:
             person = self._enrol(user)
             prefix += [f"USER={user}", f"LOGNAME={user}", f"HOME={person.pw_dir}"]
             become += [f"--reuid={person.pw_uid}", f"--regid={person.pw_gid}", "--init-groups"]
-        return self._host(host).enter(self.folder / "etc", [*prefix, *become, "--", *map(str, command)])
-
-    def popen(
-        self, command: Command, *, host: str = HEAD, user: str | None = None, **options: Any
-    ) -> subprocess.Popen[str]:
-        """Start a command. The process is the command itself, so signals reach it."""
-        return subprocess.Popen(self.command(command, host=host, user=user), text=True, **options)
-
-    def run(
-        self,
-        command: Command,
-        *,
-        host: str = HEAD,
-        user: str | None = None,
-        check: bool = True,
-        **options: Any,
-    ) -> subprocess.CompletedProcess[str]:
-        """Run a command to its end and capture its output. `options` are those of `subprocess.run`."""
-        line = self.command(command, host=host, user=user)
-        done = subprocess.run(line, capture_output=True, text=True, errors="replace", **options)
-        if check and done.returncode:
-            raise SartoError(f"`{command[0]}` exited with {done.returncode}:\n{done.stdout}{done.stderr}")
-        return done
-
-    def processes(self, host: str) -> list[psutil.Process]:
-        """All that runs on a host, Slurm's daemons included. Process ids are the same inside and outside."""
-        return self._host(host).processes()
+        return self._host(host).enter(self.folder / "etc", [*prefix, *become, "--", *map(str, words)])
 
     def start_controller(self) -> None:
         self._start(HEAD, "slurmctld", ["slurmctld", "-D"], lambda: self._listens(HEAD, 6817))
@@ -140,8 +112,14 @@ class Sandbox:
             raise InputError(f"The sandbox has no host '{name}'. {suggest(name, ADDRESSES)}")
         return Host(self.name, name)
 
-    def _admin(self, *command: str) -> str:
-        return self.run(command, env={"PATH": SYSTEM_PATH}, cwd="/", timeout=_START_SECONDS).stdout
+    def _admin(self, *command: str, host: str = HEAD) -> str:
+        line = self.command(command, host=host)
+        done = subprocess.run(
+            line, capture_output=True, errors="replace", env=_ENVIRONMENT, cwd="/", timeout=_START_SECONDS
+        )
+        if done.returncode:
+            raise SartoError(f"`{command[0]}` exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+        return done.stdout
 
     def _association(self, user: str) -> str:
         """What the controller, which hears of changes later than the database, knows of a user."""
@@ -202,25 +180,18 @@ class Sandbox:
         self._start(node, node, ["slurmd", "-D", "-b", "-N", node], takes_jobs)
 
     def _listens(self, host: str, port: int) -> bool:
-        sockets = self.run([program("ss"), "-Hltn", f"sport = :{port}"], host=host)
-        return bool(sockets.stdout.strip())
+        return bool(self._admin(program("ss"), "-Hltn", f"sport = :{port}", host=host).strip())
 
     def _start(self, host: str, label: str, command: Sequence[str], ready: Callable[[], bool]) -> None:
         # `setsid --fork` leaves the daemon to init, so that it outlives this process and is nobody's zombie.
         line = self.command([program("setsid"), "--fork", program(command[0]), *command[1:]], host=host)
         with (self.folder / f"log/{label}.out").open("ab") as log:
             subprocess.run(
-                line,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env={"PATH": SYSTEM_PATH},
-                cwd="/",
-                umask=0o22,
+                line, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=_ENVIRONMENT, cwd="/", umask=0o22
             )
 
         def started() -> bool:
-            names = {process.info["name"] for process in self.processes(host)}
+            names = {process.info["name"] for process in self._host(host).processes()}
             if names.isdisjoint((command[0], "setsid")):
                 raise SartoError(f"The sandbox's {command[0]} ended as it started:\n{self._log_tail(label)}")
             return ready()

@@ -1,1 +1,1 @@
-"""One module a command. Each imports what it needs when called, so that `--help` stays quick."""
+"""The commands, by purpose. Each imports what is heavy when called, so that `--help` stays quick."""

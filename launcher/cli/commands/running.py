@@ -46,7 +46,7 @@ def run(
         return
     launched = launch(intent)
     name = launched.run.name
-    if shared := {job.orders.name for job in launched.underway.jobs.values()}:
+    if shared := {job.orders.name for job in launched.shared.values()}:
         say(f"Already queued or running: {', '.join(sorted(shared))}.")
     if launched.run.history() and (note := take_status([launched.run])[0]["note"]):
         say(note, "yellow")

@@ -1,9 +1,7 @@
 """The pages. Each is whole HTML from the server, which its script fetches again to stay live."""
 
 import time
-from collections.abc import Callable
 from functools import lru_cache, partial
-from pathlib import Path
 
 import jinja2
 import markupsafe
@@ -13,18 +11,15 @@ from werkzeug.exceptions import HTTPException
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.jobs.runtime.job import jobs_of
-from sarto.launcher import report
 from sarto.launcher.monitor.dashboard.access import Tokens, admit
-from sarto.launcher.monitor.dashboard.cluster import Queue, lay_out
+from sarto.launcher.monitor.dashboard.cluster import read_queue
 from sarto.launcher.monitor.dashboard.latest import Latest
 from sarto.launcher.monitor.dashboard.metrics import Metrics
 from sarto.launcher.monitor.dashboard.runs import Watched, read_runs
-from sarto.launcher.monitor.dashboard.tails import read_tails
 from sarto.launcher.monitor.queue.filters import Filter, parse_filter
-from sarto.launcher.monitor.queue.snapshot import take_snapshot
-from sarto.launcher.monitor.status.logs import log_files
+from sarto.launcher.monitor.status.logs import log_files, read_tails
 from sarto.launcher.monitor.status.view import explain_failures, stage_line
-from sarto.launcher.report.page import visible
+from sarto.launcher.report.page import TEMPLATES, visible
 from sarto.launcher.terminal import plain
 from sarto.launcher.workspace.runs import Workspace
 
@@ -44,38 +39,56 @@ _HEADERS = {
 }
 
 
-class Views:
-    """What each address shows. Runs and the queue are read at most once in `seconds`, whoever asks."""
+def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -> Flask:
+    app = Flask(__name__)
+    app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "finalize": visible}
+    app.jinja_env.globals.update(workspace=workspace.path, poll=seconds / 2, stage_line=stage_line)
+    app.jinja_env.filters.update(
+        clock=lambda at: time.strftime("%H:%M:%S %Z", time.localtime(at)), lines=_lines
+    )
+    app.before_request(partial(admit, tokens))
+    app.after_request(_with_headers)
+    for kind in (HTTPException, SartoError, OSError):
+        app.register_error_handler(kind, _explain)
+    _add_views(app, workspace, seconds)
+    return app
 
-    def __init__(self, workspace: Workspace, seconds: float) -> None:
-        self._runs = Latest(partial(read_runs, workspace), seconds)
-        # All filters share Slurm's answers, which `take_snapshot` keeps.
-        self._queues = lru_cache(maxsize=8)(lambda wanted: Latest(partial(_read_queue, wanted), seconds))
 
-    def overview(self) -> str:
-        runs, queue = self._runs.get(), self._queues(Filter()).peek()
+def _add_views(app: Flask, workspace: Workspace, seconds: float) -> None:
+    """Runs and the queue are read at most once in `seconds`, whoever asks."""
+    latest_runs = Latest(partial(read_runs, workspace), seconds)
+    # All filters share Slurm's answers, which `take_snapshot` keeps.
+    latest_queue = lru_cache(maxsize=8)(lambda wanted: Latest(partial(read_queue, wanted), seconds))
+
+    @app.get("/")
+    def overview() -> str:
+        runs, queue = latest_runs.get(), latest_queue(Filter()).peek()
         return render_template("overview.html", at=runs.at, runs=runs, queue=queue)
 
-    def queue(self) -> str:
+    @app.get("/queue")
+    def queue() -> str:
         wanted = parse_filter(*map(request.args.getlist, FILTERS))
-        queue = self._queues(wanted).peek()
+        queue = latest_queue(wanted).peek()
         return render_template("queue.html", at=queue and queue.snapshot["at"], queue=queue, filters=FILTERS)
 
-    def run(self, name: str) -> str:
-        watched = self._find(name)
+    @app.get("/runs/<name>")
+    def run(name: str) -> str:
+        watched = find(name)
         failures = explain_failures(watched.status)
-        return render_template("run.html", at=self._runs.get().at, watched=watched, failures=failures)
+        return render_template("run.html", at=latest_runs.get().at, watched=watched, failures=failures)
 
-    def report(self, name: str) -> Response:
-        watched = self._find(name)
+    @app.get("/runs/<name>/report")
+    def report(name: str) -> Response:
+        watched = find(name)
         if not watched.has_report:
             abort(404, f"{name} has no report yet. `sarto report {name}` writes one of what exists.")
         response = send_file(watched.run.folder / "report.html")
         response.headers["Content-Security-Policy"] = _REPORT_POLICY
         return response
 
-    def log(self, name: str, stage: str) -> str:
-        watched = self._find(name)
+    @app.get("/runs/<name>/logs/<path:stage>")
+    def log(name: str, stage: str) -> str:
+        watched = find(name)
         run, stages = watched.run, zip(watched.run.stages, watched.status["stages"], strict=True)
         found, status = next((pair for pair in stages if pair[0].name == stage), (None, None))
         if found is None:
@@ -97,47 +110,20 @@ class Views:
             tails=read_tails(log_files(run, found, rank, trial)),
         )
 
-    def metrics(self) -> Response:
-        text = prometheus_client.generate_latest(Metrics(self._runs.get(), self._queues(Filter()).get()))
+    @app.get("/metrics")
+    def metrics() -> Response:
+        text = prometheus_client.generate_latest(Metrics(latest_runs.get(), latest_queue(Filter()).get()))
         return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
-    def report_style(self) -> Response:
-        return send_file(Path(report.__file__).parent / "templates" / "report.css")
+    @app.get("/report.css")
+    def report_style() -> Response:
+        return send_file(TEMPLATES / "report.css")
 
-    def _find(self, name: str) -> Watched:
-        runs = self._runs.get()
+    def find(name: str) -> Watched:
+        runs = latest_runs.get()
         if name not in runs.by_name:
             abort(404, runs.unreadable.get(name, f"There is no run '{name}' in this workspace."))
         return runs.by_name[name]
-
-
-def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -> Flask:
-    app, views = Flask(__name__), Views(workspace, seconds)
-    app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "finalize": visible}
-    app.jinja_env.globals.update(workspace=workspace.path, poll=seconds / 2, stage_line=stage_line)
-    app.jinja_env.filters.update(
-        clock=lambda at: time.strftime("%H:%M:%S %Z", time.localtime(at)), lines=_lines
-    )
-    app.before_request(partial(admit, tokens))
-    app.after_request(_with_headers)
-    for kind in (HTTPException, SartoError, OSError):
-        app.register_error_handler(kind, _explain)
-    routes: dict[str, Callable[..., str | Response]] = {
-        "/": views.overview,
-        "/queue": views.queue,
-        "/runs/<name>": views.run,
-        "/runs/<name>/report": views.report,
-        "/runs/<name>/logs/<path:stage>": views.log,
-        "/metrics": views.metrics,
-        "/report.css": views.report_style,
-    }
-    for rule, view in routes.items():
-        app.get(rule)(view)
-    return app
-
-
-def _read_queue(wanted: Filter) -> Queue:
-    return lay_out(take_snapshot(wanted))
 
 
 def _lines(text: str) -> markupsafe.Markup:

@@ -28,15 +28,15 @@ _RUNNING = {
 @dataclass(frozen=True)
 class Metrics(Collector):
     runs: Runs
-    queue: Queue | None
+    queue: Queue
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from _runs(self.runs)
-        answered = self.queue is not None and self.queue.jobs is not None
+        answered = self.queue.jobs is not None
         yield _gauge("slurm_up", "Whether Slurm's controller answered.", "", {(): answered})
-        if self.queue and answered:
+        if answered:
             yield from _queue(self.queue.snapshot)
-        if self.queue and (accounting := self.queue.snapshot["accounting"]):
+        if accounting := self.queue.snapshot["accounting"]:
             yield from _usage(accounting)
 
 

@@ -4,19 +4,25 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from sarto.jobs.reporting.chapter import Chart
+from sarto.jobs.reporting.chapter import Chart, LiveChart
+from sarto.jobs.stages.kinds import CHAPTERS
 from sarto.jobs.stages.search.report import sweeps_so_far
 from sarto.jobs.store.run import Run
-from sarto.launcher.monitor.dashboard.curves import draw_curves
 from sarto.launcher.monitor.status.snapshot import StageStatus, Status, take_status
 from sarto.launcher.workspace.runs import Workspace
 
 RUN_STATES = ("failed", "running", "waiting", "unknown", "stopped", "done")
 """Most worth a look first."""
+_CHARTS_KEPT = 192
+_drawn: dict[object, Chart] = {}
+# matplotlib's style is global to the process.
+_matplotlib = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,6 @@ class Watched:
 
     run: Run
     status: Status
-    _drawing: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def name(self) -> str:
@@ -53,14 +58,17 @@ class Watched:
         """Each sweep's trials and winner so far, by its stage's name."""
         return sweeps_so_far(self.run)
 
-    def curves(self) -> tuple[list[Chart], list[str]]:
-        """Charts, and why any are missing."""
-        with self._drawing:
-            return self._curves
-
     @cached_property
-    def _curves(self) -> tuple[list[Chart], list[str]]:
-        return draw_curves(self.run)
+    def curves(self) -> tuple[list[Chart], list[str]]:
+        """Charts so far, drawn as in the report, and why any are missing."""
+        drawn, problems = [], []
+        for live in (live for chapter in CHAPTERS for live in chapter.live_charts(self.run)):
+            try:
+                if state := tuple(filter(None, map(_state, live.files))):
+                    drawn.append(_draw(live, (self.run.folder, live.name, state)))
+            except (OSError, ValueError) as error:
+                problems.append(f"The curves of {live.name} cannot be read: {error}")
+        return drawn, problems
 
 
 @dataclass(frozen=True)
@@ -81,3 +89,19 @@ def read_runs(workspace: Workspace) -> Runs:
     watched = [Watched(run, status) for run, status in zip(runs, take_status(runs), strict=True)]
     watched.sort(key=lambda one: RUN_STATES.index(one.status["state"]))
     return Runs(at, {one.name: one for one in watched}, unreadable)
+
+
+def _state(file: Path) -> tuple[Path, int, int] | None:
+    with suppress(FileNotFoundError):
+        if (facts := file.stat()).st_size:
+            return file, facts.st_size, facts.st_mtime_ns
+    return None
+
+
+def _draw(live: LiveChart, key: object) -> Chart:
+    """The chart that was used longest ago makes room."""
+    with _matplotlib:
+        _drawn[key] = chart = _drawn.pop(key, None) or live.draw()
+        if len(_drawn) > _CHARTS_KEPT:
+            del _drawn[next(iter(_drawn))]
+        return chart

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 from sarto.slurm.commands import AccountingOff, SlurmDown, SlurmError, SlurmMissing
 from sarto.slurm.query.nodes import Partition, list_partitions
 from sarto.slurm.query.sacct import AccountedJob, list_attempts
-from sarto.slurm.query.settings import accounting_settings, controller_settings
+from sarto.slurm.query.settings import read_settings
 from sarto.slurm.query.squeue import QueuedJob, list_jobs
 
 QUEUE_SECONDS = 15
@@ -33,25 +33,22 @@ class Answer(Generic[T]):
 class Cached(Generic[T]):
     """Asks at most once in `seconds`, from any number of threads. A failure is kept too, but less long."""
 
-    def __init__(
-        self, ask: Callable[[], T], seconds: float, clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, ask: Callable[[], T], seconds: float) -> None:
         self._ask = ask
         self._seconds = seconds
-        self._clock = clock
         self._lock = threading.Lock()
         self._answer: Answer[T] | None = None
         self._expires = 0.0
 
     def get(self) -> Answer[T]:
         with self._lock:
-            if self._answer is None or self._clock() >= self._expires:
+            if self._answer is None or time.monotonic() >= self._expires:
                 at, seconds = int(time.time()), self._seconds
                 try:
                     self._answer = Answer(at, self._ask())
                 except SlurmError as error:
                     self._answer, seconds = Answer(at, error=error), min(seconds, 60)
-                self._expires = self._clock() + seconds
+                self._expires = time.monotonic() + seconds
             return self._answer
 
 
@@ -76,8 +73,8 @@ class Answers:
 
 _jobs = Cached(list_jobs, QUEUE_SECONDS)
 _partitions = Cached(partial(list_partitions, hidden=True), QUEUE_SECONDS)
-_controller = Cached(controller_settings, SETTINGS_SECONDS)
-_database = Cached(accounting_settings, SETTINGS_SECONDS)
+_controller = Cached(partial(read_settings, "scontrol"), SETTINGS_SECONDS)
+_database = Cached(partial(read_settings, "sacctmgr"), SETTINGS_SECONDS)
 
 
 @lru_cache(maxsize=8)

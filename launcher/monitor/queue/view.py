@@ -112,11 +112,8 @@ def _partitions(snapshot: Record) -> Iterator[Listing]:
         ]
         for row in snapshot["partitions"]
     ]
-    yield Listing(
-        "Partitions",
-        ["PARTITION", "CPUS FREE", "USED", "UNAVAIL", "GPUS FREE", "USED", "UNAVAIL", "TYPES"],
-        rows,
-    )
+    headers = ["PARTITION", "CPUS FREE", "USED", "UNAVAIL", "GPUS FREE", "USED", "UNAVAIL", "TYPES"]
+    yield Listing("Partitions", headers, rows)
 
     alike: dict[tuple[str, str], list[Record]] = {}
     for node in snapshot["unavailable_nodes"]:
@@ -202,16 +199,13 @@ def _accounting(usage: Record | None) -> Iterator[Listing]:
         [job["id"], job["user"], job["name"], job["gpus"], _hours(job["gpu_hours"])]
         for job in usage["idle_gpu_jobs"]
     ]
-    yield Listing(
-        f"Idle GPUs: jobs that never reached {IDLE_PERCENT}% use",
-        ["JOB", "USER", "NAME", "GPUS", "GPU H"],
-        rows,
-    )
+    title = f"Idle GPUs: jobs that never reached {IDLE_PERCENT}% use"
+    yield Listing(title, ["JOB", "USER", "NAME", "GPUS", "GPU H"], rows)
 
 
 def _widths(headers: Sequence[str], rows: Sequence[Sequence[Cell]], width: int) -> list[int]:
     """Rich would shrink all columns alike. Here ids and figures stay whole, and only free text gives way."""
-    widths = [max(len(name), *(_text(row[n]).cell_len for row in rows)) for n, name in enumerate(headers)]
+    widths = [max(len(name), *(cell_text(row[n]).cell_len for row in rows)) for n, name in enumerate(headers)]
     flexible = [n for n, name in enumerate(headers) if name in _ROOM]
     for _ in range(sum(widths) + 2 * (len(widths) - 1) - width):
         widest = max(flexible, key=lambda n: widths[n] / _ROOM[headers[n]])
@@ -225,14 +219,15 @@ def _table(headers: Sequence[str], rows: Sequence[Sequence[Cell]], widths: Seque
         left = name in _ROOM or name in ("JOB", "STATE")
         table.add_column(name, width=size, justify="left" if left else "right", no_wrap=name not in _WRAPPED)
     for row in rows:
-        table.add_row(*map(_text, row))
+        table.add_row(*map(cell_text, row))
     return table
 
 
-def _text(cell: Cell) -> Text:
+def cell_text(cell: Cell) -> Text:
     if isinstance(cell, Text):
         return cell
-    return Text(f"{cell:,}" if isinstance(cell, int) else one_line(cell[:200]))
+    text = f"{cell:,}" if isinstance(cell, int) else cell
+    return Text(one_line(text if len(text) <= 200 else f"{text[:200]}…"))
 
 
 def _id(job: Record) -> str:

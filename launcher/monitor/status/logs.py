@@ -1,8 +1,10 @@
 """A stage's logs, across all its jobs and restarts."""
 
+import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sarto.configs.errors import InputError
@@ -13,6 +15,8 @@ from sarto.launcher.monitor.status.snapshot import UNDER_WAY, take_status
 from sarto.launcher.terminal import plain, say
 
 _SECONDS_BETWEEN_QUERIES = 5
+TAIL_LINES = 200
+_TAIL_BYTES = 1 << 16
 
 
 def telling_stage(run: Run) -> Stage:
@@ -79,3 +83,23 @@ def _new_lines(path: Path, offsets: dict[str, int], title: str, last: bool) -> l
     content = content if last else content[: content.rfind(b"\n") + 1]
     offsets[title] = offsets.get(title, 0) + len(content)
     return [line.decode(errors="replace") for line in content.splitlines()]
+
+
+def read_tails(files: Mapping[str, Path]) -> dict[str, list[str]]:
+    """The last lines of each log, by its title. Earlier logs are left out once there are lines enough."""
+    tails: dict[str, list[str]] = {}
+    for title, path in reversed(list(files.items())):
+        if sum(map(len, tails.values())) >= TAIL_LINES:
+            break
+        with suppress(FileNotFoundError):  # It is being published, and is found in its new place next time.
+            if lines := _last_lines(path):
+                tails[title] = lines
+    return dict(reversed(tails.items()))
+
+
+def _last_lines(path: Path) -> list[str]:
+    with path.open("rb") as file:
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        lines = file.read(_TAIL_BYTES).splitlines()
+    whole = lines[1:] if start and len(lines) > 1 else lines
+    return [line.decode(errors="replace") for line in whole[-TAIL_LINES:]]

@@ -9,7 +9,7 @@ from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Progress
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
-from sarto.launcher.backends.activity import Activity
+from sarto.launcher.backends.backend import Activity
 from sarto.launcher.backends.backends import ids_of, survey
 from sarto.launcher.monitor.status.causes import find_cause, own_failure
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from sarto.configs.loading.load import load_recipe
+from sarto.launcher.report.gather import gather
 from sarto.launcher.report.write import write_report
 from tests.computed_run import computed_run
 from tests.scored_corpus import domain_sentences
@@ -68,7 +69,7 @@ def recipe(tmp_path_factory, odd_labels):
 def reported(tmp_path_factory, recipe):
     """A finished run with its report."""
     run = computed_run(tmp_path_factory.mktemp("workspace"), recipe)
-    write_report(run, run.folder)
+    write_report(run, gather(run), run.folder)
     return run
 
 
@@ -86,5 +87,5 @@ def half_reported(reported, recipe):
     run = computed_run(
         reported.folder.parent, recipe.model_copy(update=changes), ["finetune/main/tiny-seed3"]
     )
-    write_report(run, run.folder)
+    write_report(run, gather(run), run.folder)
     return run

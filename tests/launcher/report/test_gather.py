@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from sarto.launcher.report.run_tables import compute_table
+from sarto.launcher.report.gather import gather
+from sarto.launcher.report.page import compute_table
 from sarto.launcher.report.write import write_report
 from tests.computed_run import computed_run
 
@@ -96,14 +97,15 @@ def test_a_run_with_little_or_nothing_done_gets_a_report(recipe, tmp_path):
     starts = ["base/tiny", "shard/bureau", "finetune/ngrams/linear-seed1"]
     for leave_out, tasks in (([*starts, "task/topics", "task/acts"], []), (starts, ["topics", "acts"])):
         run = computed_run(tmp_path, recipe, leave_out)
-        results = write_report(run, run.folder)
+        results = gather(run)
+        write_report(run, results, run.folder)
         assert list(results["tasks"]) == tasks
         assert len(results["missing"]) == len(run.stages) - 1 - len(tasks)
         assert "This run is unfinished" in (run.folder / "report.html").read_text()
 
 
 def test_the_same_run_gives_the_same_files_and_results_hold_no_path(reported, recipe, tmp_path):
-    write_report(reported, tmp_path)
+    write_report(reported, gather(reported), tmp_path)
     for file in tmp_path.rglob("*.*"):
         assert file.read_bytes() == (reported.folder / file.relative_to(tmp_path)).read_bytes()
     assert str(tmp_path.parent) not in (tmp_path / "results.json").read_text()

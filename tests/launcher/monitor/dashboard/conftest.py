@@ -10,8 +10,9 @@ from sarto.jobs.runtime.job import Job, Orders
 from sarto.jobs.runtime.monitor import PROGRESS, Monitor
 from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.sweep.ledger import Entry, write_ledger
-from sarto.launcher.backends.activity import this_process
+from sarto.launcher.backends.local import this_process
 from sarto.launcher.monitor.dashboard import app
+from sarto.launcher.monitor.dashboard import cluster as cluster_page
 from sarto.launcher.monitor.dashboard.access import Tokens
 from sarto.launcher.monitor.queue.answers import Answer, Answers, Note
 from sarto.launcher.monitor.queue.snapshot import DAY, describe
@@ -95,7 +96,7 @@ def set_queue(monkeypatch):
 
     def answer_with(jobs, partitions=(), notes: tuple[Note, ...] = ()):
         answers = Answers(Answer(1_000_000, jobs), Answer(0, list(partitions)), Answer(0), list(notes))
-        monkeypatch.setattr(app, "take_snapshot", lambda wanted: describe(answers, wanted, DAY))
+        monkeypatch.setattr(cluster_page, "take_snapshot", lambda wanted: describe(answers, wanted, DAY))
 
     answer_with([])
     return answer_with

@@ -3,8 +3,8 @@ from bs4 import BeautifulSoup
 from prometheus_client.parser import text_string_to_metric_families
 
 from sarto.launcher.monitor.dashboard.cluster import ROWS
-from sarto.launcher.monitor.dashboard.tails import LINES, read_tails
 from sarto.launcher.monitor.queue.answers import Note
+from sarto.launcher.monitor.status.logs import TAIL_LINES, read_tails
 from sarto.slurm.query.squeue import QueuedJob
 
 JOB = QueuedJob(
@@ -108,6 +108,6 @@ def test_a_tail_is_the_last_whole_lines_across_restarts(tmp_path):
     logs["long"].write_text("".join(f"line {n}\n" for n in range(50_000)))
     logs["last"].write_bytes(b"\xff\nunfinished")
     assert list(read_tails(logs).items()) == [
-        ("long", [f"line {n}" for n in range(50_000 - LINES, 50_000)]),
+        ("long", [f"line {n}" for n in range(50_000 - TAIL_LINES, 50_000)]),
         ("last", ["\ufffd", "unfinished"]),
     ]

@@ -65,7 +65,7 @@ def test_a_wait_for_resources_starts_when_the_job_became_eligible():
     }
 
 
-def test_answers_and_failures_are_kept_until_they_are_old():
+def test_answers_and_failures_are_kept_until_they_are_old(monkeypatch):
     outcomes, clock = iter([1, None, 2]), [0]
 
     def ask():
@@ -73,7 +73,8 @@ def test_answers_and_failures_are_kept_until_they_are_old():
             return value
         raise SlurmDown("down")
 
-    cached, seen = Cached(ask, 300, lambda: clock[0]), []
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    cached, seen = Cached(ask, 300), []
     for clock[0] in (0, 299, 300, 359, 360):
         answer = cached.get()
         seen.append(answer.value or str(answer.error))
