@@ -70,7 +70,6 @@ def predict(
 ) -> list[dict[str, Any]]:
     """For each text, the line that `sarto predict` prints. `gpu=None` uses a GPU if there is one."""
     from sarto.jobs.models.loading import load_predictor
-    from sarto.jobs.tasks.answers import answer
 
     if isinstance(texts, str):
         raise InputError("`texts` is one string. Pass a list, such as [text].")
@@ -79,7 +78,7 @@ def predict(
     while batch := list(islice(remaining, _TEXTS_AT_ONCE)):
         if odd := [n for n, text in enumerate(batch, len(answers)) if not isinstance(text, str)]:
             raise InputError(f"texts[{odd[0]}] is not a string. Fill in or remove missing values.")
-        answers += answer(predictor, batch, probabilities)
+        answers += predictor.info.kind.answer(predictor, batch, probabilities)
     return answers
 
 

@@ -10,7 +10,7 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.provenance import provenance
 from sarto.jobs.stages.kinds import KINDS, plan_recipe
 from sarto.jobs.stages.search.winner import resolve
-from sarto.jobs.stages.trial.stage import fine_tune
+from sarto.jobs.stages.trial.training import train
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.in_job.allocation import Allocation
 
@@ -43,7 +43,7 @@ def computed_run(workspace, recipe, leave_out=()):
 
 def _compute(kind, context):
     if kind == "trial":
-        fine_tune(context, *resolve(context), context.out, None)
+        train(context, *resolve(context), context.out)
     elif kind == "search":
         from tests.jobs.sweep.in_process import without_cluster
 

@@ -5,9 +5,12 @@ import random
 
 from sarto.configs.schema.task import Task
 from sarto.configs.schema.training import Training
+from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.stages.task.stage import build_task
 from sarto.jobs.stages.trial.training import train
+from sarto.slurm.in_job.allocation import Allocation
 
 FILLER = ("il", "la", "un", "una", "di", "per", "con", "che")
 CUES = {"good": "positive", "bad": "negative", "song": "=music"}
@@ -55,17 +58,6 @@ def entity_task(folder):
 def fit(task, encoder, folder, *, seed=1, keep=True, gpu=False, monitor=None, on_epoch=None, **settings):
     """Train into `folder/out`, with `folder` as the scratch, as a job does."""
     training = Training(**{"epochs": 3, "batch_size": 8, "lr": 5e-3, **settings})
-    out = folder / "out" if keep else None
-    monitor = monitor or Monitor()
-    return train(
-        task,
-        encoder,
-        training,
-        seed,
-        out=out,
-        scratch=folder,
-        gpu=gpu,
-        threads=1,
-        monitor=monitor,
-        on_epoch=on_epoch,
-    )
+    trial, allocation = TrialSettings(training=training, seed=seed), Allocation(gpus_per_trial=int(gpu))
+    context = Context("trial", trial, {"task": task}, folder, allocation, monitor or Monitor())
+    return train(context, training, encoder, context.out if keep else None, on_epoch)

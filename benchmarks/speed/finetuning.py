@@ -11,7 +11,10 @@ from benchmarks.speed import finetuning_inputs as inputs
 from benchmarks.speed.finetuning_inputs import BATCH, SEED
 from benchmarks.speed.row import Options, Row, Stopwatch, Timing
 from sarto.configs.schema.training import Training
+from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.search.winner import TrialSettings
+from sarto.slurm.in_job.allocation import Allocation
 
 MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
 
@@ -33,18 +36,11 @@ def sarto(gpu: bool, options: Options) -> Timing:
                 raise Enough
 
     training = Training(batch_size=BATCH, **options.settings)
-    folders = options.inputs / "task", options.inputs / "encoder"
+    settings, inputs = TrialSettings(training=training, seed=SEED), {"task": options.inputs / "task"}
+    allocation = Allocation(gpus_per_trial=int(gpu), cpus_per_trial=options.threads)
+    context = Context("trial", settings, inputs, options.scratch, allocation, Ticking())
     with suppress(Enough):
-        train(
-            *folders,
-            training,
-            SEED,
-            out=None,
-            scratch=options.scratch,
-            gpu=gpu,
-            threads=options.threads,
-            monitor=Ticking(),
-        )
+        train(context, training, options.inputs / "encoder", None)
     return watch.timing()
 
 
@@ -91,9 +87,9 @@ def stock(gpu: bool, options: Options) -> Timing:
 
 def sarto_predicting(options: Options) -> Timing:
     from sarto.jobs.models.loading import load_predictor
-    from sarto.jobs.tasks.answers import answer
 
-    return _time_predictions(partial(answer, load_predictor(options.inputs / "model", gpu=False)), options)
+    model = load_predictor(options.inputs / "model", gpu=False)
+    return _time_predictions(lambda texts: list(model.info.kind.answer(model, texts, False)), options)
 
 
 def stock_predicting(options: Options) -> Timing:

@@ -14,8 +14,10 @@ from sarto.configs.schema.training import Training
 from sarto.corpus.readers import read_rows
 from sarto.corpus.text.trim import trim
 from sarto.jobs.encoders.loading import load_tokenizer
-from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.stages.task.stage import build_task
+from sarto.slurm.in_job.allocation import Allocation
 
 BATCH = 32
 SEED = 1
@@ -51,17 +53,9 @@ def kannada_classifier(model: str, options: Options) -> None:
 
     encoder, folder = model_folder(options.model or model), options.inputs
     task = _write_task(list({label: (text, label) for text, label in _kannada("train")}.values()), folder)
-    train(
-        task,
-        encoder,
-        Training(epochs=1),
-        SEED,
-        out=folder / "model",
-        scratch=folder,
-        gpu=False,
-        threads=options.threads,
-        monitor=Monitor(),
-    )
+    settings = TrialSettings(training=Training(epochs=1), seed=SEED)
+    context = Context("trial", settings, {"task": task}, folder, Allocation(cpus_per_trial=options.threads))
+    train(context, settings.training, encoder, folder / "model")
     texts = [text for text, _ in _kannada("dev")]
     tokens = sum(map(len, load_tokenizer(encoder)(texts, truncation=True).input_ids))
     (folder / "dev.json").write_text(json.dumps({"texts": texts, "tokens": tokens}))

@@ -8,7 +8,7 @@ from typing import Any
 
 from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import open_task
-from sarto.jobs.models.ensemble.predictor import member_folders
+from sarto.jobs.models.ensemble import member_folders
 from sarto.jobs.models.folder import ModelInfo, read_model_info
 from sarto.jobs.models.lineage import encoder_history, is_refitted, task_of
 from sarto.jobs.stages.kinds import KINDS

@@ -8,7 +8,7 @@ from sarto.configs.atomic import atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.records import find_record
 from sarto.jobs.models.card import CARD_FILE, model_card
-from sarto.jobs.models.ensemble.predictor import member_folders
+from sarto.jobs.models.ensemble import member_folders
 from sarto.jobs.models.folder import Member, read_model_info, write_model_info
 from sarto.jobs.models.lineage import task_columns
 from sarto.jobs.store.manifest import MANIFEST

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TypeVar
 
-from sarto.jobs.models.ensemble.predictor import member_folders
+from sarto.jobs.models.ensemble import member_folders
 from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.store.manifest import StoreEntry, entry_at
 from sarto.jobs.sweep.ledger import SEARCH_FILE, best, read_ledger

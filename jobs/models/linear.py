@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from more_itertools import sliced
 from scipy import optimize, sparse, special
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
@@ -27,6 +28,7 @@ NGRAMS_FILE = "ngrams.json"
 WEIGHTS_FILE = "linear.safetensors"
 
 _FOLDS = 5
+_TEXTS_AT_ONCE = 4096
 _ENOUGH_ROWS_TO_CALIBRATE = 1000
 _NEVER = -1e4  # The margin of a class that training did not see.
 
@@ -170,11 +172,11 @@ def _calibrate(
     return float(optimize.minimize_scalar(loss, bounds=(0.1, 30), method="bounded").x)
 
 
-def _predict(model: LinearModel, texts: list[str], monitor: Monitor, batch: int = 4096) -> np.ndarray:
+def _predict(model: LinearModel, texts: list[str], monitor: Monitor) -> np.ndarray:
     parts = [model.probabilities([])]
-    for start in range(0, len(texts), batch):
+    for batch in sliced(texts, _TEXTS_AT_ONCE):
         monitor.check()
-        parts.append(model.probabilities(texts[start : start + batch]))
+        parts.append(model.probabilities(batch))
     return np.concatenate(parts)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from sarto.configs.errors import InputError
-from sarto.jobs.models.ensemble.predictor import EnsembleModel, member_folders
+from sarto.jobs.models.ensemble import EnsembleModel, member_folders
 from sarto.jobs.models.folder import Predictor, read_model_info
 
 

@@ -4,24 +4,31 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
+from more_itertools import constrained_batches
+
 from sarto.configs.atomic import atomically
 from sarto.configs.errors import InputError, SartoError
-from sarto.configs.schema.reading import Reading
-from sarto.corpus.labelled.labels import listed
+from sarto.configs.schema.reading import Columns, Reading
+from sarto.corpus.labelled.labels import Item, listed
 from sarto.corpus.readers import Notes
+from sarto.corpus.readers.columns import MissingColumn
+from sarto.corpus.readers.findings import shown
 from sarto.corpus.spreadsheet import csv_line
 from sarto.jobs.models.folder import read_model_info
-from sarto.jobs.models.inputs import Batches, open_batches
-from sarto.jobs.models.lineage import is_refitted
+from sarto.jobs.models.lineage import is_refitted, task_columns
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.tasks.answers import json_line
+from sarto.jobs.tasks.json_lines import json_line
 from sarto.jobs.tasks.records import Scores
 
-Format = Literal["jsonl", "csv"]
+Items = Iterator[Item]
+
+_ROWS = 2048
+_CHARACTERS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ def predict_file(
     file: Path,
     output: Path | None = None,
     reading: Reading | None = None,
-    output_format: Format | None = None,
+    output_format: Literal["jsonl", "csv"] | None = None,
     probabilities: bool = False,
     gpu: bool | None = None,
     monitor: Monitor | None = None,
@@ -46,14 +53,14 @@ def predict_file(
     """
     info, notes, monitor, rows = read_model_info(model), Notes(), monitor or Monitor(), 0
     as_csv = output_format == "csv" or (not output_format and output and output.suffix.lower() == ".csv")
-    batches = check_prediction(model, file, output, reading or Reading(), notes)
+    items = check_prediction(model, file, output, reading or Reading(), notes)
     with _writing(output) as sink:
         predictor = load_predictor(model, gpu)
         if as_csv:
             # Without the byte order mark, Excel takes a file for the local code page.
             header = csv_line(info.kind.csv_header(info.labels, probabilities))
             sink.write(header.encode("utf-8-sig" if output else "utf-8"))
-        for batch in batches:
+        for batch in _batches(items):
             monitor.check()
             answers = info.kind.answer(predictor, [item.input for item in batch], probabilities)
             for item, answer in zip(batch, answers, strict=True):
@@ -67,16 +74,16 @@ def predict_file(
     return Predicted(rows, notes.warnings)
 
 
-def check_prediction(model: Path, file: Path, output: Path | None, reading: Reading, notes: Notes) -> Batches:
-    """Refuse what can be refused without loading the model, and return the file's rows in batches."""
-    batches = open_batches(model, file, reading, False, notes)
+def check_prediction(model: Path, file: Path, output: Path | None, reading: Reading, notes: Notes) -> Items:
+    """Refuse what can be refused without loading the model, and return the file's rows."""
+    items = _open(model, file, reading, False, notes)
     if notes.detected.get("format") == "text":
-        batches = _noting_gaps(batches, file, reading.skip_lines + bool(reading.header), notes)
+        items = _noting_gaps(items, file, reading.skip_lines + bool(reading.header), notes)
     if output and output.exists() and output.samefile(file):
         raise InputError(f"{output} is the input file. Write the predictions to another.")
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"{output} cannot be written. Name a file in a folder that exists.")
-    return batches
+    return items
 
 
 def evaluate_file(
@@ -84,11 +91,11 @@ def evaluate_file(
 ) -> tuple[Scores, list[str]]:
     """Scores on a labelled file, as in `scores.json`, and warnings. Only the labels are kept in memory."""
     info, notes = read_model_info(model), Notes()
-    batches = open_batches(model, file, reading or Reading(), True, notes)
+    items = _open(model, file, reading or Reading(), True, notes)
     predictor = load_predictor(model, gpu)
     gold: list[Any] = []
     answers: list[Any] = []
-    for batch in batches:
+    for batch in _batches(items):
         inputs = [item.input for item in batch]
         gold += [item.gold for item in batch]
         answers += info.kind.decode(info.labels, predictor.probabilities(inputs), inputs)
@@ -103,14 +110,50 @@ def evaluate_file(
     return scores, notes.warnings
 
 
-def _noting_gaps(batches: Batches, file: Path, line: int, notes: Notes) -> Batches:
+def _open(model: Path, file: Path, reading: Reading, labelled: bool, notes: Notes) -> Items:
+    """The first row is read at once, so that a wrong file fails before a model is loaded.
+
+    The columns that the model's task named are used where `reading` names none and the file has them.
+    """
+    kind, remembered = read_model_info(model).kind, task_columns(model, str)
+    given = reading.columns.model_dump(exclude_none=True)
+    optional = {r: name for r, name in remembered.items() if r not in given and name not in given.values()}
+    while True:
+        tried = reading.model_copy(update={"columns": Columns(**optional, **given)})
+        try:
+            items = kind.read(file, tried, labelled, notes)
+            first = list(islice(items, 1))
+            _note_numbered_columns(model, file, reading, notes)
+            return chain(first, items)
+        except MissingColumn as error:
+            if optional.pop(error.role, None) is None:
+                raise
+
+
+def _note_numbered_columns(model: Path, file: Path, reading: Reading, notes: Notes) -> None:
+    """A header can be looked for in another file. A number may mean something else there."""
+    found = notes.detected.get("columns", {})
+    for role, number in task_columns(model, int).items():
+        guessed = getattr(reading.columns, role) is None and found.get(role, number) != number
+        if guessed and notes.detected.get("format") != "text":
+            notes.warn(
+                file,
+                f"the {role} is read from column {shown(found[role])}, and the model's task read it from "
+                f"column {number}. If these differ, set `columns.{role}`.",
+            )
+
+
+def _noting_gaps(items: Items, file: Path, line: int, notes: Notes) -> Items:
     """Lines of plain text have no ids, so their answers are matched to them by position."""
-    for batch in batches:
-        for item in batch:
-            for empty in range(line + 1, item.line):
-                notes.warn(file, "an empty line gets no answer, so later answers move up.", f"line {empty}")
-            line = item.line
-        yield batch
+    for item in items:
+        for empty in range(line + 1, item.line):
+            notes.warn(file, "an empty line gets no answer, so later answers move up.", f"line {empty}")
+        line = item.line
+        yield item
+
+
+def _batches(items: Items) -> Iterator[tuple[Item, ...]]:
+    return constrained_batches(items, _CHARACTERS, _ROWS, lambda item: len(item.text), strict=False)
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from sarto.jobs.reporting.chapter import Chart
+from sarto.jobs.reporting.table import METRIC_NAMES
+from sarto.jobs.tasks.scored_split import ScoredSplit
 
 Points = Sequence[Mapping[str, float]]
 
@@ -41,19 +43,19 @@ _STYLE = {
 
 
 def pretraining_chart(name: str, points: Points) -> Chart:
-    with new_figure(2.7) as figure:
+    with _figure(2.7) as figure:
         axes = figure.subplots()
         axes.plot(*_series(points, "step", "loss"), color=BLUE, label="training")
         if any("held_out_loss" in point for point in points):
             axes.plot(*_series(points, "step", "held_out_loss"), "o--", color=ORANGE, label="held out")
         _label(axes, "Step", "Loss")
         axes.legend()
-        return chart_of(figure, f"{name}: masked-language-model loss.")
+        return _chart(figure, f"{name}: masked-language-model loss.")
 
 
 def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]]) -> Chart:
     """`curves` holds each model's points, seed by seed."""
-    with new_figure(2.9 + 0.2 * (len(curves) // 4)) as figure:
+    with _figure(2.9 + 0.2 * (len(curves) // 4)) as figure:
         left, right = figure.subplots(1, 2)
         for number, (name, seeds) in enumerate(curves.items()):
             style: dict[str, Any] = {
@@ -68,11 +70,11 @@ def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]]) -> Chart
         _label(left, "Step", "Training loss")
         _label(right, "Epoch", "Dev score")
         figure.legend(loc="outside lower center", ncols=4)
-        return chart_of(figure, f"{task}: fine-tuning, one line a seed.")
+        return _chart(figure, f"{task}: fine-tuning, one line a seed.")
 
 
 def sweep_chart(name: str, sweep: Mapping[str, Any]) -> Chart:
-    with new_figure(2.7) as figure:
+    with _figure(2.7) as figure:
         axes = figure.subplots()
         for trial in sweep["trials"]:
             epochs, scores = _series(trial["curve"], "epoch", "score")
@@ -80,13 +82,37 @@ def sweep_chart(name: str, sweep: Mapping[str, Any]) -> Chart:
             colour = ORANGE if won else BLUE if trial["state"] == "finished" else GREY
             axes.plot(epochs, 100 * scores, "o-", color=colour, alpha=1 if won else 0.6, zorder=3 + won)
         _label(axes, "Epoch", "Dev score")
-        return chart_of(
+        return _chart(
             figure, f"{name}: one line a trial. The winner is orange, and those that ended early are grey."
         )
 
 
+def score_chart(split: ScoredSplit) -> Chart:
+    """A task's models side by side, with their intervals."""
+    metric, models = split.task["metric"], split.scored
+    with _figure(0.7 + 0.3 * len(models)) as figure:
+        axes = figure.subplots()
+        for y, model in enumerate(models):
+            scores = split.of(model)[metric]
+            band = [100 * end for end in scores["interval"]]
+            axes.plot(band, [y, y], color=BLUE, alpha=0.3, linewidth=5, solid_capstyle="butt")
+            seeds = [100 * run["scores"][split.split][metric] for run in model["runs"]]
+            if len(seeds) > 1:
+                axes.plot(seeds, [y] * len(seeds), "|", color=BLUE, markersize=11)
+            axes.plot(100 * scores["mean"], y, "o", color=BLUE, markersize=6)
+            if model["name"] == split.task["baseline"]:
+                axes.axvline(100 * scores["mean"], color=ORANGE, linestyle="--", linewidth=1)
+        axes.set_yticks(range(len(models)), [split.name_cell(model).text for model in models])
+        axes.set(ylim=(len(models) - 0.4, -0.6), xlabel=f"{METRIC_NAMES[metric]} on {split.split}")
+        axes.grid(axis="y", visible=False)
+        caption = "Dots are means, ticks are seeds, and bands are 95% intervals."
+        if any(model["name"] == split.task["baseline"] for model in models):
+            caption += f" The dashed line is {split.task['baseline']}."
+        return _chart(figure, caption)
+
+
 @contextmanager
-def new_figure(height: float) -> Iterator[Figure]:
+def _figure(height: float) -> Iterator[Figure]:
     with matplotlib.style.context(["default", _STYLE]):  # Whatever the user's own matplotlibrc says.
         yield Figure(figsize=(_WIDTH, height))
 
@@ -104,7 +130,7 @@ def _series(points: Points, x: str, y: str, most: int = _MOST_POINTS) -> tuple[n
     return pairs[:, 0], pairs[:, 1]
 
 
-def chart_of(figure: Figure, caption: str) -> Chart:
+def _chart(figure: Figure, caption: str) -> Chart:
     image = io.BytesIO()
     figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return Chart(caption, "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode())

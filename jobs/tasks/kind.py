@@ -102,6 +102,8 @@ class TaskKind(Generic[A]):
 
     def choose(self, probabilities: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
         """A column for each row."""
+        if len(probabilities) != len(inputs):
+            raise ValueError(f"{len(probabilities)} rows of probabilities for {len(inputs)} texts")
         return probabilities.argmax(axis=1)
 
     def decode(self, labels: Sequence[str], probabilities: np.ndarray, inputs: Sequence[Any]) -> list[Any]:
@@ -127,6 +129,7 @@ class TaskKind(Generic[A]):
         return None
 
     def answer(self, model: Predictor, inputs: Sequence[Any], probabilities: bool) -> Iterator[A]:
+        """What `sarto predict` prints for each input, or for each raw text."""
         raise NotImplementedError
 
     def csv_header(self, labels: Sequence[str], probabilities: bool) -> list[str]:

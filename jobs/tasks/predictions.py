@@ -12,7 +12,7 @@ from sarto.configs.records import find_record, write_record
 from sarto.corpus.labelled.folder import TaskData
 from sarto.corpus.spreadsheet import csv_line
 from sarto.jobs.reporting.table import METRIC_NAMES
-from sarto.jobs.tasks.answers import json_line
+from sarto.jobs.tasks.json_lines import json_line
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.records import Metric, Scores
 

@@ -3,8 +3,10 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any
+
+from more_itertools import constrained_batches, sliced
 
 from sarto.configs.schema.training import Training
 from sarto.jobs.models.text_input import prepare
@@ -119,26 +121,14 @@ def windows(length: int, room: int) -> Iterator[tuple[range, range]]:
         done = owned.stop
 
 
-def micro_batches(examples: Sequence[Example], tokens: int) -> list[list[int]]:
+def micro_batches(examples: Sequence[Example], tokens: int) -> Iterator[tuple[int, ...]]:
     """The examples' indices in groups of at most so many tokens, or of one example where it alone has more.
 
     Similar lengths go together, since attention is cheapest on those.
     """
-    groups: list[list[int]] = []
-    free = 0
-    for index in sorted(range(len(examples)), key=lambda index: -len(examples[index].ids)):
-        if len(examples[index].ids) > free:
-            groups.append([])
-            free = tokens
-        groups[-1].append(index)
-        free -= len(examples[index].ids)
-    return groups
-
-
-def output_rows(examples: Sequence[Example]) -> list[range]:
-    """The rows of the probabilities that belong to each example."""
-    ends = accumulate(example.outputs for example in examples)
-    return [range(end - example.outputs, end) for example, end in zip(examples, ends, strict=True)]
+    lengths = [len(example.ids) for example in examples]
+    longest_first = sorted(range(len(examples)), key=lengths.__getitem__, reverse=True)
+    return constrained_batches(longest_first, tokens, get_len=lengths.__getitem__, strict=False)
 
 
 def _subwords(words: Iterable[str], tokenizer: Any) -> dict[str, list[int]]:
@@ -154,8 +144,7 @@ def _subwords(words: Iterable[str], tokenizer: Any) -> dict[str, list[int]]:
 def _tokenize(texts: list[str], tokenizer: Any, **options: Any) -> list[list[int]]:
     """In parts, because the tokenizer's own records are far larger than the ids."""
     options.update(return_attention_mask=False, return_token_type_ids=False)
-    parts = (texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE))
-    return [ids for part in parts for ids in tokenizer(part, **options)["input_ids"]]
+    return [ids for part in sliced(texts, _TEXTS_AT_ONCE) for ids in tokenizer(part, **options)["input_ids"]]
 
 
 def _framed(ids: list[int], tokenizer: Any) -> list[int]:

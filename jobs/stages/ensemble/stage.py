@@ -7,18 +7,13 @@ import numpy as np
 
 from sarto.configs.errors import SartoError
 from sarto.corpus.labelled.folder import TaskData, open_task
-from sarto.jobs.models.ensemble.combine import combine, greedy
+from sarto.jobs.models.ensemble import combine, greedy
 from sarto.jobs.models.folder import Member, ModelInfo, read_model_info, write_model_info
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.ensemble import EnsembleSettings
 from sarto.jobs.tasks.kinds import TASK_KINDS
-from sarto.jobs.tasks.predictions import (
-    gold_of,
-    inputs_of,
-    read_probabilities,
-    write_predictions,
-)
+from sarto.jobs.tasks.predictions import gold_of, inputs_of, read_probabilities, write_predictions
 
 
 def run(context: Context[EnsembleSettings]) -> None:

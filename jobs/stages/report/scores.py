@@ -84,7 +84,7 @@ def summary_table(records: Mapping[str, TaskResult]) -> Table:
 
 
 def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
-    from sarto.jobs.stages.report.chart import score_chart
+    from sarto.jobs.reporting.charts import score_chart
 
     kind = TASK_KINDS[task["kind"]]
     sizes = ", ".join(

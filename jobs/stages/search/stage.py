@@ -10,7 +10,6 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.search import SearchSettings
 from sarto.jobs.stages.search.winner import apply
-from sarto.jobs.stages.trial.stage import fine_tune
 from sarto.jobs.sweep.experiment import Experiment, OnEpoch, TrialSpec
 from sarto.jobs.sweep.ledger import Entry
 from sarto.jobs.sweep.stage import NodeFault, run_sweep
@@ -45,6 +44,7 @@ def _train(context: Context[SearchSettings], entry: Entry, monitor: Monitor, on_
         return
 
     from sarto.jobs.encoders.device import choose_device
+    from sarto.jobs.stages.trial.training import train as fine_tune
 
     try:
         choose_device(context.allocation.gpus_per_trial > 0)
@@ -52,6 +52,6 @@ def _train(context: Context[SearchSettings], entry: Entry, monitor: Monitor, on_
         raise NodeFault(str(error)) from None
     (scratch := context.scratch / entry.name).mkdir(exist_ok=True)
     own = replace(context, scratch=scratch, monitor=monitor)
-    if fine_tune(own, training, encoder, None, on_epoch) < training.epochs:
+    if len(fine_tune(own, training, encoder, None, on_epoch).history) < training.epochs:
         # The ledger already says that it was stopped, and only this process knows when it has let go.
         shutil.rmtree(scratch)

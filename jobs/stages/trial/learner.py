@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -40,7 +41,6 @@ class Learner:
         self._device = network.stock.device
         self._dtype = choose_dtype(training.precision, self._device)
         self._weights = class_weights(examples, classes, training)
-        self._order: tuple[int, np.ndarray] | None = None
         head_lr = training.head_lr or (_FUSION_HEAD_LR if training.model == "fusion" else training.lr)
         body = set(network.stock.base_model.parameters())
         peak_lrs = {weight: training.lr if weight in body else head_lr for weight in network.parameters()}
@@ -50,10 +50,8 @@ class Learner:
 
     def batch(self, step: int) -> list[Example]:
         epoch, place = divmod(step, self.steps_per_epoch)
-        if self._order is None or self._order[0] != epoch:
-            self._order = epoch, epoch_order(self._seed, epoch, len(self._examples))
-        size = self._training.batch_size
-        return [self._examples[index] for index in self._order[1][place * size : (place + 1) * size]]
+        order, size = epoch_order(self._seed, epoch, len(self._examples)), self._training.batch_size
+        return [self._examples[index] for index in order[place * size : (place + 1) * size]]
 
     def lr(self) -> float:
         """The encoder's learning rate in the last step."""
@@ -117,6 +115,7 @@ class Learner:
         return total
 
 
+@lru_cache(maxsize=1)
 def epoch_order(seed: int, epoch: int, examples: int) -> np.ndarray:
     return np.random.default_rng([seed, 1, epoch]).permutation(examples)
 

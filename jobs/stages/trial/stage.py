@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from sarto.configs.schema.training import Training
 from sarto.jobs.runtime.context import Context, Finish
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.search.winner import TrialSettings, resolve
@@ -28,27 +26,8 @@ def _trial(contexts: Sequence[TrialContext], entry: Entry) -> TrialSpec:
 
 
 def _train(context: TrialContext, monitor: Monitor, _on_epoch: OnEpoch) -> None:
-    training, encoder = resolve(context)
-    assert encoder
-    fine_tune(replace(context, monitor=monitor), training, encoder, context.out, None)
-
-
-def fine_tune(
-    context: TrialContext, training: Training, encoder: Path, out: Path | None, on_epoch: OnEpoch | None
-) -> int:
-    """Returns how many epochs there were."""
     from sarto.jobs.stages.trial.training import train
 
-    result = train(
-        context.inputs["task"],
-        encoder,
-        training,
-        context.settings.seed,
-        out=out,
-        scratch=context.scratch,
-        gpu=context.allocation.gpus_per_trial > 0,
-        threads=context.allocation.cpus_per_trial,
-        monitor=context.monitor,
-        on_epoch=on_epoch,
-    )
-    return len(result.history)
+    training, encoder = resolve(context)
+    assert encoder
+    train(replace(context, monitor=monitor), training, encoder, context.out)

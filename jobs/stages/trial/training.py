@@ -1,7 +1,7 @@
 """One trial: an encoder fine-tuned on a task with one seed, scored on dev after each epoch."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -19,14 +19,14 @@ from sarto.jobs.models.network.examples import Example, Preparation
 from sarto.jobs.models.network.fusion import new_fusion
 from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head
 from sarto.jobs.models.network.predictor import NetworkPredictor, load_network_predictor, open_preparation
+from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.stages.trial.checkpoints import load_checkpoint, save_checkpoint
+from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.stages.trial.learner import Learner
-from sarto.jobs.stages.trial.loop import EpochLoop
+from sarto.jobs.stages.trial.loop import EpochLoop, load_checkpoint, save_checkpoint
 from sarto.jobs.stages.trial.used_rows import UsedRows
+from sarto.jobs.sweep.experiment import OnEpoch
 from sarto.jobs.tasks.predictions import dev_figures, gold_of, inputs_of, write_predictions
-
-OnEpoch = Callable[[int, dict[str, float]], bool]
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,18 @@ class TrialResult:
 
 
 def train(
-    task: Path,
-    encoder: Path,
+    context: Context[TrialSettings],
     training: Training,
-    seed: int,
-    *,
+    encoder: Path,
     out: Path | None,
-    scratch: Path,
-    gpu: bool,
-    threads: int,
-    monitor: Monitor,
     on_epoch: OnEpoch | None = None,
 ) -> TrialResult:
-    """Train, or continue from the checkpoint in `scratch`, and write the best epoch's model to `out`.
+    """Train, or continue from the checkpoint in the scratch, and write the best epoch's model to `out`.
 
     `on_epoch` gets each epoch's number and dev figures once they are saved, and again if the trial resumes
     from there. It returns False to end the training early. Without `out`, the test split is never read.
     """
-    data = open_task(task)
+    data, gpu = open_task(context.inputs["task"]), context.allocation.gpus_per_trial > 0
     if reason := training.unfit_for(data.kind):
         raise InputError(f"Cannot fine-tune on this task: {reason}.")
     trial = FineTuning(
@@ -64,14 +58,14 @@ def train(
         encoder=encoder,
         preparation=open_preparation(encoder, data.kind, training),
         training=training,
-        seed=seed,
+        seed=context.settings.seed,
         device=choose_device(gpu),
-        checkpoints=scratch / "checkpoint",
-        record=(out or scratch) / "record",
-        monitor=monitor,
+        checkpoints=context.scratch / "checkpoint",
+        record=(out or context.scratch) / "record",
+        monitor=context.monitor,
     )
     threads_before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(context.allocation.cpus_per_trial)
     try:
         return trial.run(out, on_epoch)
     finally:

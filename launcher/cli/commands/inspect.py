@@ -31,8 +31,8 @@ def inspect(
     """Show how a file is read, with its counts and first rows."""
     from sarto.corpus.inspection import is_corpus, pieces, summarise_corpus
     from sarto.corpus.readers import Notes, list_files
-    from sarto.jobs.tasks.answers import json_line
     from sarto.jobs.tasks.inspection import rows_in, summarise
+    from sarto.jobs.tasks.json_lines import json_line
     from sarto.jobs.tasks.kinds import TASK_KINDS, detect_kind
 
     name = kind or ("corpus" if is_corpus(file, reading) else detect_kind(file, reading))

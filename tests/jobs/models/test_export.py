@@ -7,10 +7,9 @@ from transformers import pipeline
 
 from sarto.configs.errors import InputError
 from sarto.jobs.models.export import export_model
-from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.stream import evaluate_file
-from sarto.jobs.tasks.answers import answer
 from sarto.jobs.tasks.predictions import read_scores
+from sarto.launcher import api
 
 
 @pytest.mark.parametrize("name", ["vote", "tagger-vote"])
@@ -51,7 +50,7 @@ def test_a_classifier_gives_the_same_answers_in_transformers_pipeline(trained, t
     export_model(trained.models["classifier"], tmp_path)
     texts = ["la good e", "il un bad", "XQZ song " * 100]
     theirs = pipeline("text-classification", str(tmp_path), truncation=True, device="cpu")(texts)
-    for expected, ours in zip(theirs, answer(load_predictor(tmp_path), texts), strict=True):
+    for expected, ours in zip(theirs, api.predict(tmp_path, texts), strict=True):
         assert (ours["label"], ours["probability"]) == (
             expected["label"],
             pytest.approx(expected["score"], abs=1e-5),
@@ -62,7 +61,7 @@ def test_a_tagger_gives_the_same_entities_in_transformers_pipeline(trained, tmp_
     export_model(trained.models["tagger"], tmp_path)
     text = "la banca nuovo per legge-atto di cliente."
     theirs = pipeline("token-classification", str(tmp_path), aggregation_strategy="first", device="cpu")(text)
-    (ours,) = answer(load_predictor(tmp_path), [text])
+    (ours,) = api.predict(tmp_path, [text])
     assert len(theirs) == 3
     assert [(e["start"], e["end"], e["label"], e["probability"]) for e in ours["entities"]] == [
         (e["start"], e["end"], e["entity_group"], pytest.approx(e["score"], abs=1e-5)) for e in theirs

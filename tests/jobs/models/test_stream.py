@@ -14,12 +14,11 @@ from sklearn.metrics import f1_score
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import read_tagged
-from sarto.jobs.models import inputs
+from sarto.jobs.models import stream
 from sarto.jobs.models.folder import read_model_info, write_model_info
 from sarto.jobs.models.lineage import task_columns
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.stream import evaluate_file, predict_file
-from sarto.jobs.tasks.answers import answer
 from sarto.jobs.tasks.predictions import read_probabilities, read_scores
 
 CLASSIFIERS = ["classifier", "romanised", "fusion", "linear", "vote"]
@@ -53,7 +52,7 @@ def sarto(*arguments, before=""):
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_predicting_dev_gives_the_stored_probabilities_and_score(trained, name, tmp_path, monkeypatch):
-    monkeypatch.setattr(inputs, "_ROWS", 7)
+    monkeypatch.setattr(stream, "_ROWS", 7)
     model, file = trained.models[name], trained.dev_file(name)
     rows, gold = predicted(model, file, tmp_path, probabilities=True), list(csv.DictReader(file.open()))
     assert [row["id"] for row in rows] == [row["key"] for row in gold]
@@ -124,7 +123,8 @@ def test_entities_in_raw_text_have_character_offsets_however_long_it_is(trained,
 
 def test_a_list_of_words_and_its_raw_text_give_the_same_entities(trained):
     text = "la legge - atto di cliente ."
-    raw, words = answer(load_predictor(trained.models["tagger"]), [text, text.split()])
+    model = load_predictor(trained.models["tagger"])
+    raw, words = model.info.kind.answer(model, [text, text.split()], False)
     assert [entity["text"] for entity in raw["entities"]] == ["legge - atto", "cliente"]
     assert [entity | {"probability": 0} for entity in raw["entities"]] == [
         entity | {"probability": 0} for entity in words["entities"]

@@ -65,3 +65,8 @@ def test_entities_have_offsets_into_the_text(tmp_path):
 def test_a_diverged_model_is_not_scored(task, tmp_path):
     with pytest.raises(SartoError, match="diverged"):
         write_predictions(tmp_path, task, "dev", PROBABILITIES * np.nan)
+
+
+def test_probabilities_of_other_rows_are_not_stored(task, tmp_path):
+    with pytest.raises(ValueError, match="6 rows of probabilities for 3 texts"):
+        write_predictions(tmp_path, task, "test", np.tile(PROBABILITIES, (2, 1)))

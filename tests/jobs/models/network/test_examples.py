@@ -115,6 +115,6 @@ def test_windows_answer_for_each_position_once_and_give_it_context(length, room)
 @settings(deadline=None)
 @given(st.lists(st.integers(2, 40)), st.integers(1, 64))
 def test_micro_batches_hold_each_example_once_and_keep_to_their_size(lengths, tokens):
-    groups = micro_batches([Example([0] * length, (0,)) for length in lengths], tokens)
+    groups = list(micro_batches([Example([0] * length, (0,)) for length in lengths], tokens))
     assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
     assert all(len(group) == 1 or sum(lengths[index] for index in group) <= tokens for group in groups)

@@ -54,9 +54,8 @@ def test_a_reused_worker_trains_what_a_plain_call_does_and_one_failure_spares_th
     assert "`precision: fp16` needs a GPU" in ended.pop("broken")
     assert ended == {"first": None, "last": None}
 
-    plain = context_in(tmp_path / "plain", {"training": TRAINING}, inputs)
-    options = {"gpu": False, "threads": 1, "monitor": Monitor()}
-    train(*inputs.values(), Training(**TRAINING), 2, out=plain.out, scratch=plain.scratch, **options)
+    plain = context_in(tmp_path / "plain", {"training": TRAINING, "seed": 2}, inputs)
+    train(plain, Training(**TRAINING), inputs["encoder"], plain.out)
     first, last, expected = (
         (context.out / "model.safetensors").read_bytes() for context in (*contexts[::2], plain)
     )

@@ -18,7 +18,7 @@ from sarto.jobs.models.network.predictor import load_network_predictor
 from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.task.stage import build_task
-from sarto.jobs.stages.trial.checkpoints import load_checkpoint, save_checkpoint
+from sarto.jobs.stages.trial.loop import load_checkpoint, save_checkpoint
 from sarto.jobs.tasks.predictions import inputs_of, read_probabilities, read_scores
 from tests.tiny_models import tiny_model
 from tests.tiny_tasks import classification_task, entity_task, fit

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sarto.corpus.labelled.spans import bio_tags, to_bio
-from sarto.jobs.models.ensemble.combine import combine, greedy, mean
+from sarto.jobs.models.ensemble import combine, greedy, mean
 from sarto.jobs.tasks.kinds import TASK_KINDS
 
 NER = TASK_KINDS["ner"]

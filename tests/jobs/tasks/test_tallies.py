@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from sarto.jobs.tasks.kinds import TASK_KINDS
-from sarto.jobs.tasks.uncertainty import interval, resample
+from sarto.jobs.tasks.tallies import interval, resample
 
 CLASSES = TASK_KINDS["classification"]
 ROWS = 1000
