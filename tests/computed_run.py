@@ -10,7 +10,6 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.provenance import provenance
 from sarto.jobs.stages.kinds import KINDS, plan_recipe
 from sarto.jobs.stages.search.winner import resolve
-from sarto.jobs.stages.trial.training import train
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.in_job.allocation import Allocation
 
@@ -43,6 +42,8 @@ def computed_run(workspace, recipe, leave_out=()):
 
 def _compute(kind, context):
     if kind == "trial":
+        from sarto.jobs.stages.trial.training import train
+
         train(context, *resolve(context), context.out)
     elif kind == "search":
         from tests.jobs.sweep.in_process import without_cluster

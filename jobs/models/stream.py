@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 from more_itertools import constrained_batches
 
@@ -21,6 +21,7 @@ from sarto.corpus.spreadsheet import csv_line
 from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.models.lineage import is_refitted, task_columns
 from sarto.jobs.models.loading import load_predictor
+from sarto.jobs.models.settings import PredictSettings
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.tasks.json_lines import json_line
 from sarto.jobs.tasks.records import Scores
@@ -37,25 +38,14 @@ class Predicted:
     warnings: list[str]
 
 
-def predict_file(
-    model: Path,
-    file: Path,
-    output: Path | None = None,
-    reading: Reading | None = None,
-    output_format: Literal["jsonl", "csv"] | None = None,
-    probabilities: bool = False,
-    gpu: bool | None = None,
-    monitor: Monitor | None = None,
-) -> Predicted:
-    """Write an answer for each row, in order, to standard output or to `output`, which appears when whole.
-
-    The format is JSON Lines, unless `output` ends in `.csv`. `gpu=None` uses a GPU if there is one.
-    """
-    info, notes, monitor, rows = read_model_info(model), Notes(), monitor or Monitor(), 0
-    as_csv = output_format == "csv" or (not output_format and output and output.suffix.lower() == ".csv")
-    items = check_prediction(model, file, output, reading or Reading(), notes)
+def predict_file(asked: PredictSettings, monitor: Monitor | None = None) -> Predicted:
+    """Write an answer for each row, in order. An output file appears when it is whole."""
+    info, notes, monitor, rows = read_model_info(asked.model), Notes(), monitor or Monitor(), 0
+    output, probabilities = asked.output, asked.probabilities
+    as_csv = asked.format == "csv" or (not asked.format and output and output.suffix.lower() == ".csv")
+    items = check_prediction(asked, notes)
     with _writing(output) as sink:
-        predictor = load_predictor(model, gpu)
+        predictor = load_predictor(asked.model, asked.gpu)
         if as_csv:
             # Without the byte order mark, Excel takes a file for the local code page.
             header = csv_line(info.kind.csv_header(info.labels, probabilities))
@@ -74,9 +64,10 @@ def predict_file(
     return Predicted(rows, notes.warnings)
 
 
-def check_prediction(model: Path, file: Path, output: Path | None, reading: Reading, notes: Notes) -> Items:
+def check_prediction(asked: PredictSettings, notes: Notes) -> Items:
     """Refuse what can be refused without loading the model, and return the file's rows."""
-    items = _open(model, file, reading, False, notes)
+    file, output, reading = asked.file, asked.output, asked.reading
+    items = _open(asked.model, file, reading, False, notes)
     if notes.detected.get("format") == "text":
         items = _noting_gaps(items, file, reading.skip_lines + bool(reading.header), notes)
     if output and output.exists() and output.samefile(file):

@@ -3,13 +3,12 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
 from sarto.configs.loading.load import load_site
-from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import Notes
+from sarto.jobs.models.settings import PredictSettings
 from sarto.jobs.models.stream import check_prediction
-from sarto.jobs.stages.predict import KIND, PREDICTIONS, PredictSettings
+from sarto.jobs.stages.predict import KIND, PREDICTIONS
 from sarto.launcher.monitor.status.logs import log_files
 from sarto.launcher.submit.following import follow
 from sarto.launcher.submit.launch import remove_errand, start_errand
@@ -17,19 +16,12 @@ from sarto.launcher.terminal import say
 from sarto.launcher.workspace.runs import Workspace
 
 
-def predict_as_job(
-    model: Path, file: Path, output: Path | None, reading: Reading, site: str, workspace: Path, **options: Any
-) -> None:
+def predict_as_job(asked: PredictSettings, site: str, workspace: Path) -> None:
     """With an `output`, a Slurm job is only submitted. Without one, it is waited for and its rows printed."""
-    place = load_site(site)
-    check_prediction(model, file, output, reading, Notes())
-    settings = PredictSettings(
-        model=model.resolve(),
-        file=file.resolve(),
-        output=output and output.resolve(),
-        reading=reading,
-        **options,
-    )
+    place, output = load_site(site), asked.output
+    check_prediction(asked, Notes())
+    paths = {name: path.resolve() for name, path in asked if isinstance(path, Path)}
+    settings = asked.model_copy(update=paths)
     launched = start_errand(KIND, settings, place, Workspace(workspace))
     run, stage = launched.run, launched.run.stages[0]
     if output and launched.backend.detached:

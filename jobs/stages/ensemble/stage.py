@@ -1,16 +1,12 @@
 """The ensemble stage: members' stored probabilities in, a model folder out."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import numpy as np
 
 from sarto.configs.errors import SartoError
-from sarto.corpus.labelled.folder import TaskData, open_task
+from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.models.ensemble import combine, greedy
 from sarto.jobs.models.folder import Member, ModelInfo, read_model_info, write_model_info
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.ensemble import EnsembleSettings
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.predictions import gold_of, inputs_of, read_probabilities, write_predictions
@@ -30,8 +26,15 @@ def run(context: Context[EnsembleSettings]) -> None:
 
     settings, weights = {"method": method}, [1] * len(members)
     if method == "greedy":
-        settings["metric"] = context.settings.metric or kind.default_metric
-        weights = _select(data, members, settings["metric"], monitor)
+        settings["metric"] = metric = context.settings.metric or kind.default_metric
+        inputs, gold = inputs_of(data, "dev"), gold_of(data, "dev")
+
+        def score(probabilities: np.ndarray) -> float:
+            monitor.check()
+            answers = kind.decode(labels, probabilities, inputs)
+            return float(kind.tally(labels, gold, answers).figures()[metric])
+
+        weights = greedy([read_probabilities(member, "dev") for member in members], score)
     for done, split in enumerate(data.predicted, 1):
         monitor.check()
         stored = [read_probabilities(member, split) for member in members]
@@ -41,14 +44,3 @@ def run(context: Context[EnsembleSettings]) -> None:
         Member(f"../../{m.parent.name}/{m.name}", w) for m, w in zip(members, weights, strict=True)
     )
     write_model_info(out, ModelInfo("ensemble", data.kind, labels, settings, members=listed))
-
-
-def _select(data: TaskData, members: Sequence[Path], metric: str, monitor: Monitor) -> list[int]:
-    kind, inputs, gold = TASK_KINDS[data.kind], inputs_of(data, "dev"), gold_of(data, "dev")
-
-    def score(probabilities: np.ndarray) -> float:
-        monitor.check()
-        answers = kind.decode(data.labels, probabilities, inputs)
-        return float(kind.tally(data.labels, gold, answers).figures()[metric])
-
-    return greedy([read_probabilities(member, "dev") for member in members], score)

@@ -66,19 +66,16 @@ def _rows(run: Run, recipe: Recipe, task: str) -> list[ModelResult]:
 def _group_rows(run: Run, name: str, group: Finetune) -> list[ModelResult]:
     stages = [s for s in run.stages if s.kind in ("trial", "linear") and s.labels["group"] == name]
     if group.search:
-        return [_group_row(run, name, name, group, _winning_encoder(run, name, group), stages)]
+        folder = run.output(next(s for s in run.of_kind("search") if s.labels["group"] == name))
+        winner = best(read_ledger(folder / SEARCH_FILE)) if folder else None
+        encoder = None if winner is None or winner.encoder is None else group.encoders[winner.encoder]
+        return [_group_row(run, name, name, group, encoder, stages)]
     if len(group.encoders) < 2:
         return [_group_row(run, name, name, group, next(iter(group.encoders), None), stages)]
     return [
         _group_row(run, f"{name}/{e}", name, group, e, [s for s in stages if s.labels["encoder"] == e])
         for e in group.encoders
     ]
-
-
-def _winning_encoder(run: Run, name: str, group: Finetune) -> str | None:
-    folder = run.output(next(s for s in run.stages if s.kind == "search" and s.labels["group"] == name))
-    winner = best(read_ledger(folder / SEARCH_FILE)) if folder else None
-    return None if winner is None or winner.encoder is None else group.encoders[winner.encoder]
 
 
 def _group_row(

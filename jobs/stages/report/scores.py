@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from sarto.jobs.reporting.chapter import Block, Chapter, Chart, Fold, LiveChart, Paragraph, Part
-from sarto.jobs.reporting.table import METRIC_NAMES, Cell, Table, between, percent, spread
+from sarto.jobs.reporting.table import METRIC_NAMES, NOTHING, Cell, Table, between, percent, setting, spread
 from sarto.jobs.runtime.curves import CURVES, read_curves
-from sarto.jobs.stages.report.tables import models_table, overview, scored_splits
+from sarto.jobs.stages.report.tables import overview
 from sarto.jobs.store.run import Run
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.records import TaskResult
-from sarto.jobs.tasks.scored_split import dev_notes, full_name
+from sarto.jobs.tasks.scored_split import ScoredSplit, dev_notes, full_name
 
 
 class TaskChapter(Chapter[TaskResult]):
@@ -26,7 +26,7 @@ class TaskChapter(Chapter[TaskResult]):
     def brief(self, records: Mapping[str, TaskResult]) -> Iterable[Table | Paragraph]:
         for name, task in records.items():
             yield from (Paragraph(f"{name}: {warning}", warning=True) for warning in task["warnings"])
-            for split in scored_splits(name, task):
+            for split in _scored_splits(name, task):
                 yield from overview(split)
 
     def parts(self, run: Run, records: Mapping[str, TaskResult]) -> list[Part]:
@@ -56,7 +56,7 @@ def summary_table(records: Mapping[str, TaskResult]) -> Table:
     """The model is the best on dev, also in a row for test: picking by test would spoil that score."""
     rows, shown = [], []
     for name, task in records.items():
-        splits, metric = scored_splits(name, task), task["metric"]
+        splits, metric = _scored_splits(name, task), task["metric"]
         if not splits or not (model := splits[0].best):
             continue
         shown.append(model)
@@ -93,7 +93,7 @@ def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
     )
     yield Paragraph(f"{len(task['labels']):,} {kind.nouns[0]}. {kind.nouns[1].capitalize()}: {sizes}.")
     yield from (Paragraph(warning, warning=True) for warning in task["warnings"])
-    for split in scored_splits(name, task):
+    for split in _scored_splits(name, task):
         scores, *others = overview(split)
         yield scores
         if split.scored:
@@ -109,4 +109,26 @@ def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
     }
     if drawn := {model: seeds for model, seeds in curves.items() if any(map(read_curves, seeds))}:
         yield _curves_chart(name, drawn)
-    yield models_table(name, task)
+    yield _models_table(name, task)
+
+
+def _scored_splits(name: str, task: TaskResult) -> list[ScoredSplit]:
+    labelled = [split for split, size in task["splits"].items() if split != "train" and size["labelled"]]
+    return [ScoredSplit(name, task, split) for split in labelled if task["models"]]
+
+
+def _models_table(name: str, task: TaskResult) -> Table:
+    """What each row of the other tables is."""
+    rows = []
+    for model in task["models"]:
+        if model["model"] == "ensemble":
+            kept = [m for m in model["members"] if m["weight"] != 0]
+            about = ", ".join(
+                m["stage"] + (f" ×{m['weight']}" if (m["weight"] or 1) > 1 else "") for m in kept
+            )
+        else:
+            about = ", ".join(f"{key}: {setting(value)}" for key, value in model["settings"].items())
+        cells = [full_name(model), model["model"], model.get("encoder") or NOTHING, about or "defaults"]
+        rows.append([Cell(text) for text in cells])
+    header = ["Model", "Kind", "Encoder", "Settings or members"]
+    return Table(f"models.{name}", f"{name}: the models", header, rows, text_columns=4, printed=False)

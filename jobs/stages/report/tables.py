@@ -1,18 +1,8 @@
-"""The tables that every kind of task has."""
+"""The tables of one scored split that every kind of task has."""
 
-from sarto.jobs.reporting.table import (
-    METRIC_NAMES,
-    NOTHING,
-    Cell,
-    Table,
-    between,
-    count,
-    percent,
-    setting,
-    spread,
-)
+from sarto.jobs.reporting.table import METRIC_NAMES, Cell, Table, between, count, percent, spread
 from sarto.jobs.tasks.kinds import TASK_KINDS
-from sarto.jobs.tasks.records import Metric, TaskResult
+from sarto.jobs.tasks.records import Metric
 from sarto.jobs.tasks.scored_split import ScoredSplit, full_name
 
 
@@ -78,25 +68,3 @@ def _comparison(split: ScoredSplit) -> Table:
     header = ["Model", "Difference", "95% CI", "Verdict"]
     title = f"{METRIC_NAMES[metric]} against {baseline}"
     return split.table("comparison", title, header, rows, notes + split.notes(models))
-
-
-def scored_splits(name: str, task: TaskResult) -> list[ScoredSplit]:
-    labelled = [split for split, size in task["splits"].items() if split != "train" and size["labelled"]]
-    return [ScoredSplit(name, task, split) for split in labelled if task["models"]]
-
-
-def models_table(name: str, task: TaskResult) -> Table:
-    """What each row of the other tables is."""
-    rows = []
-    for model in task["models"]:
-        if model["model"] == "ensemble":
-            kept = [m for m in model["members"] if m["weight"] != 0]
-            about = ", ".join(
-                m["stage"] + (f" ×{m['weight']}" if (m["weight"] or 1) > 1 else "") for m in kept
-            )
-        else:
-            about = ", ".join(f"{key}: {setting(value)}" for key, value in model["settings"].items())
-        cells = [full_name(model), model["model"], model.get("encoder") or NOTHING, about or "defaults"]
-        rows.append([Cell(text) for text in cells])
-    header = ["Model", "Kind", "Encoder", "Settings or members"]
-    return Table(f"models.{name}", f"{name}: the models", header, rows, text_columns=4, printed=False)

@@ -24,7 +24,9 @@ class TaskStageKind(StageKind[Task]):
         found = {}
         for name, task in recipe.tasks.items():
             with placed(f"tasks.{name}"):
-                found[name] = _find_task(task)
+                files = {split: data_files(path) for split, path in task.files().items()}
+                identity = {split: list(map(_identity, paths)) for split, paths in files.items()}
+            found[name] = Found(identity, sum(p.stat().st_size for paths in files.values() for p in paths))
         return found
 
     def plan(self, graph: Graph) -> None:
@@ -53,17 +55,9 @@ def add(graph: Graph, name: str) -> Stage:
     return graph.add(stage, f"tasks/{name}")
 
 
-def _find_task(task: Task) -> Found:
-    files = {split: data_files(path) for split, path in task.files().items()}
-    identity = {
-        split: [[extension(file.name), _digest(file)] for file in found] for split, found in files.items()
-    }
-    return Found(identity, sum(file.stat().st_size for found in files.values() for file in found))
-
-
-def _digest(path: Path) -> str:
+def _identity(path: Path) -> list[str]:
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return [extension(path.name), hashlib.file_digest(file, "sha256").hexdigest()]
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None

@@ -10,17 +10,16 @@ import torch
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.training import Training
-from sarto.corpus.labelled.folder import TaskData, open_task
+from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.encoders.device import choose_device
 from sarto.jobs.encoders.loading import save_tokenizer
 from sarto.jobs.encoders.memory import keep_freed_memory
 from sarto.jobs.models.folder import ModelInfo, write_model_info
-from sarto.jobs.models.network.examples import Example, Preparation
+from sarto.jobs.models.network.examples import Example
 from sarto.jobs.models.network.fusion import new_fusion
 from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head
 from sarto.jobs.models.network.predictor import NetworkPredictor, load_network_predictor, open_preparation
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.stages.trial.learner import Learner
 from sarto.jobs.stages.trial.loop import EpochLoop, load_checkpoint, save_checkpoint
@@ -50,50 +49,36 @@ def train(
     `on_epoch` gets each epoch's number and dev figures once they are saved, and again if the trial resumes
     from there. It returns False to end the training early. Without `out`, the test split is never read.
     """
-    data, gpu = open_task(context.inputs["task"]), context.allocation.gpus_per_trial > 0
-    if reason := training.unfit_for(data.kind):
-        raise InputError(f"Cannot fine-tune on this task: {reason}.")
-    trial = FineTuning(
-        data=data,
-        encoder=encoder,
-        preparation=open_preparation(encoder, data.kind, training),
-        training=training,
-        seed=context.settings.seed,
-        device=choose_device(gpu),
-        checkpoints=context.scratch / "checkpoint",
-        record=(out or context.scratch) / "record",
-        monitor=context.monitor,
-    )
+    trial = FineTuning(context, training, encoder, out)
     threads_before = torch.get_num_threads()
     torch.set_num_threads(context.allocation.cpus_per_trial)
     try:
-        return trial.run(out, on_epoch)
+        return trial.run(on_epoch)
     finally:
         torch.set_num_threads(threads_before)
-        if gpu:  # Other trials may share the card.
+        if trial.gpu:  # Other trials may share the card.
             torch.cuda.empty_cache()
 
 
-@dataclass(frozen=True)
 class FineTuning:
-    data: TaskData
-    encoder: Path
-    preparation: Preparation
-    training: Training
-    seed: int
-    device: torch.device
-    checkpoints: Path
-    record: Path
-    monitor: Monitor
+    def __init__(
+        self, context: Context[TrialSettings], training: Training, encoder: Path, out: Path | None
+    ) -> None:
+        self.training, self.encoder, self.out = training, encoder, out
+        self.seed, self.monitor = context.settings.seed, context.monitor
+        self.data = open_task(context.inputs["task"])
+        if reason := training.unfit_for(self.data.kind):
+            raise InputError(f"Cannot fine-tune on this task: {reason}.")
+        self.preparation = open_preparation(encoder, self.data.kind, training)
+        self.gpu = context.allocation.gpus_per_trial > 0
+        self.device = choose_device(self.gpu)
+        self.checkpoints, self.record = context.scratch / "checkpoint", (out or context.scratch) / "record"
+        settings = training.model_dump(mode="json")
+        self.info = ModelInfo(training.model, self.data.kind, tuple(self.data.labels), settings, self.seed)
 
-    @property
-    def info(self) -> ModelInfo:
-        settings = self.training.model_dump(mode="json")
-        return ModelInfo(self.training.model, self.data.kind, tuple(self.data.labels), settings, self.seed)
-
-    def run(self, out: Path | None, on_epoch: OnEpoch | None) -> TrialResult:
-        network, result = self._pick_epoch(on_epoch, keep_best=out is not None)
-        if out is None:
+    def run(self, on_epoch: OnEpoch | None) -> TrialResult:
+        network, result = self._pick_epoch(on_epoch)
+        if (out := self.out) is None:
             return result
         best = load_checkpoint(self._best_file(result.best_epoch))
         if self.training.refit:
@@ -106,12 +91,12 @@ class FineTuning:
         # After a refit these are still the first fit's, as the second has learnt dev's labels.
         write_predictions(out, self.data, "dev", best["probabilities"].numpy())
         if "test" in self.data.splits:
-            predictor = load_network_predictor(out, gpu=self.device.type == "cuda")
+            predictor = load_network_predictor(out, self.gpu)
             probabilities = predictor.probabilities(inputs_of(self.data, "test"), self.monitor.check)
             write_predictions(out, self.data, "test", probabilities)
         return result
 
-    def _pick_epoch(self, on_epoch: OnEpoch | None, keep_best: bool) -> tuple[Network, TrialResult]:
+    def _pick_epoch(self, on_epoch: OnEpoch | None) -> tuple[Network, TrialResult]:
         dev = self.preparation.examples(inputs_of(self.data, "dev"))
         learner = self._learner(self._labelled("train"), dev)
         epochs, checkpoint = self.training.epochs, self.checkpoints / "last.pt"
@@ -122,16 +107,16 @@ class FineTuning:
                 if len(history) == epochs or not go_on:
                     return learner.network, _result(history)
                 loop.train_through(len(history) + 1)
-                self._end_epoch(loop, dev, keep_best)
+                self._end_epoch(loop, dev)
 
-    def _end_epoch(self, loop: EpochLoop, dev: Sequence[Example], keep_best: bool) -> None:
+    def _end_epoch(self, loop: EpochLoop, dev: Sequence[Example]) -> None:
         network = loop.learner.network
         probabilities = NetworkPredictor(self.info, self.preparation, network).infer(dev, self.monitor.check)
         figures = dev_figures(self.data, probabilities, self.training.metric)
         loop.history.append(figures)
         epoch, best_epoch = len(loop.history), _result(loop.history).best_epoch
         loop.curves.add(loop.learner.step, epoch=epoch, **{f"dev_{name}": v for name, v in figures.items()})
-        if keep_best and epoch == best_epoch:
+        if self.out and epoch == best_epoch:
             weights = None if self.training.refit else network.state_dict()
             best = {"network": weights, "probabilities": torch.from_numpy(probabilities)}
             save_checkpoint(self._best_file(epoch), best)

@@ -54,16 +54,17 @@ def predict(
     reading: Any,
 ) -> None:
     """Predict a label or the entities for each row of a file."""
+    from sarto.jobs.models.settings import PredictSettings
+    from sarto.jobs.models.stream import predict_file
+
+    options = {"reading": reading, "format": output_format, "probabilities": probabilities, "gpu": gpu}
+    asked = PredictSettings(model=model, file=file, output=output, **options)
     if site:
         from sarto.launcher.submit.remote_prediction import predict_as_job
 
-        options = {"format": output_format, "probabilities": probabilities, "gpu": gpu}
-        predict_as_job(model, file, output, reading, site, workspace, **options)
+        predict_as_job(asked, site, workspace)
         return
-
-    from sarto.jobs.models.stream import predict_file
-
-    done = predict_file(model, file, output, reading, output_format, probabilities, gpu)
+    done = predict_file(asked)
     for warning in done.warnings:
         say(f"warning: {as_flags(warning)}", style="yellow")
     if not done.rows:

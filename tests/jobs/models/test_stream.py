@@ -18,7 +18,8 @@ from sarto.jobs.models import stream
 from sarto.jobs.models.folder import read_model_info, write_model_info
 from sarto.jobs.models.lineage import task_columns
 from sarto.jobs.models.loading import load_predictor
-from sarto.jobs.models.stream import evaluate_file, predict_file
+from sarto.jobs.models.settings import PredictSettings
+from sarto.jobs.models.stream import evaluate_file
 from sarto.jobs.tasks.predictions import read_probabilities, read_scores
 
 CLASSIFIERS = ["classifier", "romanised", "fusion", "linear", "vote"]
@@ -33,6 +34,11 @@ AWKWARD = [
     "X" * 3000,
     "<pad> [SEP] </s>",
 ]
+
+
+def predict_file(model, file, output=None, **options):
+    defaults = {"reading": Reading(), "format": None, "probabilities": False, "gpu": None}
+    return stream.predict_file(PredictSettings(model=model, file=file, output=output, **defaults | options))
 
 
 def predicted(model, file, tmp_path, **options):
