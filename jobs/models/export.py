@@ -1,5 +1,6 @@
 """A model as a folder that stands alone."""
 
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -21,13 +22,13 @@ def export_model(model: Path, folder: Path) -> None:
         raise InputError(f"{folder} already exists and is not an empty folder. Name another.")
     target = folder.resolve()
     # Replacing an empty folder would strand a shell that is inside it, so that one is filled instead.
-    whole = target / ".export" if target.exists() else target
+    whole = target.with_name(f".{target.name}.{os.getpid()}") if target.exists() else target
     try:
         with atomically(whole) as aside:
             _copy(model, aside)
         if whole != target:
             for entry in list(whole.iterdir()):
-                entry.rename(target / entry.name)
+                shutil.move(entry, target / entry.name)
             whole.rmdir()
     except OSError as error:
         raise SartoError(f"{model} cannot be copied to {folder}: {error}.") from None

@@ -84,3 +84,12 @@ def test_an_export_overwrites_nothing_and_leaves_nothing_when_it_fails(trained, 
         export_model(purged, tmp_path / "model")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["notes.json", "purged"]
     assert json.loads((tmp_path / "notes.json").read_text()) == {}
+
+
+def test_an_empty_folder_stays_empty_until_the_export_is_whole(trained, tmp_path, monkeypatch):
+    """Otherwise, a kill would leave a folder that the next try refuses."""
+    (folder := tmp_path / "model").mkdir()
+    monkeypatch.setattr("sarto.jobs.models.export.model_card", lambda _: f"meanwhile {[*folder.iterdir()]}")
+    export_model(trained.models["linear"], folder)
+    assert (folder / "README.md").read_text() == "meanwhile []"
+    assert list(tmp_path.iterdir()) == [folder]
