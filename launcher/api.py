@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from more_itertools import chunked
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.loading.load import load_recipe, load_site
@@ -73,9 +74,9 @@ def predict(
 
     if isinstance(texts, str):
         raise InputError("`texts` is one string. Pass a list, such as [text].")
-    predictor, remaining = load_predictor(Path(model), gpu), iter(texts)
+    predictor = load_predictor(Path(model), gpu)
     answers: list[dict[str, Any]] = []
-    while batch := list(islice(remaining, _TEXTS_AT_ONCE)):
+    for batch in chunked(texts, _TEXTS_AT_ONCE):
         if odd := [n for n, text in enumerate(batch, len(answers)) if not isinstance(text, str)]:
             raise InputError(f"texts[{odd[0]}] is not a string. Fill in or remove missing values.")
         answers += predictor.info.kind.answer(predictor, batch, probabilities)

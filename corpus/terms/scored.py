@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from sarto.configs.records import read_record, write_record
 from sarto.corpus.records import TermsRecord
-from sarto.corpus.spreadsheet import csv_line
+from sarto.corpus.safe_lines import csv_line
 
 
 @dataclass(frozen=True)

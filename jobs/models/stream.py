@@ -17,13 +17,12 @@ from sarto.corpus.labelled.labels import Item, listed
 from sarto.corpus.readers import Notes
 from sarto.corpus.readers.columns import MissingColumn
 from sarto.corpus.readers.findings import shown
-from sarto.corpus.spreadsheet import csv_line
+from sarto.corpus.safe_lines import csv_line, json_line
 from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.models.lineage import is_refitted, task_columns
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.settings import PredictSettings
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.tasks.json_lines import json_line
 from sarto.jobs.tasks.records import Scores
 
 Items = Iterator[Item]

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from sarto.jobs.reporting.chapter import Chart
 from sarto.jobs.reporting.table import METRIC_NAMES
+from sarto.jobs.stages.search.report import LedgerRecord
 from sarto.jobs.tasks.scored_split import ScoredSplit
 
 Points = Sequence[Mapping[str, float]]
@@ -58,11 +59,8 @@ def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]]) -> Chart
     with _figure(2.9 + 0.2 * (len(curves) // 4)) as figure:
         left, right = figure.subplots(1, 2)
         for number, (name, seeds) in enumerate(curves.items()):
-            style: dict[str, Any] = {
-                "color": f"C{number}",
-                "alpha": 0.8,
-                "linestyle": ("-", "--", ":")[number // 10 % 3],
-            }
+            dashes = ("-", "--", ":")[number // 10 % 3]
+            style: dict[str, Any] = {"color": f"C{number}", "alpha": 0.8, "linestyle": dashes}
             for seed, points in enumerate(seeds):
                 left.plot(*_series(points, "step", "loss", most=60), linewidth=1, **style)
                 epochs, scores = _series(points, "epoch", "dev_score")
@@ -73,7 +71,7 @@ def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]]) -> Chart
         return _chart(figure, f"{task}: fine-tuning, one line a seed.")
 
 
-def sweep_chart(name: str, sweep: Mapping[str, Any]) -> Chart:
+def sweep_chart(name: str, sweep: LedgerRecord) -> Chart:
     with _figure(2.7) as figure:
         axes = figure.subplots()
         for trial in sweep["trials"]:

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
+from sarto.corpus.pool import Pool
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.slurm.in_job.allocation import Allocation
-
-if TYPE_CHECKING:
-    from sarto.corpus.pool import Pool
 
 Settings_co = TypeVar("Settings_co", covariant=True)
 
@@ -41,10 +39,8 @@ class Context(Generic[Settings_co]):
         return self.out / "record"
 
     @property
-    def pool(self) -> "Pool":
+    def pool(self) -> Pool:
         """This task's cores. In an array, it takes only this worker's share of the shards."""
-        from sarto.corpus.pool import Pool
-
         return Pool(self.monitor, self.allocation.cpus, self.allocation.rank, self.allocation.ranks)
 
     def numbered(self, role: str) -> list[Path]:

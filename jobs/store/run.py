@@ -45,11 +45,6 @@ class Run:
         """Inputs come before their readers."""
         return [Stage(**stage) for stage in self.plan["stages"]]
 
-    @property
-    def report(self) -> Stage | None:
-        """Its last stage. An errand has none."""
-        return next(iter(self.of_kind("report")), None)
-
     def recipe(self) -> "Recipe":
         from sarto.configs.schema.recipe import Recipe
 

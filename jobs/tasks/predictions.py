@@ -10,9 +10,8 @@ from sarto.configs.atomic import atomically, write_atomically
 from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record, write_record
 from sarto.corpus.labelled.folder import TaskData
-from sarto.corpus.spreadsheet import csv_line
+from sarto.corpus.safe_lines import csv_line, json_line
 from sarto.jobs.reporting.table import METRIC_NAMES
-from sarto.jobs.tasks.json_lines import json_line
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.records import Metric, Scores
 

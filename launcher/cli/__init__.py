@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from sarto.configs.errors import SartoError
+from sarto.jobs.runtime.failure import describe
 from sarto.launcher.cli.commands import inspect, models, preparing, running, sandbox, watching
 from sarto.launcher.terminal import say
 
@@ -47,7 +48,5 @@ def main() -> None:
         say(f"error: {error}", style="red")
         sys.exit(error.exit_status)
     except OSError as error:
-        from sarto.jobs.runtime.failure import describe
-
         say(f"error: {describe(error)[1]}", style="red")
         sys.exit(1)

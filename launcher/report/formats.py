@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sarto.corpus.spreadsheet import csv_line
+from sarto.corpus.safe_lines import csv_line
 from sarto.jobs.reporting.table import Cell, Table
 from sarto.launcher.terminal import one_line
 

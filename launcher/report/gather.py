@@ -34,7 +34,7 @@ class Results(TypedDict):
 
 
 def gather(run: Run) -> Results:
-    stages = [stage for stage in run.stages if stage is not run.report]
+    stages = run.stages[:-1] or run.stages  # Less the report, which an errand lacks.
     missing = [stage.name for stage in stages if not run.output(stage)]
     head = {"format": FORMAT, "run": run.name, "complete": not missing, "missing": missing}
     chapters = {chapter.key: chapter.gather(run) for chapter in CHAPTERS}

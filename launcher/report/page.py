@@ -83,10 +83,8 @@ def compute_table(results: Results) -> Table:
         return [first, count(len(stages)), time, *(number(h, ",.3f") for h in hours)]
 
     rows = [row(Cell(kind), list(stages.values())) for kind, stages in by_kind.items()]
-    if rows:
-        rows.append(
-            row(Cell("all", strong=True), [s for stages in by_kind.values() for s in stages.values()])
-        )
+    if every := [stage for stages in by_kind.values() for stage in stages.values()]:
+        rows.append(row(Cell("all", strong=True), every))
     notes = ["A result that an earlier run left in the workspace counts with what it cost then."]
     header = ["Kind", "Stages", "Time", "CPU hours", "GPU hours"]
     return Table("compute", "Compute used", header, rows, notes, printed=False)

@@ -9,7 +9,7 @@ from sarto.jobs.stages.doctor import KIND, largest_stages
 from sarto.jobs.store.run import Run
 from sarto.launcher.backends.backends import backend_of
 from sarto.launcher.monitor.status.snapshot import take_status
-from sarto.launcher.planning.disk import free_disk
+from sarto.launcher.planning.sizing import free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.following import follow
 from sarto.launcher.submit.launch import remove_errand, start_errand

@@ -7,7 +7,7 @@ from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.launcher.backends.backend import Draft
 from sarto.launcher.backends.backends import backend_of, observe
-from sarto.launcher.planning.disk import estimate_disk, free_disk
+from sarto.launcher.planning.sizing import estimate_disk, free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.launch import Intent, check_files
 from sarto.launcher.terminal import out, plain, say

@@ -20,7 +20,7 @@ from sarto.jobs.store.run import PLAN, RESULTS, Run, select_stages
 from sarto.jobs.store.stage import Stage
 from sarto.launcher.backends.backend import Backend, Draft, Shared
 from sarto.launcher.backends.backends import backend_of, observe, stop, wait_until_settled
-from sarto.launcher.planning.disk import check_disk
+from sarto.launcher.planning.sizing import check_disk
 from sarto.launcher.submit import dispatch
 from sarto.launcher.terminal import say
 from sarto.launcher.workspace.lock import locked

@@ -4,23 +4,28 @@
 - It cannot release a job, and cancels one job a call. So `release` and `cancel` ask Slurm directly.
 - It gives sbatch our environment, and its `clean_env` would also drop SLURM_CONF and SBATCH_ACCOUNT.
 - It prints sbatch's error as well as raising it, and has no id then for a job that may exist all the same.
+- It waits for sbatch without end, and leaves it running after an interrupt.
 - It asks for five minutes and a wckey unless both are None, and cannot read an answer that is `--parsable`.
 """
 
 import io
 import os
 import shlex
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from sarto.slurm.commands import SlurmError, failure_of, run_slurm
 from sarto.slurm.query.fields import query
 from sarto.slurm.submit.request import Shape
 
 SCRIPT = "job.sbatch"
+SBATCH_SECONDS = 120
 
 _ABOUT_THE_CLUSTER = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"}
 _ABOUT_THE_OUTER_JOB = (
@@ -52,7 +57,7 @@ class BatchJob:
     def validate(self) -> None:
         """Ask Slurm whether it would take the job. Nothing is queued."""
         with sbatch_environment(self.options):
-            run_slurm(["sbatch", "--test-only"], stdin=self.script(), timeout=120)
+            run_slurm(["sbatch", "--test-only"], stdin=self.script(), timeout=SBATCH_SECONDS)
 
     def submit(self, task: Callable[[], None], dependency: str | None) -> str:
         """Queue the job on hold, and return its id."""
@@ -61,21 +66,31 @@ class BatchJob:
 
         executor = SlurmExecutor(self.folder, python=self.python)
         executor.update_parameters(dependency=dependency, **self._parameters({**self.options, "hold": True}))
+        (watchdog := threading.Timer(SBATCH_SECONDS, self._kill_sbatch)).start()
         try:
             with sbatch_environment(self.options), redirect_stderr(io.StringIO()):
                 job, *_ = executor.submit_array([task] * (self.shape.workers or 1))  # One makes no array.
             with suppress(FileExistsError):
                 (self.folder / SCRIPT).symlink_to(job.paths.submission_file.name)
         except BaseException as error:
+            self._kill_sbatch()
             with suppress(SlurmError):
                 rows = query(
                     ["squeue", "--me", f"--name={self.options['job-name']}"], ("ArrayJobID", "Command")
                 )
                 cancel(job_id for job_id, script in rows if Path(script).parent == self.folder)
             if isinstance(error, FailedJobError):
-                raise failure_of("sbatch", str(error) or "it gave no reason") from None
+                raise failure_of("sbatch", str(error) or "it gave no answer") from None
             raise
+        finally:
+            watchdog.cancel()
         return job.job_id.partition("_")[0]
+
+    def _kill_sbatch(self) -> None:
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if any(Path(word).parent == self.folder for word in child.cmdline()):
+                    child.kill()
 
     def _parameters(self, options: Mapping[str, str | bool]) -> dict[str, Any]:
         log = self.folder / ("%A_%a_batch.out" if self.shape.workers else "%j_batch.out")

@@ -12,10 +12,9 @@ from sarto.configs.records import write_record
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
 from sarto.corpus.tokens.sequences import Sequences
-from sarto.jobs.encoders.device import choose_dtype
+from sarto.jobs.encoders.device import choose_dtype, keep_freed_memory
 from sarto.jobs.encoders.encoder import EncoderModel
 from sarto.jobs.encoders.loading import length_limit, load_masked_lm, load_tokenizer, save_tokenizer
-from sarto.jobs.encoders.memory import keep_freed_memory
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.pretrain.batches import Dealer, Share, held_out_sample
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints, State

@@ -11,9 +11,8 @@ import torch
 from sarto.configs.errors import InputError
 from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import open_task
-from sarto.jobs.encoders.device import choose_device
+from sarto.jobs.encoders.device import choose_device, keep_freed_memory
 from sarto.jobs.encoders.loading import save_tokenizer
-from sarto.jobs.encoders.memory import keep_freed_memory
 from sarto.jobs.models.folder import ModelInfo, write_model_info
 from sarto.jobs.models.network.examples import Example
 from sarto.jobs.models.network.fusion import new_fusion

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from rich.table import Table
 
 from sarto.configs.task_kinds import KindName
 from sarto.launcher.cli.commands.options import JsonOption
@@ -31,8 +32,8 @@ def inspect(
     """Show how a file is read, with its counts and first rows."""
     from sarto.corpus.inspection import is_corpus, pieces, summarise_corpus
     from sarto.corpus.readers import Notes, list_files
+    from sarto.corpus.safe_lines import json_line
     from sarto.jobs.tasks.inspection import rows_in, summarise
-    from sarto.jobs.tasks.json_lines import json_line
     from sarto.jobs.tasks.kinds import TASK_KINDS, detect_kind
 
     name = kind or ("corpus" if is_corpus(file, reading) else detect_kind(file, reading))
@@ -57,8 +58,6 @@ def inspect(
 
 
 def _show(summary: dict[str, Any], excerpt: Callable[[Any], str]) -> None:
-    from rich.table import Table
-
     def table(headers: tuple[str, ...], rows: list[tuple[Any, ...]]) -> None:
         shown = Table(*headers, box=None, pad_edge=False)
         for column in shown.columns:

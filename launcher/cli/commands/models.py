@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich import box
+from rich.table import Table
 from rich.text import Text
 
 from sarto.configs.errors import InputError
@@ -95,8 +96,6 @@ def evaluate(
 
 
 def _show_scores(scores: "Scores") -> None:
-    from rich.table import Table
-
     from sarto.jobs.tasks.scored_split import class_cells, headline
 
     overall, by_label = (Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False) for _ in range(2))
@@ -175,8 +174,6 @@ def _guess(folder: Path, text: str, masks: int, top: int) -> "list[list[Candidat
 
 
 def _show_candidates(models: list[str], gap: "tuple[list[Candidate], ...]", title: str | None) -> None:
-    from rich.table import Table
-
     table = Table(title=Text(title) if title else None, box=box.SIMPLE_HEAD)
     for model in models:
         table.add_column(Text(one_line(model)), overflow="fold")

@@ -39,10 +39,8 @@ def status(
             runs, unreadable = ([place.find_run(run)], {}) if run else place.read_runs()
             statuses = take_status(runs)
             if as_json:
-                print(
-                    json.dumps(statuses[0] if run else {"runs": statuses}, indent=None if watch else 1),
-                    flush=True,
-                )
+                shown = statuses[0] if run else {"runs": statuses}
+                print(json.dumps(shown, indent=None if watch else 1), flush=True)
             elif not statuses:
                 say(f"There are no runs in {place.path}. Start one with `sarto run`, or pass --workspace.")
             else:

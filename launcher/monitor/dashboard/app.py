@@ -94,7 +94,8 @@ def _add_views(app: Flask, workspace: Workspace, seconds: float) -> None:
         if found is None:
             abort(404, f"{name} has no stage '{stage}'.")
         # A trial's name becomes a file's, so only those of the sweep are let through.
-        trials = [f"trial-{trial['number']}" for trial in watched.sweeps.get(stage, {}).get("trials", ())]
+        sweep = watched.sweeps.get(stage)
+        trials = [f"trial-{trial['number']}" for trial in sweep["trials"]] if sweep else []
         rank, trial = request.args.get("rank", type=int), request.args.get("trial")
         if trial is not None and trial not in trials:
             abort(404, f"{stage} has no trial '{trial}'.")

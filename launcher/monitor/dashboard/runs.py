@@ -3,16 +3,14 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from sarto.jobs.reporting.chapter import Chart, LiveChart
 from sarto.jobs.stages.kinds import CHAPTERS
-from sarto.jobs.stages.search.report import sweeps_so_far
+from sarto.jobs.stages.search.report import LedgerRecord, sweeps_so_far
 from sarto.jobs.store.run import Run
 from sarto.launcher.monitor.status.snapshot import StageStatus, Status, take_status
 from sarto.launcher.workspace.runs import Workspace
@@ -54,7 +52,7 @@ class Watched:
         return ([first["failed"]] if "failed" in first else []) + current[:1]
 
     @cached_property
-    def sweeps(self) -> Mapping[str, Any]:
+    def sweeps(self) -> dict[str, LedgerRecord]:
         """Each sweep's trials and winner so far, by its stage's name."""
         return sweeps_so_far(self.run)
 

@@ -10,8 +10,8 @@ from sarto.configs.schema.values import PRESETS
 from sarto.jobs.stages.base import BaseSettings, Pin
 from sarto.jobs.stages.graph import Found
 from sarto.jobs.stages.kinds import KINDS, plan_recipe
-from sarto.launcher.planning.disk import check_disk
 from sarto.launcher.planning.grouping import plan_jobs
+from sarto.launcher.planning.sizing import check_disk
 from sarto.slurm.submit.request import Shape
 
 

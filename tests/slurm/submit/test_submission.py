@@ -3,9 +3,12 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 import submitit
 from submitit.core.utils import FailedJobError
@@ -114,3 +117,19 @@ def test_a_refusal_is_said_once_and_a_job_whose_answer_is_lost_is_taken_back(clu
     assert "controller does not answer" in on_the_head()
     assert job_field(cluster, int(namesake) + 1) == "CANCELLED"
     assert job_field(cluster, int(namesake)) == "PENDING"
+
+
+@pytest.mark.parametrize(
+    ("trouble", "error"), [("", SlurmError), ("kill -INT $PPID", KeyboardInterrupt)], ids=["hung", "ctrl-c"]
+)
+def test_an_sbatch_that_hangs_or_is_interrupted_is_ended(tmp_path, monkeypatch, trouble, error):
+    # Slurm cannot be made to hang on demand.
+    program(tmp_path / "sbatch", f"echo $$ > {tmp_path}/pid; {trouble}\nwhile :; do sleep 0.1; done")
+    for name in ("srun", "squeue"):
+        program(tmp_path / name, "")
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr("sarto.slurm.submit.submission.SBATCH_SECONDS", 600 if trouble else 2)
+    with pytest.raises(error):
+        batch(tmp_path / "job").submit(print, None)
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int((tmp_path / "pid").read_text())).wait(30) == -signal.SIGKILL

@@ -1,13 +1,16 @@
-"""CSV that is safe to open: a spreadsheet runs a cell that looks like a formula."""
+"""Users' text as lines of CSV and JSON that are safe to open. A spreadsheet would run a formula."""
 
 import csv
 import io
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+# JSON leaves these as they are, but terminals obey them and some readers end a line at them.
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def safe_cell(value: object) -> str:
@@ -24,3 +27,9 @@ def csv_line(cells: Iterable[object]) -> str:
     csv.writer(line).writerow(map(safe_cell, cells))
     # The writer quotes a cell that holds a carriage return only while that is part of its line end.
     return line.getvalue().removesuffix("\r\n") + "\n"
+
+
+def json_line(row: Mapping[str, object], indent: int | None = None) -> str:
+    """JSON that people can read in any script, and that is safe to print."""
+    text = json.dumps(row, ensure_ascii=False, indent=indent)
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"

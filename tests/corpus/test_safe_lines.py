@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from sarto.corpus.spreadsheet import csv_line, safe_cell
+from sarto.corpus.safe_lines import csv_line, safe_cell
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "  =1", "\t1", "\r1", "\n=1", "＝1"])

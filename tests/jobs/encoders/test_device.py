@@ -7,7 +7,7 @@ import pytest
 # Steps of 200 MB in pieces, in a thread or not. It prints the page faults of the last one.
 STEPS = """
 import resource, sys, threading
-from sarto.jobs.encoders.memory import keep_freed_memory
+from sarto.jobs.encoders.device import keep_freed_memory
 
 def steps():
     if sys.argv[1] == "keep":
