@@ -76,13 +76,12 @@ def test_the_stage_and_the_task_kind_of_the_architecture_page_run_once_they_are_
     page = (ROOT / "docs/architecture.md").read_text()
     for path, text in re.findall(r"^```python\n# (\S+)\n(.*?)^```", page, re.M | re.S):
         (code.folder / "sarto" / path).write_text(text)
-    for path, old, new, imported in [
-        ("jobs/stages/kinds.py", '"report"', '"sizes", "report"', None),
-        ("jobs/tasks/kinds.py", "NamedEntities()", "NamedEntities(), Caseless()", "tasks.caseless import *"),
-        ("configs/task_kinds.py", '"ner"]', '"ner", "caseless"]', None),
+    for path, old, new in [
+        ("jobs/stages/kinds.py", '"report"', '"sizes", "report"'),
+        ("configs/task_kinds.py", '"ner"]', '"ner", "caseless"]'),
     ]:
         file = code.folder / "sarto" / path
-        file.write_text(f"from sarto.jobs.{imported}\n" * bool(imported) + file.read_text().replace(old, new))
+        file.write_text(file.read_text().replace(old, new))
     user = User(tmp_path)
     user.env["PYTHONPATH"] = str(code.folder)
     (tmp_path / "rows.csv").write_text("text,label\n" + "good,Yes\nfine,YES\nbad,no\npoor,No\n" * 10)

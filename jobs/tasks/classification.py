@@ -124,6 +124,9 @@ class Classification(TaskKind[ClassAnswer]):
         return [by_class, _confusion(split, model)]
 
 
+KIND = Classification()
+
+
 def _confusion(split: ScoredSplit, model: ModelResult) -> Block:
     scores, seeds = split.of(model), len(model["runs"])
     if len(scores["classes"]) > MOST_CLASSES_IN_A_MATRIX:

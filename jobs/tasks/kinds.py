@@ -1,17 +1,19 @@
-"""Every kind of task. configs/task_kinds.py lists their names too."""
+"""Every kind of task: the `KIND` of each module that configs/task_kinds.py names."""
 
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from sarto.configs.schema.reading import Reading
-from sarto.jobs.tasks.classification import Classification
+from sarto.configs.task_kinds import KindName
+from sarto.jobs.tasks import classification
 from sarto.jobs.tasks.kind import TaskKind
-from sarto.jobs.tasks.ner import NamedEntities
 
-TASK_KINDS: dict[str, TaskKind[Any]] = {kind.name: kind for kind in (Classification(), NamedEntities())}
+TASK_KINDS: dict[str, TaskKind[Any]] = {
+    name: import_module(f"sarto.jobs.tasks.{name}").KIND for name in get_args(KindName)
+}
 
 
 def detect_kind(path: Path, reading: Reading) -> str:
-    return next(
-        (name for name, kind in TASK_KINDS.items() if kind.recognises(path, reading)), Classification.name
-    )
+    recognised = (kind for kind in TASK_KINDS.values() if kind.recognises(path, reading))
+    return next(recognised, classification.KIND).name

@@ -141,3 +141,6 @@ class NamedEntities(TaskKind[EntityAnswer]):
         notes = ["Means over seeds. An entity counts only when its type and both of its ends are right."]
         notes += split.notes(split.scored)
         return [split.table("entities", "by class", header, rows, notes, text_columns=2)]
+
+
+KIND = NamedEntities()

@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
 
 from sarto.configs.schema.values import format_duration, format_memory
-from sarto.slurm.query.nodes import Node, Partition
+from sarto.launcher.terminal import say
+from sarto.slurm.commands import SlurmError
+from sarto.slurm.query.nodes import Node, Partition, list_partitions
 
 _A_DAY = 86400
 _SHARE_OF_MEMORY = 0.9
@@ -36,8 +37,12 @@ _EXAMPLE = {
 }
 
 
-def draft_site(partitions: Sequence[Partition]) -> str:
-    usable = [partition for partition in partitions if partition.state == "up" and partition.nodes]
+def draft_site() -> str:
+    usable = []
+    try:
+        usable = [partition for partition in list_partitions() if partition.state == "up" and partition.nodes]
+    except SlurmError as error:
+        say(f"warning: this is only an example. {error}", "yellow")
     if not usable:
         return _TEMPLATE.format(**_EXAMPLE)
     for_cpus = max(usable, key=lambda p: (not _typical(p).gpus, p.default, len(p.nodes)))

@@ -20,10 +20,11 @@ def init(
 ) -> None:
     """Write a commented recipe or site to edit."""
     from sarto.configs.loading.load import presets
+    from sarto.launcher.site.draft import draft_site
 
     if preset != "site" and preset not in presets():
         raise InputError(f"There is no preset '{preset}'. {suggest(preset, [*presets(), 'site'])}")
-    text = _site() if preset == "site" else presets()[preset].read_text()
+    text = draft_site() if preset == "site" else presets()[preset].read_text()
     output = output or Path(f"{preset}.yaml")
     if str(output) == "-":
         print(text, end="")
@@ -37,18 +38,6 @@ def init(
             f"{output} was not written: {error.strerror}. Name another file with --output."
         ) from None
     say(f"Wrote {output}. Edit it, then: sarto {'doctor --site' if preset == 'site' else 'run'} {output}")
-
-
-def _site() -> str:
-    from sarto.launcher.site.draft import draft_site
-    from sarto.slurm.commands import SlurmError
-    from sarto.slurm.query.nodes import list_partitions
-
-    try:
-        return draft_site(list_partitions())
-    except SlurmError as error:
-        say(f"warning: this is only an example. {error}", "yellow")
-        return draft_site([])
 
 
 def schema(kind: Annotated[Literal["recipe", "site"], typer.Argument(help="Which of the two.")]) -> None:

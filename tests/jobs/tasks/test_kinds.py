@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[3]
 
 
 def test_recipes_offer_the_kinds_and_metrics_that_there_are():
-    assert get_args(KindName) == tuple(TASK_KINDS)
+    assert get_args(KindName) == tuple(kind.name for kind in TASK_KINDS.values())
     assert set(get_args(ChosenMetric)) == set(METRIC_NAMES)
     for name, kind in TASK_KINDS.items():
         assert kind.default_metric in kind.shown
