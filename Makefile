@@ -9,7 +9,7 @@ demo: $(VENV)/installed
 	$(BIN)/sarto run demo --site local site.resources.pretrain.ranks_per_node=2 site.resources.pretrain.gpus_per_node=0
 
 check: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 -m "not (slow or slurm or gpu)" $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not (slow or slurm or gpu)" $(PYTEST_ARGS)
 
 # Many tests wait for Slurm, so three files at a time keep two cores busy.
 test: lint

@@ -34,6 +34,7 @@ def test_the_wheel_holds_every_file_and_only_the_sarto_namespace(wheel):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_the_demo_runs_from_the_wheel_beside_a_users_own_modules(wheel, tmp_path):
     # A new environment that borrows this one's libraries, but never reads its editable install's .pth file.

@@ -10,6 +10,8 @@ from sarto.launcher.report.page import compute_table
 from sarto.launcher.report.write import write_report
 from tests.computed_run import computed_run
 
+pytestmark = pytest.mark.slow
+
 
 def models_of(results, task="topics"):
     return {model["name"]: model for model in results["tasks"][task]["models"]}

@@ -6,6 +6,8 @@ from sarto.configs.loading.load import load_recipe
 from sarto.launcher.terminal import one_line
 from tests.browser_fixtures import WatchedPage
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def report(page, reported, tmp_path):

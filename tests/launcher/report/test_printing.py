@@ -5,11 +5,14 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from rich.console import Console
 from typer.testing import CliRunner
 
 from sarto.launcher.cli import app
 from sarto.launcher.report.printing import print_results
+
+pytestmark = pytest.mark.slow
 
 
 def printed(results):
