@@ -34,9 +34,7 @@ def init(
         with output.open("x") as file:
             file.write(text)
     except OSError as error:
-        raise InputError(
-            f"{output} was not written: {error.strerror}. Name another file with --output."
-        ) from None
+        raise InputError(f"{output} was not written: {error.strerror}. Name another --output.") from None
     say(f"Wrote {output}. Edit it, then: sarto {'doctor --site' if preset == 'site' else 'run'} {output}")
 
 

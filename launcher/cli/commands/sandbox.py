@@ -7,8 +7,6 @@ from typing import Annotated
 import typer
 
 from sarto.launcher.terminal import say
-from sarto.slurm.sandbox import packages
-from sarto.slurm.sandbox.cluster import Sandbox
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="A two-node Slurm cluster on this machine. Needs root."
@@ -22,6 +20,8 @@ NameOption = Annotated[
 @app.command()
 def install() -> None:
     """Install Slurm, munge and MariaDB from Debian's packages, starting no service."""
+    from sarto.slurm.sandbox import packages
+
     installed = packages.install()
     say(f"Installed {', '.join(installed)}." if installed else "All that the sandbox needs is installed.")
 
@@ -32,6 +32,8 @@ def up(
     accounting: Annotated[bool, typer.Option(help="Keep a record of finished jobs, for sacct.")] = True,
 ) -> None:
     """Start a sandbox, and print the path of its site file."""
+    from sarto.slurm.sandbox.cluster import Sandbox
+
     sandbox = Sandbox(name)
     sandbox.up(accounting=accounting)
     option = "" if name == "default" else f" --name {name}"
@@ -47,6 +49,8 @@ def execute(
     host: Annotated[str, typer.Option(help="head, node1 or node2.")] = "head",
 ) -> None:
     """Run a command on the sandbox, in this folder and environment. SARTO_SITE defaults to its site."""
+    from sarto.slurm.sandbox.cluster import Sandbox
+
     sandbox = Sandbox(name)
     line = sandbox.command(command, host=host, user=user)
     # Python ignores these, and the command would inherit that.
@@ -58,4 +62,6 @@ def execute(
 @app.command()
 def down(name: NameOption = "default") -> None:
     """End a sandbox's jobs and daemons, and remove its network and its own folder."""
+    from sarto.slurm.sandbox.cluster import Sandbox
+
     say(f"Removed the sandbox '{name}'." if Sandbox(name).down() else f"There is no sandbox '{name}'.")

@@ -48,9 +48,7 @@ def _listen(port: int) -> socket.socket:
         if error.errno not in (errno.EADDRINUSE, errno.EACCES):
             raise
         why = "in use" if error.errno == errno.EADDRINUSE else "reserved for root"
-        raise InputError(
-            f"Port {port} is {why}. Choose another, or leave out --port for a free one."
-        ) from None
+        raise InputError(f"Port {port} is {why}. Choose another, or leave out --port.") from None
 
 
 def _login() -> str:
