@@ -59,12 +59,12 @@ def _rows(run: Run, recipe: Recipe, task: str) -> list[ModelResult]:
     groups = [(name, group) for name, group in recipe.finetune.items() if group.task == task]
     groups.sort(key=lambda item: item[1].model != "linear")
     rows = [row for name, group in groups for row in _group_rows(run, name, group)]
-    ensembles = [s for s in run.stages if s.kind == "ensemble" and s.labels["task"] == task]
+    ensembles = [s for s in run.of_kind("ensemble") if s.labels["task"] == task]
     return rows + [_ensemble_row(run, recipe, stage, rows) for stage in ensembles]
 
 
 def _group_rows(run: Run, name: str, group: Finetune) -> list[ModelResult]:
-    stages = [s for s in run.stages if s.kind in ("trial", "linear") and s.labels["group"] == name]
+    stages = [s for s in run.of_kind("trial", "linear") if s.labels["group"] == name]
     if group.search:
         folder = run.output(next(s for s in run.of_kind("search") if s.labels["group"] == name))
         winner = best(read_ledger(folder / SEARCH_FILE)) if folder else None

@@ -2,6 +2,8 @@
 
 import random
 
+from sarto.configs.schema.task import Task
+from sarto.jobs.stages.task.stage import build_task
 from tests.tiny_models import sentences
 
 
@@ -12,3 +14,12 @@ def write_rows(path, count, seed):
     rows = (f"{label} {text}\t{label}" for text, label in zip(texts, labels, strict=True))
     path.write_text("text\tlabel\n" + "\n".join(rows) + "\n")
     return path
+
+
+def small_task(folder):
+    (folder / "task").mkdir()
+    files = {
+        split: str(write_rows(folder / f"{split}.tsv", 48, n)) for n, split in enumerate(["train", "dev"])
+    }
+    build_task(Task(**files), folder / "task")
+    return folder / "task"

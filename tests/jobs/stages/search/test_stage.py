@@ -4,28 +4,20 @@ import json
 
 import pytest
 
-from sarto.configs.schema.task import Task
 from sarto.configs.schema.training import Training
 from sarto.jobs.models import linear
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.search import KIND, SearchSettings
 from sarto.jobs.stages.search.winner import resolve
-from sarto.jobs.stages.task.stage import build_task
 from tests.jobs.sweep.in_process import without_cluster
-from tests.jobs.sweep.inputs import write_rows
+from tests.jobs.sweep.inputs import small_task
 from tests.tiny_models import tiny_model
 
 
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("inputs")
-    (folder / "task").mkdir()
-    files = {
-        split: str(write_rows(folder / f"{split}.tsv", 48, n)) for n, split in enumerate(["train", "dev"])
-    }
-    build_task(Task(**files), folder / "task")
-    return folder / "task"
+    return small_task(tmp_path_factory.mktemp("inputs"))
 
 
 def swept(folder, inputs, training, **search):

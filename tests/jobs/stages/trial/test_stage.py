@@ -4,16 +4,14 @@ import json
 
 import pytest
 
-from sarto.configs.schema.task import Task
 from sarto.configs.schema.training import Training
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.search.winner import TrialSettings
-from sarto.jobs.stages.task.stage import build_task
 from sarto.jobs.stages.trial.training import train
 from sarto.slurm.in_job.allocation import Allocation
 from tests.jobs.ray_cluster.offline import as_a_task
-from tests.jobs.sweep.inputs import write_rows
+from tests.jobs.sweep.inputs import small_task
 from tests.tiny_models import tiny_model
 
 TRAINING = {"epochs": 2, "batch_size": 8, "lr": 3e-3}
@@ -28,12 +26,7 @@ run_all(given, lambda context, error: result.update({context.name: error and str
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
-    (folder / "task").mkdir()
-    files = {
-        split: str(write_rows(folder / f"{split}.tsv", 48, n)) for n, split in enumerate(["train", "dev"])
-    }
-    build_task(Task(**files), folder / "task")
-    return {"task": folder / "task", "encoder": tiny_model(folder / "encoder")}
+    return {"task": small_task(folder), "encoder": tiny_model(folder / "encoder")}
 
 
 def context_in(folder, settings, inputs, allocation=None):
