@@ -54,7 +54,7 @@ def pdf(*pages):
         TEXT.encode("utf-16"),
         TEXT.replace("\n", "\r\n").encode("cp1252"),
         TEXT.replace("\n", "\r"),
-        gzip.compress(TEXT[:9].encode()) + gzip.compress(TEXT[9:].encode()),
+        gzip.compress(TEXT[:9].encode(), mtime=0) + gzip.compress(TEXT[9:].encode(), mtime=0),
         b"".join(pa.compress(half.encode(), "zstd", asbytes=True) for half in (TEXT[:9], TEXT[9:])),
     ],
 )
@@ -80,7 +80,7 @@ def test_a_bad_byte_in_a_later_part_is_found_on_its_line_of_the_file(write):
     ("name", "content"),
     [
         ("a.jsonl", '{"text": "a\\r\\nb", "url": "x"}\n{"text": "c"}\n'),
-        ("a.jsonl.gz", gzip.compress(b'{"content": "a\\nb"}\n{"content": "c"}\n')),
+        ("a.jsonl.gz", gzip.compress(b'{"content": "a\\nb"}\n{"content": "c"}\n', mtime=0)),
         ("a.csv", 'url;text\nx;"a\nb"\ny;c\n'),
         ("a.txt", 'id\ttext\n1\t"a\nb"\n2\tc\n'),
     ],

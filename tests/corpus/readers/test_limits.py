@@ -26,7 +26,7 @@ def peak():
 
 def gigabyte(start, repeated):
     """A small gzip file that holds about 1 GiB."""
-    return gzip.compress(start) + gzip.compress(repeated * (MIB // len(repeated))) * 1024
+    return gzip.compress(start, mtime=0) + gzip.compress(repeated * (MIB // len(repeated)), mtime=0) * 1024
 
 
 @pytest.mark.parametrize(

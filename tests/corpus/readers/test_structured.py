@@ -25,7 +25,7 @@ JSON_FORMS = {
     "lines": LINES,
     "lines, with gaps and CRLF": LINES.replace("\n", "\r\n\r\n"),
     "lines in UTF-16": LINES.encode("utf-16"),
-    "lines, compressed": gzip.compress(LINES.encode()),
+    "lines, compressed": gzip.compress(LINES.encode(), mtime=0),
     "list": json.dumps(RECORDS),
     "indented list with a BOM": json.dumps(RECORDS, indent=2).encode("utf-8-sig"),
     "indented records": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
