@@ -1,7 +1,7 @@
 """What an encoder is given. It stays on the host, so that planning a pass never waits for a GPU."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,8 @@ class Batch:
     lengths: np.ndarray
     places: np.ndarray
     """Where in `ids` an output is wanted."""
+    segments: np.ndarray | None = field(default=None, kw_only=True)
+    """Each token's `token_type_id`. None is all zero. A model without token types ignores them."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,13 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
     return np.cumsum(lengths) - lengths
 
 
-def batch_of(sequences: Sequence[Sequence[int]], reads: Sequence[Sequence[int]]) -> Batch:
-    """`reads` has the wanted positions of each sequence."""
+def batch_of(
+    sequences: Sequence[Sequence[int]],
+    reads: Sequence[Sequence[int]],
+    segments: Sequence[Sequence[int]] | None = None,
+) -> Batch:
+    """`reads` has the wanted positions of each sequence, and `segments` the segment of each of its tokens."""
     lengths = np.array([len(ids) for ids in sequences])
     places = [start + np.asarray(own, int) for start, own in zip(starts_of(lengths), reads, strict=True)]
-    return Batch(np.concatenate(sequences), lengths, np.concatenate(places))
+    joined = None if segments is None else np.concatenate(segments).astype(np.int64)
+    return Batch(np.concatenate(sequences), lengths, np.concatenate(places), segments=joined)

@@ -4,6 +4,7 @@ Modules are named by their attribute paths. A head is its steps in order: module
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,8 @@ def first_position(model_type: str, pad_token_id: int | None) -> int:
     """The row of the position table that a sequence starts at."""
     padding = 1 if pad_token_id is None else pad_token_id
     return padding + 1 if FAMILIES[model_type].positions_follow_padding else 0
+
+
+def has_segments(config: Any) -> bool:
+    """Whether a model tells the two texts of a pair apart by their token types."""
+    return getattr(config, "type_vocab_size", 0) > 1

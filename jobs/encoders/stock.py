@@ -8,6 +8,7 @@ import torch
 from sarto.jobs.encoders.batch import Batch
 from sarto.jobs.encoders.device import send
 from sarto.jobs.encoders.encoder import EncoderModel
+from sarto.jobs.encoders.families import has_segments
 
 
 class StockEncoder(EncoderModel):
@@ -29,9 +30,16 @@ def _real(batch: Batch) -> np.ndarray:
 
 def _run(model: Any, batch: Batch) -> Any:
     real = _real(batch)
-    ids = np.full(real.shape, model.config.pad_token_id or 0)
-    ids[real] = batch.ids
-    return model(input_ids=send(ids, model.device), attention_mask=send(real.astype(int), model.device))
+
+    def padded(values: np.ndarray | int, padding: int = 0) -> torch.Tensor:
+        table = np.full(real.shape, padding)
+        table[real] = values
+        return send(table, model.device)
+
+    inputs = {"input_ids": padded(batch.ids, model.config.pad_token_id or 0), "attention_mask": padded(1)}
+    if batch.segments is not None and has_segments(model.config):
+        inputs["token_type_ids"] = padded(batch.segments)
+    return model(**inputs)
 
 
 def _at_places(padded: torch.Tensor, batch: Batch) -> torch.Tensor:

@@ -10,7 +10,7 @@ from torch import nn
 
 from sarto.jobs.encoders.batch import Batch, starts_of
 from sarto.jobs.encoders.device import send
-from sarto.jobs.encoders.families import Wiring, first_position
+from sarto.jobs.encoders.families import Wiring, first_position, has_segments
 from sarto.jobs.encoders.packed.attention import Attention, plan_attention
 from sarto.jobs.encoders.packed.dropout import dropout
 
@@ -79,7 +79,9 @@ def _embed(base_model: Any, batch: Batch, device: torch.device) -> torch.Tensor:
     starts = starts_of(batch.lengths) - first_position(config.model_type, config.pad_token_id)
     positions = send(np.arange(len(batch.ids)) - np.repeat(starts, batch.lengths), device)
     hidden = tables.word_embeddings(send(batch.ids.astype(np.int64), device))
-    if hasattr(tables, "token_type_embeddings"):
+    if batch.segments is not None and has_segments(config):
+        hidden = hidden + tables.token_type_embeddings(send(batch.segments, device))
+    elif hasattr(tables, "token_type_embeddings"):
         hidden = hidden + tables.token_type_embeddings(positions.new_zeros(1))
     return dropout(tables.LayerNorm(hidden + tables.position_embeddings(positions)), _rate(tables.dropout))
 

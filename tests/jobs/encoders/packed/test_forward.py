@@ -8,7 +8,7 @@ import torch
 
 from sarto.jobs.encoders.batch import batch_of
 from sarto.jobs.encoders.device import CPU, autocast
-from sarto.jobs.encoders.loading import load_encoder
+from sarto.jobs.encoders.loading import load_encoder, load_tokenizer
 from sarto.jobs.encoders.packed.attention import BucketedAttention, FusedAttention, plan_attention
 from sarto.jobs.encoders.packed.encoder import PackedEncoder
 from sarto.jobs.encoders.stock import StockEncoder
@@ -60,6 +60,17 @@ def test_outputs_and_gradients_equal_stock(folder, output, places):
     weights, targets = list(encoders[0].stock.parameters()), torch.arange(len(outputs[0])) % 2
     losses = [torch.nn.functional.cross_entropy(rows, targets) for rows in outputs]
     torch.testing.assert_close(*(torch.autograd.grad(loss, weights, allow_unused=True) for loss in losses))
+
+
+def test_pairs_are_read_as_transformers_reads_them(folder):
+    tokenizer = load_tokenizer(folder)
+    pairs = ["la banca paga", "il film"], ["un premio", "is very good and bad"]
+    given = tokenizer(*pairs, return_token_type_ids=True)
+    encoders = both_paths(folder, "text")
+    expected = encoders[0].stock(**tokenizer(*pairs, padding=True, return_tensors="pt")).logits
+    for encoder in encoders:
+        logits = encoder.text_logits(batch_of(given.input_ids, [[0], [0]], given.token_type_ids))
+        torch.testing.assert_close(logits, expected)
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
