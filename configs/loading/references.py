@@ -7,6 +7,7 @@ from sarto.configs.errors import suggest
 from sarto.configs.loading.document import Key
 from sarto.configs.loading.validation import Fault
 from sarto.configs.schema.recipe import Recipe
+from sarto.configs.task_kinds import unfit_metric
 
 
 def dangling_names(recipe: Recipe) -> Iterator[Fault]:
@@ -42,6 +43,11 @@ def conflicts(recipe: Recipe) -> Iterator[Fault]:
     for name, ensemble in recipe.ensembles.items():
         if len(tasks := sorted({recipe.finetune[member].task for member in ensemble.members})) > 1:
             yield ("ensembles", name, "members"), f"they must share one task, but have {', '.join(tasks)}."
+        elif reason := unfit_metric(ensemble.metric, recipe.tasks[tasks[0]].kind):
+            yield ("ensembles", name, "metric"), f"{reason}."
+    reasons = [unfit_metric(recipe.report.metric, task.kind) for task in recipe.tasks.values()]
+    if reasons and all(reasons):
+        yield ("report", "metric"), f"{reasons[0]}."
     tasks = [recipe.finetune[name].task for name in recipe.report.baselines]
     if len(set(tasks)) < len(tasks):
         yield ("report", "baselines"), "a task can have only one baseline."

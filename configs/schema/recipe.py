@@ -63,7 +63,7 @@ class Ensemble(Section):
     method: Literal["vote", "mean", "greedy"] = "vote"
     """A majority vote, the mean of probabilities, or the mean of members picked one by one on dev."""
     metric: ChosenMetric | None = None
-    """The dev score that `greedy` raises: by default weighted F1, or micro F1 for entities."""
+    """The dev score that `greedy` raises: by default the task's own, as in fine-tuning."""
 
 
 class Report(Section):
@@ -73,7 +73,8 @@ class Report(Section):
     """Fine-tuning groups that the other models of their task are compared with, one for a task at most.
     Of a group with several encoders, the first counts. The default is the task's linear model."""
     metric: ChosenMetric | None = None
-    """The score that tables lead with and compare by: by default weighted F1, or micro F1 for entities."""
+    """The score that tables lead with and compare by: by default each task's own, as in fine-tuning.
+    It applies to the tasks that have it."""
 
 
 class Recipe(Section):

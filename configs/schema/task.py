@@ -11,7 +11,7 @@ class Task(Reading):
     """Labelled files to learn from and to score on."""
 
     kind: KindName = "classification"
-    """One label for each text, or named entities."""
+    """What a row has: one label, any number of labels, a number, or named entities."""
     train: Location
     """The training file."""
     dev: Location | None = None

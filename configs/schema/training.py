@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from sarto.configs.schema.section import EXECUTION, Section
 from sarto.configs.schema.values import Precision
-from sarto.configs.task_kinds import FIXED_SETTINGS, ChosenMetric
+from sarto.configs.task_kinds import FIXED_SETTINGS, ChosenMetric, unfit_metric
 
 
 class Training(Section):
@@ -40,10 +40,11 @@ class Training(Section):
     """Trim texts to this many characters, at a word boundary."""
     romanize: bool = False
     """Write other scripts in Latin letters first."""
-    class_weights: Literal["none", "balanced"] = "none"
-    """`balanced` weighs each class's loss by the inverse of its frequency."""
+    class_weights: Literal["none", "sqrt", "balanced"] = "none"
+    """`balanced` weighs each class's loss by the inverse of its frequency, and `sqrt` by the root of that."""
     metric: ChosenMetric | None = None
-    """The dev score that picks epochs and settings: by default weighted F1, or micro F1 for entities."""
+    """The dev score that picks epochs and settings: by default weighted F1, macro F1 for multi-label,
+    Pearson for regression, or micro F1 for entities."""
     refit: bool = False
     """After picking the best epoch, train again for that long on train and dev together."""
     precision: Precision = "auto"
@@ -58,4 +59,4 @@ class Training(Section):
         for name, reason in FIXED_SETTINGS.get(task_kind, {}).items():
             if (value := getattr(self, name)) != Training.model_fields[name].default:
                 return f"{reason.format(value)}. Remove `{name}`"
-        return None
+        return unfit_metric(self.metric, task_kind)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import pyarrow as pa
 
@@ -30,6 +30,8 @@ class TaskData:
     """train, dev and, if there is one, test."""
     dev_from_train: bool
     warnings: list[str]
+    paired: bool = False
+    """Whether each row has a second text, in the column `text_pair`."""
 
     @property
     def predicted(self) -> list[str]:
@@ -42,10 +44,24 @@ class TaskData:
         """
         return pa.ipc.open_file(pa.memory_map(str(self.folder / f"{split}.arrow"))).read_all()
 
+    def column(self, split: str, name: str) -> list[Any]:
+        """All None where the folder lacks it: `group` is optional, and older folders have no `line`."""
+        table = self.table(split)
+        return table[name].to_pylist() if name in table.column_names else [None] * len(table)
+
+    def texts(self, split: str) -> list[tuple[str, ...]]:
+        """Each row's text, or both of a pair."""
+        names = ["text", "text_pair"] if self.paired else ["text"]
+        return list(zip(*(self.column(split, name) for name in names), strict=True))
+
+    def keys(self, split: str) -> list[tuple[str, ...]]:
+        """Rows with the same key are copies."""
+        return [tuple(text.strip() for text in texts) for texts in self.texts(split)]
+
 
 def open_task(folder: Path) -> TaskData:
     record = read_record(folder / TASK_FILE)
-    return TaskData(folder, *(record[field.name] for field in fields(TaskData)[1:]))
+    return TaskData(folder, **{f.name: record[f.name] for f in fields(TaskData) if f.name in record})
 
 
 def write_task(task: TaskData, tables: dict[str, pa.Table]) -> None:

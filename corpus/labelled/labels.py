@@ -11,6 +11,13 @@ from sarto.configs.errors import InputError
 from sarto.corpus.readers.findings import shown
 
 
+class TextPair(NamedTuple):
+    """What a model takes where a row has two texts."""
+
+    text: str
+    text_pair: str
+
+
 class Item(NamedTuple):
     """A row of a user's file, for any kind of task."""
 
@@ -23,10 +30,27 @@ class Item(NamedTuple):
     """Those that the right answer has."""
     id: str | None
     line: int
+    group: str | None = None
+    """Rows of one group are never split between train and dev, or between folds."""
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.input if isinstance(self.input, TextPair) else (self.text,)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Rows with the same key are copies."""
+        return tuple(text.strip() for text in self.texts)
 
 
 def count_labels(items: Sequence[Item]) -> Counter[str]:
     return Counter(label for item in items for label in item.labels)
+
+
+def rarest(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Of each row's labels, the one that occurs least often in all. It is empty for a row that has none."""
+    frequency = Counter(label for labels in rows for label in labels)
+    return [min(labels, key=lambda label: (frequency[label], label), default="") for labels in rows]
 
 
 def look_alikes(labels: Mapping[str, int]) -> list[str]:

@@ -39,10 +39,14 @@ class ModelInfo:
     members: tuple[Member, ...] = ()
     details: dict[str, dict[str, str]] = field(default_factory=dict)
     """An export keeps here the `columns` that its task named."""
+    paired: bool = False
+    """Whether it takes two texts for a row."""
+    thresholds: tuple[float, ...] | None = None
+    """One for each label, where they were tuned."""
 
     @property
     def kind(self) -> TaskKind[Any]:
-        return TASK_KINDS[self.task_kind]
+        return TASK_KINDS[self.task_kind].with_thresholds(self.thresholds)
 
 
 class Predictor(Protocol):
@@ -64,6 +68,7 @@ def read_model_info(folder: Path) -> ModelInfo:
     try:
         record = read_record(folder / MODEL_FILE)
         record["labels"] = tuple(record["labels"])
+        record["thresholds"] = tuple(record.get("thresholds") or ()) or None
         record["members"] = tuple(Member(m["path"], m["weight"]) for m in record["members"])
         return ModelInfo(**{f.name: record[f.name] for f in fields(ModelInfo) if f.name in record})
     except (FileNotFoundError, NotADirectoryError):

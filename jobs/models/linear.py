@@ -1,18 +1,17 @@
-"""The linear model: a support vector machine on TF-IDF of character n-grams. It is stored without pickle."""
+"""The linear model, on TF-IDF of character n-grams. It is stored without pickle."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from more_itertools import sliced
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.svm import LinearSVC
 
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import InputError
@@ -20,8 +19,11 @@ from sarto.configs.records import read_record, write_record
 from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.folder import ModelInfo, read_model_info, write_model_info
+from sarto.jobs.models.network.examples import stacked
 from sarto.jobs.models.text_input import prepare
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.tasks.kinds import TASK_KINDS
+from sarto.jobs.tasks.linear_heads import Fitted
 from sarto.jobs.tasks.predictions import dev_figures, gold_of, inputs_of, write_predictions
 
 NGRAMS_FILE = "ngrams.json"
@@ -30,26 +32,28 @@ WEIGHTS_FILE = "linear.safetensors"
 _FOLDS = 5
 _TEXTS_AT_ONCE = 4096
 _ENOUGH_ROWS_TO_CALIBRATE = 1000
-_NEVER = -1e4  # The margin of a class that training did not see.
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class LinearModel:
-    """A `Predictor`. Its probabilities are a softmax of the margins times `scale`, so their order is kept."""
+    """A `Predictor`. Its probabilities come from the margins times `scale`, so their order is kept."""
 
     info: ModelInfo
     vectorizer: TfidfVectorizer
     weights: np.ndarray
-    """[n-grams, labels]"""
+    """[features, columns]"""
     bias: np.ndarray
     scale: float
 
-    def probabilities(self, texts: Sequence[str], /) -> np.ndarray:
-        if not texts:
-            return np.zeros((0, len(self.info.labels)), dtype=np.float32)
-        training = Training.model_validate(self.info.settings)
-        features = self.vectorizer.transform(prepare(text, training) for text in texts)
-        return special.softmax(self.scale * (features @ self.weights + self.bias), axis=1).astype(np.float32)
+    def probabilities(self, inputs: Sequence[Any], /) -> np.ndarray:
+        if not inputs:
+            return np.zeros((0, len(self.bias)), dtype=np.float32)
+        training, paired = Training.model_validate(self.info.settings), self.info.paired
+        vectors = self.vectorizer.transform(prepare(text, training) for text in _texts(inputs, paired))
+        margins = _features(vectors, paired) @ self.weights + self.bias
+        return self.info.kind.linear_head().activate(self.scale * margins).astype(np.float32)
 
 
 def train(
@@ -68,8 +72,9 @@ def train(
         write_predictions(out, data, "dev", on_dev)
         if training.refit:
             model = _fit(data, ["train", "dev"], training, seed, monitor, calibrate=True)
-        if "test" in data.splits:
-            write_predictions(out, data, "test", _predict(model, inputs_of(data, "test"), monitor))
+        for split in data.predicted:
+            if split != "dev":
+                write_predictions(out, data, split, _predict(model, inputs_of(data, split), monitor))
         _save(model, out)
     return dev_figures(data, on_dev, training.metric)
 
@@ -98,99 +103,97 @@ def _vectorizer(**options: Any) -> TfidfVectorizer:
     return TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), sublinear_tf=True, **options)
 
 
+def _texts(inputs: Sequence[Any], paired: bool) -> Sequence[str]:
+    return [text for pair in inputs for text in pair] if paired else inputs
+
+
+def _features(vectors: sparse.csr_matrix, paired: bool) -> sparse.csr_matrix:
+    """A pair's are what the first text has more of, what the second has, what both have, and their cosine."""
+    if not paired:
+        return vectors
+    first, second = vectors[0::2], vectors[1::2]
+    shared, cosine = first.minimum(second), sparse.csr_matrix(first.multiply(second).sum(axis=1))
+    return sparse.hstack([first - shared, second - shared, shared, cosine], format="csr")
+
+
 def _fit(
     data: TaskData, splits: list[str], training: Training, seed: int, monitor: Monitor, *, calibrate: bool
 ) -> LinearModel:
-    number = {label: i for i, label in enumerate(data.labels)}
-    rows = [row for s in splits for row in zip(inputs_of(data, s), gold_of(data, s), strict=True)]
-    rows = [(text, number[label]) for text, label in rows if label in number]
-    classes = np.array([label for _, label in rows])
+    inputs, gold = ([row for split in splits for row in read(data, split)] for read in (inputs_of, gold_of))
+    kind = TASK_KINDS[data.kind]
+    head, columns = kind.linear_head(), len(kind.columns(data.labels))
+    rows = [row for row in zip(inputs, kind.targets(data.labels, gold), strict=True) if row[1] is not None]
+    texts, targets = _texts([given for given, _ in rows], data.paired), stacked(own for _, own in rows)
 
-    def texts() -> Iterator[str]:
-        for done, (text, _) in enumerate(rows, 1):
+    def prepared() -> Iterator[str]:
+        for done, text in enumerate(texts, 1):
             monitor.check()
-            monitor.progress(done, len(rows), "texts", phase="n-grams")
+            monitor.progress(done, len(texts), "texts", phase="n-grams")
             yield prepare(text, training)
 
-    def fit_on(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        svm = LinearSVC(
-            C=training.linear_c,
-            class_weight="balanced" if training.class_weights == "balanced" else None,
-            random_state=seed % 2**32,
+    def fit_on(chosen: np.ndarray) -> Fitted:
+        return _while_listening(
+            lambda: head.fit(features[chosen], targets[chosen], columns, training, seed), monitor
         )
-        _while_listening(lambda: svm.fit(features[chosen], classes[chosen]), monitor)
-        return _by_label(svm, len(data.labels))
 
     vectorizer = _vectorizer(min_df=2)
-    if sum(bool(text.strip()) for text, _ in rows) < 2:
+    if sum(bool(text.strip()) for text in texts) < 2:
         raise InputError(
             "the linear model needs two training texts that are not empty. Check `columns.text`."
         )
-    features = vectorizer.fit_transform(texts())
-    monitor.progress(len(rows), len(rows), "texts", phase="fitting")
+    features = _features(vectorizer.fit_transform(prepared()), data.paired)
+    monitor.progress(len(texts), len(texts), "texts", phase="fitting")
     weights, bias = fit_on(np.arange(len(rows)))
-    scale = _calibrate(features, classes, fit_on, seed) if calibrate else 1.0
-    info = ModelInfo("linear", data.kind, tuple(data.labels), training.model_dump(mode="json"), seed)
+    scale = _calibrate(features, targets, fit_on, head.log_loss, seed) if calibrate and head.log_loss else 1.0
+    settings = training.model_dump(mode="json")
+    info = ModelInfo("linear", data.kind, tuple(data.labels), settings, seed, paired=data.paired)
     return LinearModel(info, vectorizer, weights, bias, scale)
-
-
-def _by_label(svm: LinearSVC, labels: int) -> tuple[np.ndarray, np.ndarray]:
-    """One column a label, also where there are two, for which scikit-learn keeps one in all."""
-    sign = np.array([-1, 1]) if len(svm.classes_) == 2 else 1
-    weights = np.zeros((svm.coef_.shape[1], labels), dtype=np.float32)
-    bias = np.full(labels, _NEVER, dtype=np.float32)
-    weights[:, svm.classes_], bias[svm.classes_] = svm.coef_.T * sign, svm.intercept_ * sign
-    return weights, bias
 
 
 def _calibrate(
     features: sparse.csr_matrix,
-    classes: np.ndarray,
-    fit_on: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    targets: np.ndarray,
+    fit_on: Callable[[np.ndarray], Fitted],
+    log_loss: Callable[[np.ndarray, np.ndarray], float],
     seed: int,
 ) -> float:
     """The scale with the least log loss on training rows that a fit left out. Dev stays free for scoring."""
-    order = np.random.default_rng(seed).permutation(len(classes))
-    margins, gold = [], []
-    for fold in np.array_split(order, _FOLDS):
-        rest = np.setdiff1d(order, fold)
-        left_out = fold[np.isin(classes[fold], classes[rest])]
-        if len(left_out) and len(set(classes[rest])) > 1:
-            weights, bias = fit_on(rest)
-            margins.append(features[left_out] @ weights + bias)
-            gold += classes[left_out].tolist()
-        if len(gold) >= _ENOUGH_ROWS_TO_CALIBRATE:
+    order = np.random.default_rng(seed).permutation(len(targets))
+    margins = []
+    for fold in np.array_split(order, min(_FOLDS, len(order))):
+        weights, bias = fit_on(np.setdiff1d(order, fold))
+        margins.append(features[fold] @ weights + bias)
+        if sum(map(len, margins)) >= _ENOUGH_ROWS_TO_CALIBRATE:
             break
-    if not gold:
-        return 1.0
-    stacked = np.concatenate(margins)
+    left_out = np.concatenate(margins)
+    wanted = targets[order[: len(left_out)]]
 
     def loss(scale: float) -> float:
         # The second term is a weak prior. Without it, a fold with no mistake asks for an endless scale.
-        return -special.log_softmax(scale * stacked, axis=1)[np.arange(len(gold)), gold].sum() + scale
+        return log_loss(scale * left_out, wanted) + scale
 
     return float(optimize.minimize_scalar(loss, bounds=(0.1, 30), method="bounded").x)
 
 
-def _predict(model: LinearModel, texts: list[str], monitor: Monitor) -> np.ndarray:
+def _predict(model: LinearModel, inputs: Sequence[Any], monitor: Monitor) -> np.ndarray:
     parts = [model.probabilities([])]
-    for batch in sliced(texts, _TEXTS_AT_ONCE):
+    for batch in sliced(inputs, _TEXTS_AT_ONCE):
         monitor.check()
         parts.append(model.probabilities(batch))
     return np.concatenate(parts)
 
 
-def _while_listening(fit: Callable[[], object], monitor: Monitor) -> None:
-    """A fit is one long call into liblinear. On a thread, it lets the job beat and be stopped."""
-    done: Future[object] = Future()
+def _while_listening(work: Callable[[], T], monitor: Monitor) -> T:
+    """A fit is one long call into a library. On a thread, it lets the job beat and be stopped."""
+    done: Future[T] = Future()
 
     def call() -> None:
         try:
-            done.set_result(fit())
+            done.set_result(work())
         except BaseException as error:
             done.set_exception(error)
 
     threading.Thread(target=call, daemon=True).start()
     while not wait([done], timeout=1).done:
         monitor.check()
-    done.result()
+    return done.result()

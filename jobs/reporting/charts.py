@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Chart
-from sarto.jobs.reporting.table import METRIC_NAMES
 from sarto.jobs.stages.search.report import LedgerRecord
 from sarto.jobs.tasks.scored_split import ScoredSplit
 
@@ -22,6 +22,7 @@ Points = Sequence[Mapping[str, float]]
 BLUE, ORANGE, GREY = "#1f5fa8", "#c2571a", "#98a2ad"
 _WIDTH = 8.6
 _MOST_POINTS = 300
+_MOST_DOTS = 1000
 _STYLE = {
     "svg.hashsalt": "sarto",  # The same chart is then the same bytes.
     "svg.fonttype": "none",
@@ -54,8 +55,9 @@ def pretraining_chart(name: str, points: Points) -> Chart:
         return _chart(figure, f"{name}: masked-language-model loss.")
 
 
-def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]]) -> Chart:
+def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]], metric: str) -> Chart:
     """`curves` holds each model's points, seed by seed."""
+    measure = METRICS[metric]
     with _figure(2.9 + 0.2 * (len(curves) // 4)) as figure:
         left, right = figure.subplots(1, 2)
         for number, (name, seeds) in enumerate(curves.items()):
@@ -63,23 +65,25 @@ def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]]) -> Chart
             style: dict[str, Any] = {"color": f"C{number}", "alpha": 0.8, "linestyle": dashes}
             for seed, points in enumerate(seeds):
                 left.plot(*_series(points, "step", "loss", most=60), linewidth=1, **style)
-                epochs, scores = _series(points, "epoch", "dev_score")
-                right.plot(epochs, 100 * scores, marker="o", label=None if seed else name, **style)
+                epochs, scores = _series(points, "epoch", f"dev_{metric}")
+                right.plot(epochs, measure.scale * scores, marker="o", label=None if seed else name, **style)
         _label(left, "Step", "Training loss")
-        _label(right, "Epoch", "Dev score")
+        _label(right, "Epoch", f"{measure.title} on dev")
         figure.legend(loc="outside lower center", ncols=4)
         return _chart(figure, f"{task}: fine-tuning, one line a seed.")
 
 
-def sweep_chart(name: str, sweep: LedgerRecord) -> Chart:
+def sweep_chart(name: str, sweep: LedgerRecord, metric: str) -> Chart:
+    measure = METRICS[metric]
     with _figure(2.7) as figure:
         axes = figure.subplots()
         for trial in sweep["trials"]:
             epochs, scores = _series(trial["curve"], "epoch", "score")
             won = trial["number"] == sweep["winner"]
             colour = ORANGE if won else BLUE if trial["state"] == "finished" else GREY
-            axes.plot(epochs, 100 * scores, "o-", color=colour, alpha=1 if won else 0.6, zorder=3 + won)
-        _label(axes, "Epoch", "Dev score")
+            shown = measure.gain(measure.scale) * scores
+            axes.plot(epochs, shown, "o-", color=colour, alpha=1 if won else 0.6, zorder=3 + won)
+        _label(axes, "Epoch", f"{measure.title} on dev")
         return _chart(
             figure, f"{name}: one line a trial. The winner is orange, and those that ended early are grey."
         )
@@ -88,25 +92,43 @@ def sweep_chart(name: str, sweep: LedgerRecord) -> Chart:
 def score_chart(split: ScoredSplit) -> Chart:
     """A task's models side by side, with their intervals."""
     metric, models = split.task["metric"], split.scored
+    scale = METRICS[metric].scale
     with _figure(0.7 + 0.3 * len(models)) as figure:
         axes = figure.subplots()
         for y, model in enumerate(models):
             scores = split.of(model)[metric]
-            band = [100 * end for end in scores["interval"]]
+            band = [scale * end for end in scores["interval"]]
             axes.plot(band, [y, y], color=BLUE, alpha=0.3, linewidth=5, solid_capstyle="butt")
-            seeds = [100 * run["scores"][split.split][metric] for run in model["runs"]]
+            seeds = [scale * run["scores"][split.split][metric] for run in model["runs"]]
             if len(seeds) > 1:
                 axes.plot(seeds, [y] * len(seeds), "|", color=BLUE, markersize=11)
-            axes.plot(100 * scores["mean"], y, "o", color=BLUE, markersize=6)
+            axes.plot(scale * scores["mean"], y, "o", color=BLUE, markersize=6)
             if model["name"] == split.task["baseline"]:
-                axes.axvline(100 * scores["mean"], color=ORANGE, linestyle="--", linewidth=1)
+                axes.axvline(scale * scores["mean"], color=ORANGE, linestyle="--", linewidth=1)
         axes.set_yticks(range(len(models)), [split.name_cell(model).text for model in models])
-        axes.set(ylim=(len(models) - 0.4, -0.6), xlabel=f"{METRIC_NAMES[metric]} on {split.split}")
+        axes.set(ylim=(len(models) - 0.4, -0.6), xlabel=f"{METRICS[metric].title} on {split.split}")
         axes.grid(axis="y", visible=False)
         caption = "Dots are means, ticks are seeds, and bands are 95% intervals."
         if any(model["name"] == split.task["baseline"] for model in models):
             caption += f" The dashed line is {split.task['baseline']}."
         return _chart(figure, caption)
+
+
+def scatter_chart(name: str, gold: Sequence[float], answers: Sequence[float]) -> Chart:
+    """A regression's answers, and its errors."""
+    x, y = np.array([gold, answers])
+    drawn = np.random.default_rng(0).permutation(len(x))[:_MOST_DOTS]
+    with _figure(3.7) as figure:
+        left, right = figure.subplots(1, 2)
+        left.plot(x[drawn], y[drawn], "o", color=BLUE, alpha=0.35, markeredgewidth=0)
+        ends = [min(x.min(), y.min()), max(x.max(), y.max())]
+        left.plot(ends, ends, "--", color=ORANGE, linewidth=1)
+        left.set(xlabel="Gold value", ylabel="Predicted value")
+        right.hist(y - x, bins=min(40, 1 + len(x) // 4), color=BLUE, alpha=0.7)
+        right.axvline(0, color=ORANGE, linestyle="--", linewidth=1)
+        right.set(xlabel="Error: predicted less gold", ylabel="Rows")
+        dots = f"{_MOST_DOTS:,} random rows of {len(x):,}" if len(x) > _MOST_DOTS else "rows"
+        return _chart(figure, f"{name}: the dots are {dots}. A perfect model would be on the dashed lines.")
 
 
 @contextmanager

@@ -1,16 +1,15 @@
 """A table, whatever it is shown on, and the ways in which figures are written in its cells."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from sarto.configs.task_kinds import METRICS, Measure
+
 NOTHING = "–"
-METRIC_NAMES = {
-    "weighted_f1": "Weighted F1",
-    "macro_f1": "Macro F1",
-    "micro_f1": "Micro F1",
-    "accuracy": "Accuracy",
-}
+
+_SHARE = Measure("")
 
 
 @dataclass(frozen=True)
@@ -58,22 +57,34 @@ def number(value: float | None, spec: str = ".2f") -> Cell:
 
 
 def percent(share: float | None, spec: str = ".2f", shade: float | None = None) -> Cell:
-    return Cell(NOTHING if share is None else format(100 * share, spec), {"": _percent(share)}, shade)
+    return Cell(NOTHING if share is None else format(100 * share, spec), {"": _exact(_SHARE, share)}, shade)
 
 
-def spread(mean: float, sd: float | None, strong: bool = False) -> Cell:
-    """A mean in percent, with its standard deviation where there are several seeds."""
-    text = f"{100 * mean:.2f}" + ("" if sd is None else f" ±{100 * sd:.2f}")
-    return Cell(text, {"": _percent(mean), "sd": _percent(sd)}, strong=strong)
+def score(metric: str, value: float | None, signed: bool = False) -> Cell:
+    """A metric's value, in that metric's own form. One that `METRICS` lacks is a share."""
+    measure = METRICS.get(metric, _SHARE)
+    text = NOTHING if value is None else _written(measure, value, value, signed)
+    return Cell(text, {"": _exact(measure, value)})
 
 
-def between(ends: Sequence[float] | None, signed: bool = False) -> Cell:
-    """An interval in percent."""
+def spread(mean: float, sd: float | None, strong: bool = False, metric: str = "") -> Cell:
+    """A mean `score`, with its standard deviation where there are several seeds."""
+    measure = METRICS.get(metric, _SHARE)
+    text = _written(measure, mean, mean) + ("" if sd is None else f" ±{_written(measure, sd, mean)}")
+    return Cell(text, {"": _exact(measure, mean), "sd": _exact(measure, sd)}, strong=strong)
+
+
+def between(ends: Sequence[float] | None, signed: bool = False, metric: str = "") -> Cell:
+    """An interval of a `score`."""
     if ends is None:
         return Cell(NOTHING, {"low": None, "high": None})
-    low, high = (100 * end for end in ends)
-    text = f"{low:+z.2f} to {high:+z.2f}" if signed else f"{low:.1f}–{high:.1f}"
-    return Cell(text, {"low": _percent(ends[0]), "high": _percent(ends[1])})
+    measure, (low, high) = METRICS.get(metric, _SHARE), ends
+    if measure.unit == "share" and not signed:
+        text = f"{100 * low:.1f}–{100 * high:.1f}"
+    else:
+        joint = " to " if signed or low < 0 else "–"
+        text = joint.join(_written(measure, end, max(-low, high), signed) for end in ends)
+    return Cell(text, {"low": _exact(measure, low), "high": _exact(measure, high)})
 
 
 def size(size_bytes: int) -> Cell:
@@ -90,5 +101,15 @@ def setting(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _percent(share: float | None) -> float | None:
-    return None if share is None else round(100 * share, 4)
+def _written(measure: Measure, value: float, like: float, signed: bool = False) -> str:
+    """An error can have any size, so it gets the decimals that show three digits of `like`."""
+    decimals = {"share": 2, "correlation": 3}.get(measure.unit)
+    if decimals is None:
+        decimals = max(0, 2 - math.floor(math.log10(abs(like) or 1)))
+    return format(measure.scale * value, f"{'+' * signed}z,.{decimals}f")
+
+
+def _exact(measure: Measure, value: float | None) -> float | None:
+    if value is None:
+        return None
+    return round(100 * value, 4) if measure.unit == "share" else float(f"{value:.6g}")

@@ -13,10 +13,10 @@ from sarto.corpus.labelled.labels import Item
 from sarto.corpus.readers import Notes, read_rows
 from sarto.corpus.readers.findings import shown
 from sarto.jobs.reporting.chapter import Block, Paragraph
-from sarto.jobs.reporting.table import Cell, Table, count, percent
+from sarto.jobs.reporting.table import Cell, Table
 from sarto.jobs.tasks.kind import TaskKind
 from sarto.jobs.tasks.records import ModelResult, Scores
-from sarto.jobs.tasks.scored_split import ScoredSplit, class_cells
+from sarto.jobs.tasks.scored_split import ScoredSplit
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,21 +37,22 @@ class Classification(TaskKind[ClassAnswer]):
     name, problem_type = "classification", "single_label_classification"
     metrics = ("weighted_f1", "macro_f1", "micro_f1", "accuracy")
     default_metric, shown = "weighted_f1", ("weighted_f1", "macro_f1", "accuracy")
-    stored_columns = ("id", "label", "probability", "gold", "text")
+    stored_columns = ("id", "label", "probability", "gold", "text", "text_pair")
+    thresholds_for = "class"
     title, verb = "Text classifier", "chooses among"
 
     def read(self, path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Item]:
         for text, label, identifier, line in read_rows(path, reading, labelled, notes):
             yield Item(text, text, label, () if label is None else (label,), identifier, line)
 
-    def nothing_to_learn(self, labels: set[str]) -> str | None:
-        return f"every row has the label {min(labels)!r}" if len(labels) == 1 else None
+    def nothing_to_learn(self, gold: Sequence[str]) -> str | None:
+        return f"every row has the label {gold[0]!r}" if len(set(gold)) == 1 else None
 
-    def withheld(self, test: set[str], train: set[str]) -> tuple[bool, str] | None:
-        if len(test) != 1:
+    def withheld(self, test: Sequence[str], train: Sequence[str]) -> tuple[bool, str] | None:
+        if len(set(test)) != 1:
             return None
-        found = f"every label is {shown(*test)}"
-        if test <= train:
+        found = f"every label is {shown(test[0])}"
+        if test[0] in train:
             return False, f"{found}. If that is a placeholder, its scores mean nothing: remove the column."
         return True, f"{found}, so it counts as unlabelled."
 
@@ -103,25 +104,17 @@ class Classification(TaskKind[ClassAnswer]):
 
     def csv_rows(self, number: int, item: Item, answer: ClassAnswer) -> list[list[object]]:
         each = answer.get("probabilities", {}).values()
-        return [[item.id, answer["label"], answer["probability"], *each, item.text]]
+        return [[item.id, answer["label"], answer["probability"], *each, *item.texts]]
 
     def stored_row(self, given: str, answer: str, gold: str, probabilities: np.ndarray) -> dict[str, object]:
-        return {"label": answer, "probability": round(float(probabilities.max()), 4), "gold": gold}
+        [column] = self.choose(probabilities[None], [given])
+        return {"label": answer, "probability": round(float(probabilities[column]), 4), "gold": gold}
 
     def tables(self, split: ScoredSplit) -> list[Table]:
-        rows = []
-        for same in zip(*(split.of(model)["classes"] for model in split.scored), strict=True):
-            scores = (percent(one["f1"], ".1f", one["f1"]) for one in same)
-            rows.append([Cell(same[0]["label"]), count(same[0]["support"]), *scores])
-        header = ["Class", "Rows", *(split.name_cell(model).text for model in split.scored)]
-        return [split.table("f1", "F1 by class", header, rows, split.notes(split.scored), printed=False)]
+        return [split.f1_by_class()]
 
     def details(self, split: ScoredSplit, model: ModelResult) -> list[Block]:
-        header = ["Class", "Precision", "Recall", "F1", "Rows"]
-        rows = list(map(class_cells, split.of(model)["classes"]))
-        notes = ["Means over seeds."] if len(model["runs"]) > 1 else []
-        by_class = split.table_of_one("classes", "by class", model, header, rows, notes)
-        return [by_class, _confusion(split, model)]
+        return [split.by_class(model), _confusion(split, model)]
 
 
 KIND = Classification()

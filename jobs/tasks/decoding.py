@@ -23,6 +23,13 @@ def vote(choices: Sequence[np.ndarray], columns: int) -> np.ndarray:
     return (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
+def vote_on_each(choices: Sequence[np.ndarray]) -> np.ndarray:
+    """For each row and label, the share of the members that give it. The first member settles a tie."""
+    shares = np.mean(choices, axis=0)
+    nudge = np.where(choices[0], _TIE_BREAK, -_TIE_BREAK) / len(choices)
+    return np.where(shares == 0.5, shares + nudge, shares).astype(np.float32)
+
+
 def likeliest_tags(probabilities: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
     """A column for each word of sentences of these lengths."""
     if len(probabilities) != sum(lengths):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.labelled.labels import Item
+from sarto.corpus.labelled.labels import Item, rarest
 from sarto.corpus.labelled.spans import bio_tags, to_spans
 from sarto.corpus.readers import Notes, looks_tagged, read_tagged
 from sarto.jobs.reporting.table import Cell, Table, count, percent
@@ -52,14 +52,16 @@ class NamedEntities(TaskKind[EntityAnswer]):
             yield from Classification().read(path, reading, False, notes)
             return
         for words, tags, identifier, line in read_tagged(path, reading, labelled, notes):
-            labels = [tag[2:] for tag in tags or () if tag.startswith("B-")]
-            yield Item(" ".join(words), words, tags, labels, identifier, line)
+            yield Item(" ".join(words), words, tags, _types(tags or ()), identifier, line)
 
-    def nothing_to_learn(self, labels: set[str]) -> str | None:
-        return None if labels else "no token is part of an entity"
+    def nothing_to_learn(self, gold: Sentences) -> str | None:
+        return None if any(map(_types, gold)) else "no token is part of an entity"
 
-    def withheld(self, test: set[str], train: set[str]) -> tuple[bool, str] | None:
-        return None if test else (True, "every tag is O, so it counts as unlabelled.")
+    def withheld(self, test: Sentences, train: Sentences) -> tuple[bool, str] | None:
+        return None if any(map(_types, test)) else (True, "every tag is O, so it counts as unlabelled.")
+
+    def strata(self, gold: Sentences) -> list[str]:
+        return rarest(list(map(_types, gold)))
 
     def sizes(self, item: Item) -> dict[str, int]:
         return {"tokens": len(item.input)}
@@ -91,13 +93,7 @@ class NamedEntities(TaskKind[EntityAnswer]):
 
     def score(self, labels: Sequence[str], gold: Sentences, answers: Sentences) -> Scores:
         """The same as seqeval's. Accuracy counts words."""
-        from sarto.jobs.tasks.tallies import by_class
-
-        tallies = self.tally(labels, gold, answers)
-        found = tallies.figures()
-        classes = by_class(tallies.labels, *map(found.pop, (*PARTS, "support")))
-        overall = {metric: float(value) for metric, value in found.items()}
-        return cast(Scores, {"rows": len(gold), **overall, "classes": classes})
+        return self.tally(labels, gold, answers).scores(self.metrics)
 
     def tally(self, labels: Sequence[str], gold: Sentences, answers: Sentences) -> Tallies:
         """An entity is a hit only when its type and both of its ends are right."""
@@ -144,3 +140,7 @@ class NamedEntities(TaskKind[EntityAnswer]):
 
 
 KIND = NamedEntities()
+
+
+def _types(tags: Sequence[str]) -> list[str]:
+    return [tag[2:] for tag in tags if tag.startswith("B-")]

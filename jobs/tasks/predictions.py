@@ -5,22 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sarto.configs.atomic import atomically, write_atomically
 from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record, write_record
+from sarto.configs.task_kinds import METRICS
 from sarto.corpus.labelled.folder import TaskData
+from sarto.corpus.labelled.labels import TextPair
 from sarto.corpus.safe_lines import csv_line, json_line
-from sarto.jobs.reporting.table import METRIC_NAMES
 from sarto.jobs.tasks.kinds import TASK_KINDS
-from sarto.jobs.tasks.records import Metric, Scores
+from sarto.jobs.tasks.records import Metric, Scores, predictions_file
 
-PREDICTIONS_FOLDER = "predictions"
 SCORES_FILE = "scores.json"
 
 
 def inputs_of(task: TaskData, split: str) -> list[Any]:
     """What a `Predictor` takes."""
+    if task.paired:
+        return list(map(TextPair._make, task.texts(split)))
     return task.table(split)[TASK_KINDS[task.kind].input_field].to_pylist()
 
 
@@ -29,7 +32,9 @@ def gold_of(task: TaskData, split: str) -> list[Any]:
     return task.table(split)[TASK_KINDS[task.kind].gold_field].to_pylist()
 
 
-def answers_of(task: TaskData, split: str, probabilities: np.ndarray) -> list[Any]:
+def answers_of(
+    task: TaskData, split: str, probabilities: np.ndarray, thresholds: ArrayLike | None = None
+) -> list[Any]:
     """A split's answers, from probabilities as they would be stored."""
     kind, stored = TASK_KINDS[task.kind], np.asarray(probabilities, dtype=np.float32)
     width = len(kind.columns(task.labels))
@@ -40,34 +45,44 @@ def answers_of(task: TaskData, split: str, probabilities: np.ndarray) -> list[An
             f"the model's outputs on {split} are not numbers, so its training diverged. Lower `lr`, or use "
             "`precision: fp32`."
         )
-    return kind.decode(task.labels, stored, inputs_of(task, split))
+    return kind.with_thresholds(thresholds).decode(task.labels, stored, inputs_of(task, split))
 
 
-def dev_figures(task: TaskData, probabilities: np.ndarray, metric: Metric | None) -> dict[str, float]:
-    """What a sweep and the curves get: each score that a recipe can choose, and the chosen one as `score`."""
+def dev_figures(
+    task: TaskData, probabilities: np.ndarray, metric: Metric | None, split: str = "dev"
+) -> dict[str, float]:
+    """What a sweep and the curves get: each score that a recipe can choose, and the chosen one as `score`.
+
+    More is always better in `score`, so an error is negative there.
+    """
     kind = TASK_KINDS[task.kind]
-    scores = kind.score(task.labels, gold_of(task, "dev"), answers_of(task, "dev", probabilities))
-    offered = {name: v for name, v in scores.items() if name in METRIC_NAMES and isinstance(v, float)}
-    return {**offered, "score": scores[metric or kind.default_metric]}
+    scores = kind.score(task.labels, gold_of(task, split), answers_of(task, split, probabilities))
+    offered = {name: v for name, v in scores.items() if name in METRICS and isinstance(v, float)}
+    chosen = metric or kind.default_metric
+    return {**offered, "score": METRICS[chosen].gain(scores[chosen])}
 
 
-def write_predictions(out: Path, task: TaskData, split: str, probabilities: np.ndarray) -> None:
+def write_predictions(
+    out: Path, task: TaskData, split: str, probabilities: np.ndarray, thresholds: ArrayLike | None = None
+) -> None:
     """Store a split's probabilities and answers, and add its scores to `scores.json`."""
     kind, table = TASK_KINDS[task.kind], task.table(split)
     stored = np.ascontiguousarray(probabilities, dtype=np.float32)
-    inputs, gold, answers = inputs_of(task, split), gold_of(task, split), answers_of(task, split, stored)
+    inputs, gold = inputs_of(task, split), gold_of(task, split)
+    answers = answers_of(task, split, stored, thresholds)
+    by_row = [None] * len(stored) if thresholds is None else np.broadcast_to(thresholds, stored.shape)
     rows = []
-    for i, about in enumerate(table.select(["id", "text"]).to_pylist()):
-        row = {"id": None, **kind.stored_row(inputs[i], answers[i], gold[i], stored[i]), **about}
+    for i, about in enumerate(table.select(["id", "text", *["text_pair"] * task.paired]).to_pylist()):
+        own = kind.with_thresholds(by_row[i]).stored_row(inputs[i], answers[i], gold[i], stored[i])
+        row = {"id": None, **own, **about}
         rows.append({name: value for name, value in row.items() if value is not None})
-    folder = out / PREDICTIONS_FOLDER
-    folder.mkdir(parents=True, exist_ok=True)
-    with atomically(folder / f"{split}.npy") as aside, aside.open("wb") as file:
+    predictions_file(out, split).parent.mkdir(parents=True, exist_ok=True)
+    with atomically(predictions_file(out, split, "npy")) as aside, aside.open("wb") as file:
         np.save(file, stored, allow_pickle=False)
-    write_atomically(folder / f"{split}.jsonl", "".join(map(json_line, rows)))
+    write_atomically(predictions_file(out, split), "".join(map(json_line, rows)))
     if header := [name for name in kind.stored_columns if any(name in row for row in rows)]:
-        lines = (csv_line(map(row.get, header)) for row in rows)
-        write_atomically(folder / f"{split}.csv", csv_line(header) + "".join(lines))
+        lines = (csv_line(kind.csv_cell(row.get(name)) for name in header) for row in rows)
+        write_atomically(predictions_file(out, split, "csv"), csv_line(header) + "".join(lines))
     scores = None
     if task.splits[split]["labelled"]:
         unseen, scores = ~table["seen"].to_numpy(), kind.score(task.labels, gold, answers)
@@ -78,7 +93,7 @@ def write_predictions(out: Path, task: TaskData, split: str, probabilities: np.n
 
 
 def read_probabilities(model: Path, split: str) -> np.ndarray:
-    return np.load(model / PREDICTIONS_FOLDER / f"{split}.npy", allow_pickle=False)
+    return np.load(predictions_file(model, split, "npy"), allow_pickle=False)
 
 
 def read_scores(model: Path) -> dict[str, Scores]:

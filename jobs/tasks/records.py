@@ -1,5 +1,6 @@
 """A model's `scores.json`, and a task's part of `results.json`. docs/results.md describes the keys."""
 
+from pathlib import Path
 from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 from sarto.configs.task_kinds import ChosenMetric
@@ -18,7 +19,7 @@ class ClassScores(TypedDict):
 
 
 class Scored(TypedDict, Generic[T], total=False):
-    """Fractions, or their spreads. Which keys there are is up to the kind of task."""
+    """Scores, or their spreads. Which keys there are is up to the kind of task."""
 
     rows: int
     accuracy: T
@@ -29,6 +30,10 @@ class Scored(TypedDict, Generic[T], total=False):
     micro_recall: T
     macro_precision: T
     macro_recall: T
+    pearson: T
+    spearman: T
+    mae: T
+    rmse: T
     classes: list[ClassScores]
     """A gold label that the model does not know comes after those that it knows."""
     confusion: list[list[int]]
@@ -90,7 +95,7 @@ class SplitSize(TypedDict):
 
 
 class Majority(TypedDict):
-    label: str
+    label: str | list[str] | float
     scores: dict[str, dict[Metric, float]]
 
 
@@ -103,3 +108,7 @@ class TaskResult(TypedDict):
     baseline: str | None
     majority: Majority | None
     models: list[ModelResult]
+
+
+def predictions_file(model: Path, split: str, suffix: str = "jsonl") -> Path:
+    return model / "predictions" / f"{split}.{suffix}"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sarto.jobs.reporting.table import METRIC_NAMES, Cell, Table, count, percent
+from sarto.configs.task_kinds import METRICS
+from sarto.jobs.reporting.table import Cell, Table, count, percent, score
 from sarto.jobs.tasks.records import PARTS, ClassScores, ModelResult, OverSeeds, TaskResult
 
 MARKS = {"epoch": ("*", "the best epoch"), "settings": ("†", "the settings"), "members": ("‡", "the members")}
@@ -27,7 +28,8 @@ class ScoredSplit:
     def best(self) -> ModelResult | None:
         """Among the models that have all their seeds."""
         whole = [model for model in self.scored if model["complete"]]
-        return max(whole, key=lambda model: self.of(model)[self.task["metric"]]["mean"], default=None)
+        metric = self.task["metric"]
+        return max(whole, key=lambda m: METRICS[metric].gain(self.of(m)[metric]["mean"]), default=None)
 
     def of(self, model: ModelResult) -> OverSeeds:
         return model["scores"][self.split]
@@ -53,12 +55,24 @@ class ScoredSplit:
         name = ".".join([name, self.name, self.split, *words])
         return Table(name, title, header, rows, notes + self.notes([model]), printed=False)
 
+    def f1_by_class(self) -> Table:
+        rows = []
+        for same in zip(*(self.of(model)["classes"] for model in self.scored), strict=True):
+            scores = (percent(one["f1"], ".1f", one["f1"]) for one in same)
+            rows.append([Cell(same[0]["label"]), count(same[0]["support"]), *scores])
+        header = ["Class", "Rows", *(self.name_cell(model).text for model in self.scored)]
+        return self.table("f1", "F1 by class", header, rows, self.notes(self.scored), printed=False)
+
+    def by_class(self, model: ModelResult) -> Table:
+        header = ["Class", "Precision", "Recall", "F1", "Rows"]
+        rows = list(map(class_cells, self.of(model)["classes"]))
+        notes = ["Means over seeds."] if len(model["runs"]) > 1 else []
+        return self.table_of_one("classes", "by class", model, header, rows, notes)
+
 
 def headline(scores: Mapping[str, Any]) -> dict[str, str]:
     """One model's main `Scores` as they are shown, by their headers."""
-    found = {
-        title: percent(scores[metric]).text for metric, title in METRIC_NAMES.items() if metric in scores
-    }
+    found = {METRICS[name].title: score(name, scores[name]).text for name in METRICS if name in scores}
     return {"Rows": f"{scores['rows']:,}", **found}
 
 

@@ -3,17 +3,27 @@
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 from scipy import sparse
 
-from sarto.jobs.tasks.records import ClassScores
+from sarto.jobs.tasks.records import PARTS, ClassScores, Scores
 
-Rows = Sequence[Sequence[str]]
+Rows = Sequence[Sequence[Any]]
 
 RESAMPLES = 2000
 _WEIGHTS_AT_ONCE = 2**22
+
+
+class Resamplable(Protocol):
+    """A model's answers on some rows, in a form that is quick to score again and again."""
+
+    def __len__(self) -> int: ...
+
+    def figures(self, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """Every score. With `weights` as [rows, resamples], one for each resample."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -22,8 +32,15 @@ class Tallies:
     counts: sparse.csr_array
     """For each row: hits, answers and gold items, each by label; then its right words, and all its words."""
 
+    def __len__(self) -> int:
+        return self.counts.shape[0]
+
+    def scores(self, metrics: Sequence[str]) -> Scores:
+        found = self.figures()
+        classes = by_class(self.labels, *(found[part] for part in (*PARTS, "support")))
+        return cast(Scores, {"rows": len(self), **{m: float(found[m]) for m in metrics}, "classes": classes})
+
     def figures(self, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        """Every score. With `weights` as [rows, resamples], one for each resample."""
         totals = self.counts.sum(axis=0) if weights is None else (self.counts.T @ weights).T
         hits, given, wanted = np.split(totals[..., :-2], 3, axis=-1)
         each = _precision_recall_f1(hits, given, wanted)
@@ -40,7 +57,7 @@ class Tallies:
 
 
 def tally(
-    labels: Sequence[str], gold: Rows, answers: Rows, items: Callable[[Sequence[str]], set[Any]]
+    labels: Sequence[str], gold: Rows, answers: Rows, items: Callable[[Sequence[Any]], set[Any]]
 ) -> Tallies:
     """Accuracy counts the parts of a row. Other scores count its `items`, tuples led by a label."""
     number = {name: i for i, name in enumerate(labels)}
@@ -65,14 +82,14 @@ def by_class(labels: Sequence[str], *columns: np.ndarray) -> list[ClassScores]:
     ]
 
 
-def resample(models: Mapping[str, Sequence[Tallies]], metrics: Sequence[str]) -> dict[str, np.ndarray]:
+def resample(models: Mapping[str, Sequence[Resamplable]], metrics: Sequence[str]) -> dict[str, np.ndarray]:
     """For each model, given as its seeds' tallies, its mean scores as [resamples, metrics].
 
     The bootstrap counts both sources of luck: which rows were scored, and which seeds were run.
     All models are scored on the same resampled rows, so the difference of two results is a paired comparison.
     Each model's seeds are resampled too, by its name, so adding a model changes no other's interval.
     """
-    rows = next(iter(models.values()))[0].counts.shape[0]
+    rows = len(next(iter(models.values()))[0])
     random = np.random.default_rng(0)
     scores = {name: np.empty((len(seeds), RESAMPLES, len(metrics))) for name, seeds in models.items()}
     step = max(1, _WEIGHTS_AT_ONCE // rows)

@@ -64,7 +64,7 @@ def _summary(results: Results) -> Iterator[Block]:
         text = f"This run is unfinished: {done} of its {done + len(missing)} stages are done."
         yield Paragraph(f"{text} Missing: {', '.join(missing)}.", warning=True)
     else:
-        yield Paragraph(f"All {done} stages are done. Scores are in percent.")
+        yield Paragraph(f"All {done} stages are done. F1 and accuracy are in percent.")
     for chapter, records in chapters_of(results):
         yield from chapter.summary(records)
 

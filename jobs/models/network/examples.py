@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
 from more_itertools import constrained_batches, sliced
 
 from sarto.configs.schema.training import Training
+from sarto.corpus.labelled.labels import TextPair
 from sarto.jobs.models.text_input import prepare
 from sarto.jobs.tasks.kind import TaskKind
 from sarto.jobs.tasks.words import units_of
@@ -26,10 +28,17 @@ class Example:
     """With special tokens."""
     reads: Sequence[int]
     """The positions whose last hidden state the head needs."""
-    targets: Sequence[int] = ()
-    """In training, the class of each output."""
+    targets: Sequence[Any] = ()
+    """In training, each output's class, or its list of numbers."""
     words: Sequence[tuple[str, int]] = ()
     """For the fusion model, each word and how many of `reads` are its subwords."""
+    second: int | None = None
+    """In a pair, the position at which the second segment starts."""
+
+    @property
+    def segments(self) -> list[int]:
+        first = len(self.ids) if self.second is None else self.second
+        return [0] * first + [1] * (len(self.ids) - first)
 
     @property
     def outputs(self) -> int:
@@ -48,10 +57,12 @@ class Preparation:
     def examples(self, inputs: Sequence[Any], targets: Sequence[Any] | None = None) -> list[Example]:
         return self.kind.examples(self, inputs, targets)
 
-    def texts(self, texts: Sequence[str], targets: Sequence[Any] | None = None) -> list[Example]:
-        """One output for each. A text whose target is None is left out."""
+    def texts(self, texts: Sequence[Any], targets: Sequence[Any] | None = None) -> list[Example]:
+        """One output for each text or `TextPair`. One whose target is None is left out."""
         if self.training.model == "fusion":
             examples = fusion_examples(texts, self.tokenizer, self.training, self.limit)
+        elif texts and isinstance(texts[0], TextPair):
+            examples = [example for part in sliced(texts, _TEXTS_AT_ONCE) for example in self._pairs(part)]
         else:  # As transformers would cut it, and read at its first token.
             prepared = [prepare(text, self.training) for text in texts]
             cut = _tokenize(prepared, self.tokenizer, truncation=True, max_length=self.limit)
@@ -59,6 +70,15 @@ class Preparation:
         if targets is None:
             return examples
         return [replace(e, targets=t) for e, t in zip(examples, targets, strict=True) if t is not None]
+
+    def _pairs(self, pairs: Sequence[TextPair]) -> Iterator[Example]:
+        """As transformers joins them. Tokens are cut from whichever text is longer."""
+        sides = ([prepare(text, self.training) for text in side] for side in zip(*pairs, strict=True))
+        # Where its tokenizer gives no segment ids, transformers runs a model without them.
+        found = self.tokenizer(*sides, truncation="longest_first", max_length=self.limit)
+        for row, ids in enumerate(found["input_ids"]):
+            second = found["token_type_ids"][row].count(0) if "token_type_ids" in found else None
+            yield Example(ids, (0,), second=second)
 
     def sentences(self, sentences: Sequence[Sequence[str]], targets: Targets | None = None) -> list[Example]:
         """Windows over sentences, in which each word is read exactly once, at its first subword.
@@ -91,20 +111,41 @@ class Preparation:
         return examples
 
 
-def fusion_examples(texts: Sequence[str], tokenizer: Any, training: Training, limit: int) -> list[Example]:
-    """Each text word by word. A word that the limit cuts keeps the subwords that fit."""
-    sentences = [prepare(text, training).split()[:limit] or [""] for text in texts]
-    subwords = _subwords(chain.from_iterable(sentences), tokenizer)
+def fusion_examples(texts: Sequence[Any], tokenizer: Any, training: Training, limit: int) -> list[Example]:
+    """Each text word by word. A word that the limit cuts keeps the subwords that fit.
+
+    In a pair, the separator is a word between the two texts.
+    """
+    rows = [
+        [prepare(text, training).split()[:limit] or [""] for text in ([row] if isinstance(row, str) else row)]
+        for row in texts
+    ]
+    subwords = _subwords((word for sides in rows for side in sides for word in side), tokenizer)
     examples = []
-    for sentence in sentences:
+    for sides in rows:
         ids: list[int] = []
-        words = []
-        for word in sentence:
-            if kept := subwords[word][: limit - 2 - len(ids)]:
-                ids += kept
-                words.append((word, len(kept)))
-        examples.append(Example(_framed(ids, tokenizer), range(1, len(ids) + 1), words=words))
+        words, second = [], None
+        lengths = [sum(len(subwords[word]) for word in side) for side in sides]
+        for side, room in zip(sides, _rooms(lengths, limit - 1 - len(sides)), strict=True):
+            if ids:
+                ids.append(tokenizer.sep_token_id)
+                words.append((tokenizer.sep_token, 1))
+                second = 1 + len(ids) if "token_type_ids" in tokenizer.model_input_names else None
+            end = len(ids) + room
+            for word in side:
+                if kept := subwords[word][: end - len(ids)]:
+                    ids += kept
+                    words.append((word, len(kept)))
+        examples.append(Example(_framed(ids, tokenizer), range(1, len(ids) + 1), words=words, second=second))
     return examples
+
+
+def _rooms(lengths: Sequence[int], room: int) -> list[int]:
+    """The tokens that one text may keep, or each of two. The longer of two is cut first."""
+    if len(lengths) == 1:
+        return [room]
+    first = min(lengths[0], max(room - lengths[1], room // 2))
+    return [first, room - first]
 
 
 def windows(length: int, room: int) -> Iterator[tuple[range, range]]:
@@ -119,6 +160,12 @@ def windows(length: int, room: int) -> Iterator[tuple[range, range]]:
         owned = range(done, stop if stop == length else stop - margin)
         yield range(start, stop), owned
         done = owned.stop
+
+
+def stacked(targets: Iterable[Sequence[Any]]) -> np.ndarray:
+    """Examples' targets with a row for each output: classes as int64, and numbers as float32."""
+    found = np.array(list(chain.from_iterable(targets)))
+    return found.astype(np.float32 if found.ndim > 1 else np.int64)
 
 
 def micro_batches(examples: Sequence[Example], tokens: int) -> Iterator[tuple[int, ...]]:

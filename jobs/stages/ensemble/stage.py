@@ -3,6 +3,7 @@
 import numpy as np
 
 from sarto.configs.errors import SartoError
+from sarto.configs.task_kinds import METRICS
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.models.ensemble import combine, greedy
 from sarto.jobs.models.folder import Member, ModelInfo, read_model_info, write_model_info
@@ -32,7 +33,7 @@ def run(context: Context[EnsembleSettings]) -> None:
         def score(probabilities: np.ndarray) -> float:
             monitor.check()
             answers = kind.decode(labels, probabilities, inputs)
-            return float(kind.tally(labels, gold, answers).figures()[metric])
+            return METRICS[metric].gain(float(kind.tally(labels, gold, answers).figures()[metric]))
 
         weights = greedy([read_probabilities(member, "dev") for member in members], score)
     for done, split in enumerate(data.predicted, 1):
@@ -43,4 +44,6 @@ def run(context: Context[EnsembleSettings]) -> None:
     listed = tuple(
         Member(f"../../{m.parent.name}/{m.name}", w) for m, w in zip(members, weights, strict=True)
     )
-    write_model_info(out, ModelInfo("ensemble", data.kind, labels, settings, members=listed))
+    write_model_info(
+        out, ModelInfo("ensemble", data.kind, labels, settings, members=listed, paired=data.paired)
+    )

@@ -26,7 +26,7 @@ from sarto.jobs.tasks.records import (
     TaskResult,
 )
 from sarto.jobs.tasks.scored_split import MARKS
-from sarto.jobs.tasks.tallies import Tallies, interval, resample
+from sarto.jobs.tasks.tallies import Resamplable, interval, resample
 
 
 def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResult:
@@ -42,7 +42,7 @@ def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResul
     return {
         "kind": task.kind,
         "labels": task.labels,
-        "metric": recipe.report.metric or TASK_KINDS[task.kind].default_metric,
+        "metric": TASK_KINDS[task.kind].leading(recipe.report.metric),
         "splits": {
             split: {"rows": counts["rows"], "labelled": counts["labelled"], "seen_in_train": counts["seen"]}
             for split, counts in task.splits.items()
@@ -137,19 +137,24 @@ def _majority(task: TaskData, splits: list[str]) -> Majority | None:
     return {"label": label, "scores": scores}
 
 
+def tallies_of(task: TaskData, split: str, model: Path) -> Resamplable:
+    """A finished model's answers on a labelled split, to `resample`."""
+    answers = answers_of(task, split, read_probabilities(model, split), read_model_info(model).thresholds)
+    return TASK_KINDS[task.kind].tally(task.labels, gold_of(task, split), answers)
+
+
 def _add_scores(
     task: TaskData, split: str, models: list[ModelResult], folders: dict[str, Path], baseline: str | None
 ) -> None:
-    kind, gold = TASK_KINDS[task.kind], gold_of(task, split)
+    kind = TASK_KINDS[task.kind]
     summaries: dict[str, OverSeeds] = {}
-    tallies: dict[str, list[Tallies]] = {}
+    tallies: dict[str, list[Resamplable]] = {}
     for model in models:
         seeds = []
         for seed in model["runs"]:
             seeds.append(read_scores(folders[seed["stage"]])[split])
             seed["scores"][split] = _headline(seeds[-1], kind.metrics)
-            answers = answers_of(task, split, read_probabilities(folders[seed["stage"]], split))
-            tallies.setdefault(model["name"], []).append(kind.tally(task.labels, gold, answers))
+            tallies.setdefault(model["name"], []).append(tallies_of(task, split, folders[seed["stage"]]))
         summaries[model["name"]] = model["scores"][split] = _over_seeds(seeds, kind.metrics)
     resampled = resample(tallies, kind.metrics)
     for name, summary in summaries.items():

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Block, Chapter, Chart, Fold, LiveChart, Paragraph, Part
-from sarto.jobs.reporting.table import METRIC_NAMES, NOTHING, Cell, Table, between, percent, setting, spread
+from sarto.jobs.reporting.table import NOTHING, Cell, Table, between, score, setting, spread
 from sarto.jobs.runtime.curves import CURVES, read_curves
 from sarto.jobs.stages.report.tables import overview
 from sarto.jobs.store.run import Run
 from sarto.jobs.tasks.kinds import TASK_KINDS
-from sarto.jobs.tasks.records import TaskResult
+from sarto.jobs.tasks.records import TaskResult, predictions_file
 from sarto.jobs.tasks.scored_split import ScoredSplit, dev_notes, full_name
 
 
@@ -43,13 +44,14 @@ class TaskChapter(Chapter[TaskResult]):
                 tasks.setdefault(stage.labels["task"], {}).setdefault(model, []).append(run.record(stage))
         for task, models in tasks.items():
             files = tuple(record / CURVES for records in models.values() for record in records)
-            yield LiveChart(task, files, partial(_curves_chart, task, models))
+            yield LiveChart(task, files, partial(_curves_chart, run, task, models))
 
 
-def _curves_chart(task: str, models: Mapping[str, Sequence[Path]]) -> Chart:
+def _curves_chart(run: Run, task: str, models: Mapping[str, Sequence[Path]]) -> Chart:
     from sarto.jobs.reporting.charts import finetuning_chart
 
-    return finetuning_chart(task, {name: list(map(read_curves, seeds)) for name, seeds in models.items()})
+    recipe, curves = run.recipe(), {name: list(map(read_curves, seeds)) for name, seeds in models.items()}
+    return finetuning_chart(task, curves, TASK_KINDS[recipe.tasks[task].kind].leading(recipe.report.metric))
 
 
 def summary_table(records: Mapping[str, TaskResult]) -> Table:
@@ -62,14 +64,14 @@ def summary_table(records: Mapping[str, TaskResult]) -> Table:
         shown.append(model)
         floor = next((m for m in task["models"] if m["model"] == "linear" and m["complete"]), None)
         for split in splits:
-            score, unseen = split.of(model)[metric], split.of(model)["unseen"]
+            own, unseen = split.of(model)[metric], split.of(model)["unseen"]
             rows.append(
                 [
-                    *(Cell(name), Cell(split.split), split.name_cell(model), Cell(METRIC_NAMES[metric])),
-                    spread(score["mean"], score["sd"]),
-                    between(score["interval"]),
-                    percent(unseen[metric]["mean"] if unseen else None),
-                    percent(split.of(floor)[metric]["mean"] if floor else None),
+                    *(Cell(name), Cell(split.split), split.name_cell(model), Cell(METRICS[metric].title)),
+                    spread(own["mean"], own["sd"], metric=metric),
+                    between(own["interval"], metric=metric),
+                    score(metric, unseen[metric]["mean"] if unseen else None),
+                    score(metric, split.of(floor)[metric]["mean"] if floor else None),
                 ]
             )
     header = ["Task", "Split", "Model", "Metric", "Score", "95% CI", "Unseen", "Linear"]
@@ -86,12 +88,13 @@ def summary_table(records: Mapping[str, TaskResult]) -> Table:
 def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
     from sarto.jobs.reporting.charts import score_chart
 
-    kind = TASK_KINDS[task["kind"]]
+    kind, stages = TASK_KINDS[task["kind"]], {stage.name: stage for stage in run.stages}
     sizes = ", ".join(
         f"{split} {counts['rows']:,}" + ("" if counts["labelled"] else " (no labels)")
         for split, counts in task["splits"].items()
     )
-    yield Paragraph(f"{len(task['labels']):,} {kind.nouns[0]}. {kind.nouns[1].capitalize()}: {sizes}.")
+    labels = f"{len(task['labels']):,} {kind.nouns[0]}. " if task["labels"] else ""
+    yield Paragraph(f"{labels}{kind.nouns[1].capitalize()}: {sizes}.")
     yield from (Paragraph(warning, warning=True) for warning in task["warnings"])
     for split in _scored_splits(name, task):
         scores, *others = overview(split)
@@ -100,15 +103,16 @@ def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
             yield score_chart(split)
         yield from others
         for model in split.scored:
-            if blocks := kind.details(split, model):
+            first = model["runs"][0]["stage"]
+            charts = kind.charts(first, predictions_file(run.store.folder(stages[first]), split.split))
+            if blocks := [*charts, *kind.details(split, model)]:
                 yield Fold(f"{full_name(model)} on {split.split}: details", blocks, model is split.best)
-    stages = {stage.name: stage for stage in run.stages}
     curves = {
         full_name(model): [run.record(stages[one["stage"]]) for one in model["runs"]]
         for model in task["models"]
     }
     if drawn := {model: seeds for model, seeds in curves.items() if any(map(read_curves, seeds))}:
-        yield _curves_chart(name, drawn)
+        yield _curves_chart(run, name, drawn)
     yield _models_table(name, task)
 
 

@@ -7,8 +7,9 @@ from typing import Any, TypedDict
 
 from sarto.configs.records import find_record, read_record
 from sarto.configs.schema.recipe import Recipe
+from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Block, Chapter, Chart, LiveChart, Paragraph, Part
-from sarto.jobs.reporting.table import METRIC_NAMES, NOTHING, Cell, Table, count, percent, setting
+from sarto.jobs.reporting.table import NOTHING, Cell, Table, count, score, setting
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE, TrialState
@@ -51,14 +52,16 @@ class Sweeps(Chapter[SweepRecord]):
         for name, sweep in records.items():
             blocks.append(sweep_table(name, sweep))
             if any(len(trial["curve"]) > 1 for trial in sweep["trials"]):
-                blocks.append(_chart(name, sweep))
+                blocks.append(_chart(name, sweep, sweep["metric"]))
         return [Part("Sweeps", blocks)]
 
     def live_charts(self, run: Run) -> Iterator[LiveChart]:
         for stage in run.of_kind("search"):
             sweep = find_record(file := _ledger(run, stage))
             if sweep and any(trial["curve"] for trial in sweep["trials"]):
-                yield LiveChart(stage.name, (file,), partial(_chart, stage.name, sweep))
+                yield LiveChart(
+                    stage.name, (file,), partial(_chart, stage.name, sweep, _metric(run.recipe(), stage))
+                )
 
 
 def sweeps_so_far(run: Run) -> dict[str, LedgerRecord]:
@@ -71,10 +74,20 @@ def _ledger(run: Run, stage: Stage) -> Path:
     return output / SEARCH_FILE if output else run.store.scratch(stage) / LEDGER_FILE
 
 
-def _chart(name: str, sweep: LedgerRecord) -> Chart:
+def _chart(name: str, sweep: LedgerRecord, metric: str) -> Chart:
     from sarto.jobs.reporting.charts import sweep_chart
 
-    return sweep_chart(name, sweep)
+    return sweep_chart(name, sweep, metric)
+
+
+def _metric(recipe: Recipe, stage: Stage) -> str:
+    group = recipe.finetune[stage.labels["group"]]
+    return TASK_KINDS[recipe.tasks[group.task].kind].leading(group.metric)
+
+
+def _score(sweep: SweepRecord, trial: TrialRecord) -> Cell:
+    """A sweep maximises, so it keeps an error as a negative score."""
+    return score(sweep["metric"], trial["score"] and METRICS[sweep["metric"]].gain(trial["score"]))
 
 
 def _sweep(recipe: Recipe, stage: Stage, folder: Path) -> SweepRecord:
@@ -83,7 +96,7 @@ def _sweep(recipe: Recipe, stage: Stage, folder: Path) -> SweepRecord:
     for trial in record["trials"]:
         if isinstance(trial["encoder"], int):
             trial["encoder"] = group.encoders[trial["encoder"]]
-    metric = group.metric or TASK_KINDS[recipe.tasks[group.task].kind].default_metric
+    metric = _metric(recipe, stage)
     return {"task": group.task, "metric": metric, "winner": record["winner"], "trials": record["trials"]}
 
 
@@ -93,14 +106,15 @@ def winners_table(records: Mapping[str, SweepRecord]) -> Table:
         winner = next(trial for trial in sweep["trials"] if trial["number"] == sweep["winner"])
         drawn = ({"encoder": winner["encoder"]} if winner["encoder"] else {}) | winner["settings"]
         text = ", ".join(f"{key}: {setting(value)}" for key, value in drawn.items())
-        rows.append([Cell(name), Cell(text), count(len(sweep["trials"])), percent(winner["score"])])
+        rows.append([Cell(name), Cell(text), count(len(sweep["trials"])), _score(sweep, winner)])
     return Table(
         "sweeps", "Sweeps and their winners", ["Group", "Winner", "Trials", "Dev score"], rows, text_columns=2
     )
 
 
 def sweep_table(name: str, sweep: SweepRecord) -> Table:
-    trials = sorted(sweep["trials"], key=lambda t: (t["number"] != sweep["winner"], -(t["score"] or 0)))
+    trials = sorted(sweep["trials"], key=lambda t: (t["score"] is None, -(t["score"] or 0)))
+    trials.sort(key=lambda t: t["number"] != sweep["winner"])
     keys = list(trials[0]["settings"])
     rows = [
         [
@@ -109,11 +123,11 @@ def sweep_table(name: str, sweep: SweepRecord) -> Table:
             Cell(str(t["encoder"] or NOTHING)),
             *(Cell(setting(value := t["settings"].get(key)), {"": value}) for key in keys),
             count(len(t["curve"])),
-            percent(t["score"]),
+            _score(sweep, t),
         ]
         for t in trials
     ]
-    header = ["Trial", "State", "Encoder", *keys, "Epochs", METRIC_NAMES[sweep["metric"]]]
+    header = ["Trial", "State", "Encoder", *keys, "Epochs", METRICS[sweep["metric"]].title]
     notes = [f"Trial {trial['number']} failed: {trial['error']}" for trial in trials if trial["error"]]
     title = f"{name}: every trial's best epoch on {sweep['task']}, dev"
     return Table(f"sweep.{name}", title, header, rows, notes, text_columns=3, printed=False)

@@ -1,16 +1,16 @@
 """The task stage: read and check labelled files. It runs on the login node, before anything is queued."""
 
-import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 import pyarrow as pa
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.task import Task
+from sarto.corpus.labelled.dev_split import set_aside
 from sarto.corpus.labelled.folder import SplitCounts, TaskData, write_task
-from sarto.corpus.labelled.labels import Item, count_labels, label_warnings
+from sarto.corpus.labelled.labels import Item, TextPair, count_labels, label_warnings
 from sarto.corpus.readers import Notes
 from sarto.corpus.readers.columns import MissingColumn
 from sarto.jobs.tasks.kinds import TASK_KINDS
@@ -22,18 +22,18 @@ def check_task(task: Task) -> tuple[Splits, list[str]]:
     """A task's rows, and what the user should know of them. A fault raises `InputError`."""
     kind = TASK_KINDS[task.kind]
     splits, warnings = _read_files(task)
-    known, test = set(count_labels(splits["train"])), splits.get("test")
-    if reason := kind.nothing_to_learn(known):
+    gold, test = [item.gold for item in splits["train"]], splits.get("test")
+    if reason := kind.nothing_to_learn(gold):
         raise InputError(f"{task.train}: {reason}, so there is nothing to learn. Check `columns.label`.")
     # Withheld test labels are often filled with one value, which must not be scored as if it were true.
-    if test and test[0].gold is not None and (doubt := kind.withheld(set(count_labels(test)), known)):
+    if test and test[0].gold is not None and (doubt := kind.withheld([item.gold for item in test], gold)):
         drop, warning = doubt
         warnings.append(f"{task.test}: {warning}")
         if drop:
             splits["test"] = [item._replace(gold=None, labels=()) for item in test]
     if task.dev is None:
-        splits["train"], splits["dev"] = _set_aside(splits["train"], task)
-    if known and not count_labels(splits["dev"]):
+        splits["train"], splits["dev"] = set_aside(splits["train"], kind.strata(gold), task)
+    if count_labels(splits["train"]) and not count_labels(splits["dev"]):
         raise InputError(
             f"{task.dev or task.train}: dev has none of the {kind.nouns[0]}, so every score would be 0. "
             + ("Check `columns.label`." if task.dev else "Raise `dev_share`, or name a `dev` file.")
@@ -53,18 +53,23 @@ def build_task(task: Task, out: Path) -> None:
     """Check a task, and write the folder that `open_task` reads."""
     kind, (splits, warnings) = TASK_KINDS[task.kind], check_task(task)
     tables: dict[str, pa.Table] = {}
-    counts = {}
+    counts, paired = {}, isinstance(splits["train"][0].input, TextPair)
     for split, seen in _seen(splits).items():
-        texts, inputs, gold, _, ids, _ = zip(*splits[split], strict=True)
+        texts, inputs, gold, _, ids, lines, groups = zip(*splits[split], strict=True)
         columns = {"id": pa.array(ids, pa.string()), "text": texts}
-        columns |= {kind.input_field: inputs, kind.gold_field: gold, "seen": seen}
+        columns |= (
+            {"text_pair": [pair.text_pair for pair in inputs]} if paired else {kind.input_field: inputs}
+        )
+        columns |= {kind.gold_field: gold, "seen": seen, "line": lines}
+        if any(item.group is not None for item in splits["train"]):
+            columns["group"] = groups
         # Train sets the columns' types, since test may have no answer to tell them by.
         tables[split] = pa.table(columns, schema=tables["train"].schema if tables else None)
         labelled, labels = gold[0] is not None, dict(sorted(count_labels(splits[split]).items()))
         counts[split] = SplitCounts(rows=len(ids), seen=sum(seen), labelled=labelled, labels=labels)
     warnings = [_without_paths(warning, task) for warning in warnings]
     known = list(counts["train"]["labels"])
-    write_task(TaskData(out, task.kind, known, counts, task.dev is None, warnings), tables)
+    write_task(TaskData(out, task.kind, known, counts, task.dev is None, warnings, paired), tables)
 
 
 def _read_files(task: Task) -> tuple[Splits, list[str]]:
@@ -104,9 +109,9 @@ def _read(task: Task, path: str, labelled: bool | None, notes: Notes) -> list[It
 
 def _shared_with_dev(splits: Splits) -> list[str]:
     test = splits.get("test", [])
-    train, dev = ({item.text.strip() for item in splits[split]} for split in ("train", "dev"))
+    train, dev = ({item.key for item in splits[split]} for split in ("train", "dev"))
     dev -= train
-    shared = sum(item.text.strip() in dev for item in test)
+    shared = sum(item.key in dev for item in test)
     if not shared or test[0].gold is None:
         return []
     return [
@@ -116,42 +121,8 @@ def _shared_with_dev(splits: Splits) -> list[str]:
 
 
 def _seen(splits: Splits) -> dict[str, list[bool]]:
-    train = {item.text.strip() for item in splits["train"]}
-    return {s: [s != "train" and item.text.strip() in train for item in splits[s]] for s in splits}
-
-
-def _set_aside(examples: list[Item], task: Task) -> tuple[list[Item], list[Item]]:
-    """Train and dev, with each label in proportion and at least one row of each left in train.
-
-    A sentence counts under its rarest entity type. Rows are drawn by a hash, which no upgrade of a
-    library's random generator can change.
-    """
-    frequency = count_labels(examples)
-    strata: dict[str, list[int]] = defaultdict(list)
-    for index, example in enumerate(examples):
-        strata[min(example.labels, key=lambda label: (frequency[label], label), default="")].append(index)
-    quota = {label: len(members) * task.dev_share for label, members in strata.items()}
-    taken = {label: int(share) for label, share in quota.items()}
-    spare = [label for label in sorted(strata) if taken[label] + 1 < len(strata[label])]
-    missing = max(1, round(len(examples) * task.dev_share)) - sum(taken.values())
-    for label in sorted(spare, key=lambda label: taken[label] - quota[label])[:missing]:
-        taken[label] += 1
-
-    def draw(index: int) -> bytes:
-        return hashlib.blake2b(f"{task.split_seed} {index}".encode(), digest_size=8).digest()
-
-    dev = {index for label, members in strata.items() for index in sorted(members, key=draw)[: taken[label]]}
-    # A type can lose its only sentences to dev when they count under another type.
-    kept = {label for i, example in enumerate(examples) if i not in dev for label in example.labels}
-    for index in sorted(dev):
-        if not kept.issuperset(labels := examples[index].labels):
-            dev.remove(index)
-            kept.update(labels)
-    if not dev:
-        raise InputError(
-            f"{task.train}: no label has a row to spare for dev. Add rows, or name a `dev` file."
-        )
-    return [e for i, e in enumerate(examples) if i not in dev], [examples[i] for i in sorted(dev)]
+    train = {item.key for item in splits["train"]}
+    return {s: [s != "train" and item.key in train for item in splits[s]] for s in splits}
 
 
 def _without_paths(warning: str, task: Task) -> str:

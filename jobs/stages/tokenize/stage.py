@@ -44,7 +44,7 @@ def _task_corpus(context: Context[TokenizeSettings]) -> tuple[TextCorpus, Mappin
     folder = context.scratch / "text"
 
     def texts(split: str) -> list[str]:
-        return [trim(text, context.settings.max_chars) for text in task.table(split)["text"].to_pylist()]
+        return [trim(text, context.settings.max_chars) for row in task.texts(split) for text in row]
 
     for split in splits:
         if split not in task.splits:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from sarto.configs.schema.training import Training
 from sarto.jobs.encoders.device import autocast, choose_dtype, send
 from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, lr_schedule, parameter_groups
 from sarto.jobs.encoders.torch_private import clip_next_step
-from sarto.jobs.models.network.examples import Example, micro_batches
+from sarto.jobs.models.network.examples import Example, micro_batches, stacked
 from sarto.jobs.models.network.heads import Network
 from sarto.jobs.tasks.kind import TaskKind
 
@@ -34,13 +33,16 @@ class Learner:
         seed: int,
         kind: TaskKind[Any],
     ) -> None:
-        self.network, self._loss = network, kind.loss
+        self.network, self._kind = network, kind
         self.step = 0
         self.steps_per_epoch = math.ceil(len(examples) / training.batch_size)
         self._examples, self._training, self._seed = examples, training, seed
         self._device = network.stock.device
         self._dtype = choose_dtype(training.precision, self._device)
-        self._weights = class_weights(examples, classes, training)
+        targets = _targets(examples)
+        self._weights = kind.loss_weights(targets, classes, training.class_weights)
+        if units := kind.output_units(targets, self._weights):
+            network.rescale(*units)
         head_lr = training.head_lr or (_FUSION_HEAD_LR if training.model == "fusion" else training.lr)
         body = set(network.stock.base_model.parameters())
         peak_lrs = {weight: training.lr if weight in body else head_lr for weight in network.parameters()}
@@ -101,7 +103,7 @@ class Learner:
     def _backward(self, batch: list[Example], check: Callable[[], None]) -> torch.Tensor:
         torch.manual_seed(int(np.random.default_rng([self._seed, 2, self.step]).integers(2**62)))
         # Dividing by the weight of the whole batch makes the gradient the same however the batch is split.
-        shares = self._weights / self._weights[_targets(batch)].sum()
+        shares = self._weights / self._kind.total_weight(_targets(batch), self._weights)
         total = torch.zeros((), device=self._device)
         for group in micro_batches(batch, self._tokens()):
             check()
@@ -109,7 +111,7 @@ class Learner:
             with autocast(self._device, self._dtype):
                 logits = self.network(examples)
             targets = send(_targets(examples), self._device)
-            loss = self._loss(logits.float(), targets, send(shares, self._device))
+            loss = self._kind.loss(logits.float(), targets, send(shares, self._device))
             (loss * self._scale.value).backward()
             total += loss.detach()
         return total
@@ -120,13 +122,5 @@ def epoch_order(seed: int, epoch: int, examples: int) -> np.ndarray:
     return np.random.default_rng([seed, 1, epoch]).permutation(examples)
 
 
-def class_weights(examples: Sequence[Example], classes: int, training: Training) -> np.ndarray:
-    """As scikit-learn's `balanced`, or all ones."""
-    if training.class_weights == "none":
-        return np.ones(classes, dtype=np.float32)
-    counts = np.bincount(_targets(examples), minlength=classes)
-    return (counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
-
-
 def _targets(examples: Sequence[Example]) -> np.ndarray:
-    return np.fromiter(chain.from_iterable(example.targets for example in examples), dtype=np.int64)
+    return stacked(example.targets for example in examples)

@@ -73,7 +73,8 @@ class FineTuning:
         self.device = choose_device(self.gpu)
         self.checkpoints, self.record = context.scratch / "checkpoint", (out or context.scratch) / "record"
         settings = training.model_dump(mode="json")
-        self.info = ModelInfo(training.model, self.data.kind, tuple(self.data.labels), settings, self.seed)
+        labels, paired = tuple(self.data.labels), self.data.paired
+        self.info = ModelInfo(training.model, self.data.kind, labels, settings, self.seed, paired=paired)
 
     def run(self, on_epoch: OnEpoch | None) -> TrialResult:
         network, result = self._pick_epoch(on_epoch)

@@ -33,10 +33,16 @@ def test_the_stage_stores_rows_ids_and_what_was_seen_in_train(tmp_path):
     data = open_task(context.out)
     assert (data.kind, data.labels) == ("classification", ["a", "b", "c"])
     assert data.table("dev").to_pylist() == [
-        {"id": None, "text": "text 1 ", "label": "a", "seen": True},
-        {"id": None, "text": "new", "label": "b", "seen": False},
+        {"id": None, "text": "text 1 ", "label": "a", "seen": True, "line": 2},
+        {"id": None, "text": "new", "label": "b", "seen": False, "line": 3},
     ]
-    assert data.table("test").to_pylist()[0] == {"id": "007", "text": "text 2", "label": None, "seen": True}
+    assert data.table("test").to_pylist()[0] == {
+        "id": "007",
+        "text": "text 2",
+        "label": None,
+        "seen": True,
+        "line": 2,
+    }
     assert [(split, n["labelled"]) for split, n in data.splits.items()] == [
         ("train", True),
         ("dev", True),
@@ -63,7 +69,7 @@ def test_an_entity_task_has_tokens_and_bio_tags(tmp_path):
     assert data.splits["dev"]["labels"] == {"LOC": 1, "PER": 1}
     assert data.table("train")["tags"].to_pylist()[0] in (["B-PER", "O"], ["O", "B-LOC"])
     assert data.table("test").to_pylist() == [
-        {"id": None, "text": "Eva ran", "tokens": ["Eva", "ran"], "tags": None, "seen": False}
+        {"id": None, "text": "Eva ran", "tokens": ["Eva", "ran"], "tags": None, "seen": False, "line": 1}
     ]
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from sarto.configs.schema.training import Training
-from sarto.configs.task_kinds import FIXED_SETTINGS, ChosenMetric, KindName
-from sarto.jobs.reporting.table import METRIC_NAMES
+from sarto.configs.task_kinds import FIXED_SETTINGS, METRICS, ChosenMetric, KindName, metrics_for
 from sarto.jobs.tasks.kinds import TASK_KINDS
 
 ROOT = Path(__file__).parents[3]
@@ -14,10 +13,10 @@ ROOT = Path(__file__).parents[3]
 
 def test_recipes_offer_the_kinds_and_metrics_that_there_are():
     assert get_args(KindName) == tuple(kind.name for kind in TASK_KINDS.values())
-    assert set(get_args(ChosenMetric)) == set(METRIC_NAMES)
+    assert set(get_args(ChosenMetric)) == set(METRICS)
     for name, kind in TASK_KINDS.items():
         assert kind.default_metric in kind.shown
-        assert set(kind.shown) <= set(kind.metrics) & set(METRIC_NAMES)
+        assert set(kind.shown) <= set(kind.metrics) & set(METRICS) == set(metrics_for(name))
         assert set(FIXED_SETTINGS.get(name, {})) <= set(Training.model_fields)
 
 
