@@ -1,6 +1,6 @@
 """Text shards to token shards, one for one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,6 @@ from typing import TypedDict
 import numpy as np
 import pyarrow as pa
 from more_itertools import sliced
-from tokenizers import Tokenizer
 
 from sarto.configs.atomic import remove_leftovers
 from sarto.configs.errors import InputError
@@ -17,6 +16,7 @@ from sarto.configs.records import write_record
 from sarto.corpus.pool import Pool, pulse
 from sarto.corpus.records import SPLITS, DomainTokens, TokenCounts, TokenShardEntry, TokensRecord, total
 from sarto.corpus.shards.folder import Shard, TextCorpus
+from sarto.corpus.tokens.reference import Reference
 from sarto.corpus.tokens.sequences import RECORD, write_token_shard
 from sarto.corpus.tokens.word_tokenizer import WordTokenizer
 
@@ -82,20 +82,13 @@ class _Tokenized(TypedDict):
 class ShardTokenizer:
     """Tokenises shards into `scratch/out`. Each process that gets one keeps its words from shard to shard."""
 
-    definition: str
-    """The tokenizer, as JSON."""
-    split_special_tokens: bool
-    """The one setting that the JSON leaves out."""
+    load: Callable[[], Reference]
     layout: Layout
     scratch: Path
 
     @cached_property
     def _tokenizer(self) -> WordTokenizer:
-        tokenizer = Tokenizer.from_str(self.definition)
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        tokenizer.encode_special_tokens = self.split_special_tokens
-        return WordTokenizer(tokenizer)
+        return WordTokenizer(self.load())
 
     def __call__(self, shard: Shard) -> _Tokenized:
         parts, slow = zip(*map(self._tokenizer.encode, _texts(shard)), strict=True)

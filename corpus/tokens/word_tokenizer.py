@@ -5,20 +5,18 @@ ordinary words, and is checked on the text itself: what fails a check goes to th
 """
 
 from array import array
-from functools import partial
 from itertools import chain, filterfalse
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from more_itertools import sliced
-from tokenizers import Tokenizer
 
 from sarto.corpus.text.scanning import matches, slices, unsliced
+from sarto.corpus.tokens.reference import Reference
 
-_CACHED_WORDS = 2_000_000
-"""About 180 bytes each."""
-_TEXTS_AT_ONCE = 2048
+_CACHE_BYTES = 380_000_000
+"""About two million words, or fewer in a script without spaces."""
+_ENTRY_BYTES = 150
 _CHECK_ONE_IN = 256
 _CHECK_AT_LEAST = 32
 
@@ -34,14 +32,15 @@ _DEPENDS = array("i", [-1]).tobytes()
 class WordTokenizer:
     """What it returns depends on the texts alone, not on what it has seen before."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        """`tokenizer` must neither pad nor truncate."""
-        self._tokenizer = tokenizer
-        self.highest_id: int = max(tokenizer.get_vocab().values())
+    def __init__(self, tokenizer: Reference) -> None:
+        self._reference = tokenizer.packed_ids
+        self.highest_id = tokenizer.highest_id
         self._known: dict[str, bytes] = {}
+        self._known_bytes = 0
+        # ModernBERT has tokens for runs of spaces. A text with such a run never takes the shortcut.
         self._tokens_span_words = any(
-            " " in token.content or (token.rstrip and not token.special)
-            for token in tokenizer.get_added_tokens_decoder().values()
+            (" " in token.content and "  " not in token.content) or (token.rstrip and not token.special)
+            for token in tokenizer.added
         )
 
     def encode(self, texts: pa.StringArray) -> tuple[pa.ListArray, int]:
@@ -72,10 +71,12 @@ class WordTokenizer:
         return ids, len(slow)
 
     def _look_up(self, words: list[str]) -> list[bytes]:
-        if len(self._known) > _CACHED_WORDS:
-            self._known.clear()
+        if self._known_bytes > _CACHE_BYTES:
+            self._known, self._known_bytes = {}, 0
         new = list(filterfalse(self._known.__contains__, words))
-        self._known.update(zip(new, self._learn(new), strict=True))
+        ids = self._learn(new)
+        self._known.update(zip(new, ids, strict=True))
+        self._known_bytes += _ENTRY_BYTES * len(new) + 2 * sum(map(len, new)) + sum(map(len, ids))
         return list(map(self._known.__getitem__, words))
 
     def _learn(self, words: list[str]) -> list[bytes]:
@@ -97,11 +98,6 @@ class WordTokenizer:
 
     def _whole(self, texts: pa.StringArray) -> pa.ListArray:
         return _lists(self._reference(texts.to_pylist()))
-
-    def _reference(self, texts: list[str]) -> list[bytes]:
-        encode = partial(self._tokenizer.encode_batch_fast, add_special_tokens=False)
-        encodings = chain.from_iterable(map(encode, sliced(texts, _TEXTS_AT_ONCE)))
-        return [array("i", encoding.ids).tobytes() for encoding in encodings]
 
 
 def _lists(packed: list[bytes]) -> pa.ListArray:

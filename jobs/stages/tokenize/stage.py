@@ -1,6 +1,7 @@
 """The tokenize stage: a corpus, or a task's texts, to sequences of an encoder's ids."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from sarto.corpus.records import SPLITS
 from sarto.corpus.shards.folder import SCHEMA, TextCorpus, open_corpus, write_shard
 from sarto.corpus.text.trim import trim
 from sarto.corpus.tokens.order import permute
+from sarto.corpus.tokens.reference import python_reference, rust_reference
 from sarto.corpus.tokens.token_shards import Layout, ShardTokenizer, tokenize_corpus, tokenize_shards
 from sarto.jobs.encoders.loading import length_limit, load_tokenizer
 from sarto.jobs.runtime.context import Context
@@ -77,11 +79,6 @@ def _shard_tokenizer(context: Context[TokenizeSettings]) -> ShardTokenizer:
     """The tokenizer as transformers builds it, which is not always what `tokenizer.json` says."""
     encoder, settings = context.inputs["encoder"], context.settings
     tokenizer = load_tokenizer(encoder)
-    if not tokenizer.is_fast:
-        raise InputError(
-            f"The encoder's {type(tokenizer).__name__} is written in Python. Use an encoder whose tokenizer "
-            "the `tokenizers` library runs."
-        )
     ids = tokenizer("a")["input_ids"]
     if ids[1:-1] != tokenizer("a", add_special_tokens=False)["input_ids"]:
         raise InputError(
@@ -89,5 +86,8 @@ def _shard_tokenizer(context: Context[TokenizeSettings]) -> ShardTokenizer:
             "BERT's and RoBERTa's do. Check its files."
         )
     layout = Layout(ids[0], ids[-1], min(settings.max_length, length_limit(encoder)), settings.join_sentences)
-    backend = tokenizer.backend_tokenizer
-    return ShardTokenizer(backend.to_str(), backend.encode_special_tokens, layout, context.scratch)
+    if backend := getattr(tokenizer, "backend_tokenizer", None):
+        load = partial(rust_reference, backend.to_str(), backend.encode_special_tokens)
+    else:
+        load = partial(python_reference, tokenizer)
+    return ShardTokenizer(load, layout, context.scratch)

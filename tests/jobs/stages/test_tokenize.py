@@ -71,6 +71,21 @@ def test_each_sentence_gets_the_ids_that_transformers_gives_it(family, tmp_path)
     assert (figures["share"], figures["slow_sentences"]) == (80 / 112, 0)
 
 
+def test_a_tokenizer_written_in_python_gives_its_own_ids(tmp_path):
+    from transformers import PhobertTokenizer
+
+    pieces = [letter + end for letter in "abcdefghilmnopqrstuvz" for end in ("", "@@")]
+    (tmp_path / "vocab.txt").write_text("".join(f"{piece} 1\n" for piece in [*pieces, "la", "an@@"]))
+    (tmp_path / "bpe.codes").write_text("l a</w> 2\na n 1\n")
+    tokenizer = PhobertTokenizer(str(tmp_path / "vocab.txt"), str(tmp_path / "bpe.codes"))
+    tokenizer.save_pretrained(tmp_path / "encoder")
+    (tmp_path / "encoder/config.json").write_text('{"model_type": "roberta"}')
+    corpus = write_corpus(tmp_path / "corpus", {**TRAIN, "c": [["la <mask> banca", "la  banca 😀"]]})
+    out = run(tmp_path, {}, encoder=tmp_path / "encoder", corpus=corpus.folder)
+    assert stored(out) == tokenizer(list(corpus.sentences()))["input_ids"]
+    assert read_record(out / "tokens.json")["domains"]["a"]["slow_sentences"] == 0
+
+
 def test_joined_sequences_lose_no_token_and_stay_within_the_encoders_limit(encoder, tmp_path):
     texts = [*sentences(50), " ".join(sentences(30, 1)), *sentences(50, 2)]
     corpus = write_corpus(tmp_path / "corpus", {"a": [texts]})
