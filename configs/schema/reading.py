@@ -1,31 +1,49 @@
 """Settings that say how a file is read, where that cannot be detected."""
 
 import io
-from typing import Literal
+import re
+from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from sarto.configs.schema.section import Section
+from sarto.configs.schema.values import Line, locate
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
+
+
+Column = int | str
 
 
 class Columns(Section):
     """Which column holds what: its header, or its number counted from 1."""
 
-    text: int | str | None = None
-    """The text, or an entity task's tokens."""
-    label: int | str | None = None
-    """The label, or an entity task's tags."""
-    id: int | str | None = None
+    text: Column | tuple[Column, ...] | None = None
+    """The text, or an entity task's tokens. A list, such as `[title, body]`, is joined into one text."""
+    text_pair: Column | None = None
+    """The second text of a pair."""
+    label: Column | tuple[Column, ...] | None = None
+    """The label, or an entity task's tags. A multi-label task can list one 0/1 column for each label."""
+    id: Column | None = None
     """An identifier, which predictions keep."""
+    group: Column | None = None
+    """Rows with the same value here, such as an author, stay in the same cross-validation fold."""
 
-    @field_validator("text", "label", "id")
+    def given(self, role: str) -> tuple[Column, ...]:
+        """The columns that are set for a role."""
+        value = getattr(self, role)
+        return value if isinstance(value, tuple) else () if value is None else (value,)
+
+    @field_validator("*")
     @classmethod
-    def _counts_from_one(cls, column: int | str | None) -> int | str | None:
-        if isinstance(column, int) and column < 1:
+    def _counts_from_one(cls, value: Any) -> Any:
+        columns = value if isinstance(value, tuple) else (value,)
+        if not columns:
+            raise ValueError("give at least one column")
+        if any(isinstance(column, int) and column < 1 for column in columns):
             raise ValueError("columns are counted from 1")
-        return column
+        return value if len(columns) > 1 else columns[0]
 
 
 class Reading(Section):
@@ -33,6 +51,8 @@ class Reading(Section):
 
     columns: Columns = Columns()
     """The columns to use."""
+    labels: tuple[Line, ...] = ()
+    """Names for class or tag numbers, counted from 0: a list, or a file with one name on each line."""
     format: Literal["text", "csv", "json", "conll"] | None = None
     """What a text file holds: plain lines, a table with any delimiter, JSON or JSON Lines, or CoNLL."""
     encoding: str | None = None
@@ -47,6 +67,19 @@ class Reading(Section):
     """Lines to pass over at the top of a table, where its title is not recognised as one."""
     sheet: str | None = None
     """The sheet of a workbook that has several."""
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _reads_a_file(cls, value: Any) -> Any:
+        """From here on only the names count, so they enter a stage's key and the path does not."""
+        return _names_in(Path(locate(value))) if isinstance(value, str) else () if value is None else value
+
+    @field_validator("labels")
+    @classmethod
+    def _are_not_blank(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(name.strip() for name in names):
+            raise ValueError("a name is empty")
+        return names
 
     @field_validator("encoding")
     @classmethod
@@ -68,3 +101,16 @@ class Reading(Section):
                 f"{name!r} cannot be a delimiter. Give one character, or tab, comma, semicolon, space or pipe"
             )
         return delimiter
+
+
+def _names_in(path: Path) -> list[str]:
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}. Give a file of names, or a list of them") from None
+    except UnicodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as that") from None
+    if not lines:
+        raise ValueError(f"{path} is empty. Write one name on each line")
+    numbered = [re.fullmatch(rf"{number}[\s,;:]+(.+)", line) for number, line in enumerate(lines)]
+    return [match[1] for match in numbered if match] if all(numbered) else lines

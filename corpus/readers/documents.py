@@ -79,7 +79,9 @@ def read_documents(part: FilePart, reading: Reading, notes: Notes | None = None)
         yield from ((0, piece) for piece in _pieces(read_pages(source, notes)))
     else:
         for number, row in enumerate(rows_of(source, reading, False, notes)):
-            text = row.text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in row.text else row.text
+            text = f"{row.text}\n{row.text_pair}" if row.text_pair else row.text
+            if "\r" in text:
+                text = text.replace("\r\n", "\n").replace("\r", "\n")
             for piece in _pieces(text):
                 yield number, piece
 

@@ -18,7 +18,8 @@ class Detected(TypedDict, total=False):
     sheet: str
     header: bool
     skip_lines: int
-    columns: dict[str, int | str]
+    columns: dict[str, int | str | list[int | str]]
+    left_out: list[int | str]
     comments: int
 
 

@@ -1,17 +1,21 @@
 """Texts with their labels and ids, from any kind of table."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.readers.columns import choose_columns
-from sarto.corpus.readers.findings import Notes
+from sarto.corpus.readers.columns import choose_columns, note_left_out
+from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.formats.delimited import open_delimited
 from sarto.corpus.readers.formats.json_records import open_json
 from sarto.corpus.readers.source import Source, open_source
 from sarto.corpus.readers.table import FileTable
+
+_MORE_TEXT = "For more input, set `columns.text_pair`, or give `columns.text` several columns to join. "
 
 
 class Row(NamedTuple):
@@ -21,14 +25,26 @@ class Row(NamedTuple):
     id: str | None
     line: int
     """Where it starts: a line of a text file, or a row of a sheet, Parquet or Arrow file."""
+    text_pair: str | None = None
+    group: str | None = None
+    cells: Mapping[str, Any] = MappingProxyType({})
+    """With `raw`, what each label column holds, by its header or number: a text, number, list or None."""
 
 
 def read_rows(
-    path: Path | str, reading: Reading, labelled: bool | None = None, notes: Notes | None = None
+    path: Path | str,
+    reading: Reading,
+    labelled: bool | None = None,
+    notes: Notes | None = None,
+    *,
+    raw: bool = False,
 ) -> Iterator[Row]:
-    """Stream a file's rows. Labels are required (True), ignored (False), or read if there are any (None)."""
+    """Stream a file's rows. Labels are required (True), ignored (False), or read if there are any (None).
+
+    With `raw`, a row has `cells` and no `label`, and only the label's column is required.
+    """
     notes = notes or Notes()
-    yield from rows_of(open_source(path, reading, notes), reading, labelled, notes)
+    yield from rows_of(open_source(path, reading, notes), reading, labelled, notes, raw)
 
 
 def open_table(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> FileTable:
@@ -51,25 +67,58 @@ def open_table(source: Source, reading: Reading, labelled: bool | None, notes: N
     )
 
 
-def rows_of(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Row]:
+def rows_of(
+    source: Source, reading: Reading, labelled: bool | None, notes: Notes, raw: bool = False
+) -> Iterator[Row]:
     table = open_table(source, reading, labelled, notes)
     if table.names is None and not table.sample:
         return
     chosen = choose_columns(table, reading.columns, labelled, notes)
+    note_left_out(table, chosen, reading.columns, labelled, notes, _MORE_TEXT)
+    headers = [str(table.name(index)) for index in chosen.get("label", ())]
+    if len(headers) > 1 and not raw:
+        raise InputError(f"{table.path}: `columns.label` lists several columns. Set `kind: multilabel`.")
     labels = AllOrNone(labelled, "label")
-    for line, values in table.read(list(chosen.values())):
-        text, label, identifier = table.text(values[0], line, "text"), None, None
-        if labelled is not False and not text.strip():
+
+    def key(values: dict[str, list[Any]], line: int, role: str) -> str | None:
+        return (table.text(values[role][0], line, role).strip() or None) if role in values else None
+
+    for line, values in table.by_role(chosen):
+        parts = [table.text(value, line, "text") for value in values["text"]]
+        text = "\n".join(filter(str.strip, parts)) if len(parts) > 1 else parts[0]
+        pair = table.text(values["text_pair"][0], line, "text_pair") if "text_pair" in values else None
+        if labelled is not False and not (text.strip() and (pair is None or pair.strip())):
             notes.warn(table.path, "the text is empty.", f"{table.unit} {line}")
-        if "label" in chosen:
-            written = table.text(values[1], line, "label")
-            label = written.strip() or None
-            if label and label != written:
-                notes.warn(table.path, "spaces around the label are dropped.", f"{table.unit} {line}")
-            labels.check(label is not None, table, line)
-        if "id" in chosen:
-            identifier = table.text(values[-1], line, "id").strip() or None
-        yield Row(text, label, identifier, line)
+        row = Row(text, None, key(values, line, "id"), line, pair, key(values, line, "group"))
+        if headers and raw:
+            row = row._replace(cells=dict(zip(headers, values["label"], strict=True)))
+        elif headers:
+            row = row._replace(label=_label(values["label"][0], table, line, reading, notes))
+            labels.check(row.label is not None, table, line)
+        yield row
+
+
+def _label(cell: Any, table: FileTable, line: int, reading: Reading, notes: Notes) -> str | None:
+    if isinstance(cell, list) and len(cell) <= 1:  # Annotation tools write a list even for one label.
+        cell = cell[0] if cell else None
+    written = table.text(cell, line, "label")
+    if not (label := written.strip()):
+        return None
+    if label != written:
+        notes.warn(table.path, "spaces around the label are dropped.", f"{table.unit} {line}")
+    return label_name(label, reading, table.place(line)) if reading.labels else label
+
+
+def label_name(label: str, reading: Reading, place: str) -> str | None:
+    """What `labels` calls a number. Anything else is its own name. -1 marks a row without a label."""
+    if not reading.labels or not (match := re.fullmatch(r"(-1|[0-9]{1,9})([.,]0+)?", label)):
+        return label
+    if (number := int(match[1])) >= len(reading.labels):
+        raise InputError(
+            f"{place}: {shown(label)} has no name, since `labels` names 0 to {len(reading.labels) - 1}. Add "
+            "the missing names. If the file counts from 1, put an unused name first."
+        )
+    return reading.labels[number] if number >= 0 else None
 
 
 class AllOrNone:

@@ -77,7 +77,7 @@ def _from_lists(table: FileTable, reading: Reading, labelled: bool | None, notes
             )
         return [table.text(item, line, role) for item in value]
 
-    for line, values in table.read(list(chosen.values())):
+    for line, values in table.read([chosen[r][0] for r in ("text", "label", "id") if r in chosen]):
         tokens, tags = words(values[0], line, "text"), None
         if len(tokens) > limits.SENTENCE_TOKENS:
             raise InputError(

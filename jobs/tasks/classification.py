@@ -42,7 +42,7 @@ class Classification(TaskKind[ClassAnswer]):
     title, verb = "Text classifier", "chooses among"
 
     def read(self, path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Item]:
-        for text, label, identifier, line in read_rows(path, reading, labelled, notes):
+        for text, label, identifier, line, *_ in read_rows(path, reading, labelled, notes):
             yield Item(text, text, label, () if label is None else (label,), identifier, line)
 
     def nothing_to_learn(self, gold: Sequence[str]) -> str | None:

@@ -125,13 +125,15 @@ def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Note
         notes.detected["header"] = True
         table = FileTable(source.path, names, len(names), [])
         chosen = choose_columns(table, reading.columns, labelled, notes, TAGGED_NAMES)
-        return _LineFormat(delimiter, len(names), chosen["text"], chosen.get("label"), line)
+        return _LineFormat(
+            delimiter, len(names), chosen["text"][0], next(iter(chosen.get("label", ())), None), line
+        )
 
     rows = [cells for _, cells in numbered]
     width = median_high(map(len, rows))
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     given = reading.columns
-    if isinstance(given.text, str) or isinstance(given.label, str):
+    if isinstance(given.text, str | tuple) or isinstance(given.label, str | tuple):
         role = "text" if isinstance(given.text, str) else "label"
         raise MissingColumn(f"{source.path} has no header, so give `columns` as numbers.", role)
     if (given.text or 0) > width or (labelled and (given.label or 0) > width):

@@ -8,7 +8,7 @@ from pathlib import Path
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
-from sarto.corpus.readers.columns import are_ids, is_number, names_for, plain_name, repeats
+from sarto.corpus.readers.columns import PAIRS, are_ids, is_number, names_for, plain_name, repeats
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.table import FileTable, Record, first_items, size_of
 
@@ -27,6 +27,7 @@ def filled(cells: Sequence[str]) -> int:
 def named_header(records: Sequence[Record], reading: Reading) -> int | None:
     """The position of a row that is a header by its names. A lone `comment` may be somebody's text."""
     texts, labels, ids = (names_for(role, reading.columns) for role in ("text", "label", "id"))
+    texts |= PAIRS.keys()
     width = max((filled(cells) for _, cells in records[:1]), default=0)
     usual = _usual_width(records)
     divided = 2 * sum(len(cells) > 1 for _, cells in records) > len(records)
@@ -110,7 +111,7 @@ def _header_position(place: str, sample: list[Record], reading: Reading) -> int 
             )
         return position
     position = next((i for i, (_, cells) in enumerate(sample[:_TITLE_ROWS]) if filled(cells) >= usual), 0)
-    if reading.header or isinstance(reading.columns.text, str):
+    if reading.header or any(isinstance(column, str) for column in reading.columns.given("text")):
         return position
     (line, cells), below = sample[position], sample[position + 1 :]
     if any(other == cells for _, other in below):

@@ -72,6 +72,8 @@ def _show(summary: dict[str, Any], excerpt: Callable[[Any], str]) -> None:
     for name, value in summary.items():
         if name == "columns":
             value = ", ".join(f"{role}: {column}" for role, column in value.items())
+        elif name == "left_out":
+            value = ", ".join(map(str, value))
         elif name == "delimiter" and value:
             value = {"\t": "tab", ",": "comma", ";": "semicolon", " ": "space"}.get(value, value)
         elif isinstance(value, bool):

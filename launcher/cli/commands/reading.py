@@ -2,19 +2,28 @@
 
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from more_itertools import always_iterable
 
 from sarto.configs.errors import InputError
 
 _COLUMN = "by header, or by number from 1."
 _FLAGS: dict[str, tuple[Any, str, str]] = {
-    "text_column": (str, "--text-column", f"The column of texts or tokens, {_COLUMN}"),
-    "label_column": (str, "--label-column", f"The column of labels or tags, {_COLUMN}"),
+    "text_column": (list[str], "--text-column", f"The column of texts or tokens, {_COLUMN} Repeat to join."),
+    "text_pair_column": (str, "--text-pair-column", f"The column of a pair's second text, {_COLUMN}"),
+    "label_column": (
+        list[str],
+        "--label-column",
+        f"The column of labels or tags, {_COLUMN} Can be repeated.",
+    ),
     "id_column": (str, "--id-column", f"The column of ids, {_COLUMN}"),
+    "group_column": (str, "--group-column", f"The column of groups, {_COLUMN}"),
+    "labels": (str, "--labels", "Names for class or tag numbers from 0: a file of them, or a,b,c."),
     "input_format": (str, "--input-format", "What a text file holds: text, csv, json or conll."),
     "encoding": (str, "--encoding", "The file's encoding, such as utf-8 or cp1252."),
     "delimiter": (str, "--delimiter", "One character, or tab, comma, semicolon, space or pipe."),
@@ -53,11 +62,11 @@ def reading_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def as_flags(message: str) -> str:
     """Turn `header: false` into `--no-header`, `columns.text` into `--text-column`, and so on."""
-    message = re.sub(r"`columns\.(text|label|id)`", r"`--\1-column`", message)
+    message = re.sub(r"`columns\.(\w+)`", lambda match: f"`--{match[1].replace('_', '-')}-column`", message)
     message = re.sub(r"`(header|quoting): true`", r"`--\1`", message)
     message = re.sub(r"`(header|quoting): false`", r"`--no-\1`", message)
     return re.sub(
-        r"`(format|encoding|delimiter|header|quoting|skip_lines|sheet):?( [^`]+)?`",
+        r"`(labels|format|encoding|delimiter|header|quoting|skip_lines|sheet):?( [^`]+)?`",
         lambda match: f"`--{match[1].replace('_', '-').replace('format', 'input-format')}{match[2] or ''}`",
         message,
     )
@@ -66,10 +75,15 @@ def as_flags(message: str) -> str:
 def _reading(flags: dict[str, Any]) -> Any:
     from pydantic import ValidationError
 
-    from sarto.configs.schema.reading import Reading
+    from sarto.configs.schema.reading import Columns, Reading
 
-    given = {role: flags.pop(f"{role}_column", None) for role in ("text", "label", "id")}
-    columns = {role: int(name) if name.isdecimal() else name for role, name in given.items() if name}
+    columns = {}
+    for role in Columns.model_fields:
+        if names := list(filter(None, always_iterable(flags.pop(f"{role}_column", None)))):
+            given = [int(name) if name.isdecimal() else name for name in names]
+            columns[role] = given if len(given) > 1 else given[0]
+    if "," in flags.get("labels", "") and not os.path.exists(flags["labels"]):  # noqa: PTH110 (Path.exists raises for a long name)
+        flags["labels"] = [name.strip() for name in flags["labels"].split(",")]
     try:
         return Reading(columns=columns, format=flags.pop("input_format", None), **flags)
     except ValidationError as error:
