@@ -12,6 +12,7 @@ from sarto.configs.errors import InputError, suggest
 from sarto.configs.loading import references
 from sarto.configs.loading.document import Document, read_document
 from sarto.configs.loading.validation import Fault, refuse, validate
+from sarto.configs.schema.pretrain import split_step
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import Site
 from sarto.configs.schema.values import FOR_LOADING, PRESETS, Text, locate
@@ -96,7 +97,7 @@ def _locate_base_folders(document: Document) -> Iterator[Fault]:
         return
     for name, encoder in encoders.items():
         base = encoder.get("base") if isinstance(encoder, dict) else None
-        if not isinstance(base, Text) or base in encoders:
+        if not isinstance(base, Text) or split_step(base)[0] in encoders:
             continue
         try:
             folder = locate(base)

@@ -6,6 +6,7 @@ from pathlib import Path
 from sarto.configs.errors import suggest
 from sarto.configs.loading.document import Key
 from sarto.configs.loading.validation import Fault
+from sarto.configs.schema.pretrain import split_step
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.task_kinds import unfit_metric
 
@@ -13,6 +14,8 @@ from sarto.configs.task_kinds import unfit_metric
 def dangling_names(recipe: Recipe) -> Iterator[Fault]:
     for name, encoder in recipe.encoders.items():
         at = ("encoders", name)
+        if split_step(encoder.base)[0] in recipe.encoders:
+            yield from known_encoders((*at, "base"), [encoder.base], recipe)
         if encoder.vocab:
             yield from _known((*at, "vocab", "corpus"), [encoder.vocab.corpus], "corpus", recipe.corpora)
         if pretrain := encoder.pretrain:
@@ -20,10 +23,10 @@ def dangling_names(recipe: Recipe) -> Iterator[Fault]:
             yield from _known((*at, "pretrain", "task"), [pretrain.task], "task", recipe.tasks)
     for name, test in recipe.fill_mask.items():
         yield from _known(("fill_mask", name, "corpus"), [test.corpus], "corpus", recipe.corpora)
-        yield from _known(("fill_mask", name, "encoders"), test.encoders, "encoder", recipe.encoders)
+        yield from known_encoders(("fill_mask", name, "encoders"), test.encoders, recipe)
     for name, group in recipe.finetune.items():
         yield from _known(("finetune", name, "task"), [group.task], "task", recipe.tasks)
-        yield from _known(("finetune", name, "encoders"), group.encoders, "encoder", recipe.encoders)
+        yield from known_encoders(("finetune", name, "encoders"), group.encoders, recipe)
         yield from _distinct(("finetune", name, "seeds"), group.seeds)
     for name, ensemble in recipe.ensembles.items():
         yield from _known(("ensembles", name, "members"), ensemble.members, "group", recipe.finetune)
@@ -76,6 +79,15 @@ def no_such_file(path: Path) -> str:
     return f"{path} does not exist. {hint if hint.startswith('Did') else 'Check the path.'}"
 
 
+def known_encoders(key: Key, names: Sequence[str], recipe: Recipe) -> Iterator[Fault]:
+    defined = dict.fromkeys(recipe.encoder_names())
+    for name, step in (split_step(name) for name in names if name not in defined):
+        if name in recipe.encoders and f"{name}@{step}" not in defined:
+            yield key, f"step {step} of '{name}' is not kept. Add it to encoders.{name}.pretrain.keep_steps."
+            return
+    yield from _known(key, names, "encoder", defined)
+
+
 def _known(
     key: Key, names: Sequence[str | None], what: str, defined: Mapping[str, object]
 ) -> Iterator[Fault]:
@@ -91,9 +103,10 @@ def _distinct(key: Key, items: Sequence[object]) -> Iterable[Fault]:
 
 
 def _cycles(recipe: Recipe) -> Iterator[Fault]:
-    for name in recipe.encoders:
+    bases = {name: split_step(encoder.base)[0] for name, encoder in recipe.encoders.items()}
+    for name in bases:
         chain = [name]
-        while (base := recipe.encoders[chain[-1]].base) in recipe.encoders and base not in chain:
+        while (base := bases[chain[-1]]) in bases and base not in chain:
             chain.append(base)
         if base == name == min(chain):
             cycle = " -> ".join([*chain, name])
@@ -102,7 +115,7 @@ def _cycles(recipe: Recipe) -> Iterator[Fault]:
 
 def _pretraining_conflicts(recipe: Recipe) -> Iterator[Fault]:
     for name, encoder in recipe.encoders.items():
-        if encoder.revision and (encoder.base in recipe.encoders or Path(encoder.base).is_absolute()):
+        if encoder.revision and (encoder.base in recipe.encoder_names() or Path(encoder.base).is_absolute()):
             yield ("encoders", name, "revision"), "only a model on the hub has revisions. Remove this."
         if not (pretrain := encoder.pretrain):
             continue

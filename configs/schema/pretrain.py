@@ -1,13 +1,39 @@
 """An encoder's `pretrain`: more masked-language-model training."""
 
-from typing import Annotated, Literal, Self
+import math
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from sarto.configs.schema.deepspeed import (
+    OTHER_RESULT,
+    STAGE,
+    Decided,
+    DeepSpeedConfig,
+    dotted,
+    objections,
+)
 from sarto.configs.schema.section import EXECUTION, Section
-from sarto.configs.schema.values import Duration, Name, OneOrMore, Precision
+from sarto.configs.schema.values import Duration, Name, OneOrMore, Precision, check_name
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
+MaskRate = Annotated[float, Field(gt=0, lt=1)]
+Schedule = Literal["linear", "cosine", "constant", "wsd"]
+
+
+def split_step(reference: str) -> tuple[str, int | None]:
+    """An encoder's name and step, from `NAME@STEP` or `NAME`."""
+    name, _, step = reference.partition("@")
+    return (name, int(step)) if step.isdecimal() else (reference, None)
+
+
+def _check_encoder(reference: str) -> str:
+    check_name(split_step(reference)[0])
+    return reference
+
+
+EncoderName = Annotated[str, AfterValidator(_check_encoder)]
+"""An encoder of the recipe, or `NAME@STEP` for one of its `keep_steps`."""
 
 
 class Pretrain(Section):
@@ -36,17 +62,28 @@ class Pretrain(Section):
     batch_size: PositiveInt = 32
     """Sequences in a step, over all ranks. Accumulation is derived from it."""
     lr: PositiveFloat = 5e-5
-    """The peak learning rate, which then decays linearly to zero."""
+    """The peak learning rate."""
+    schedule: Schedule = "linear"
+    """After the warm-up, the rate falls to zero (`linear`, `cosine`) or stays (`constant`). With `wsd` it
+    stays and then falls, and a finished run continues when you raise `max_steps`."""
     warmup_ratio: float = Field(0.0, ge=0, le=1)
     """The share of steps over which the rate rises."""
+    warmup_steps: NonNegativeInt = 0
+    """The warm-up as a number of steps, in place of `warmup_ratio`. Use this with `wsd`."""
+    decay_ratio: float = Field(0.1, ge=0, le=1)
+    """With `wsd`, the share of steps at the end over which the rate falls to zero."""
     weight_decay: float = Field(0.01, ge=0)
     """AdamW's weight decay, on all but biases and norms."""
     betas: tuple[Beta, Beta] = (0.9, 0.999)
     """AdamW's betas."""
     max_grad_norm: float = Field(1.0, ge=0)
     """Gradients are clipped to this norm; 0 turns that off."""
-    mask_probability: float = Field(0.15, gt=0, lt=1)
+    mask_probability: MaskRate = 0.15
     """The share of tokens to predict."""
+    final_mask_probability: MaskRate | None = None
+    """That share at the last step. It changes linearly over the run, or with `wsd` over the decay."""
+    whole_word_masking: bool = False
+    """Choose all tokens of a word together."""
     seed: int = Field(0, ge=0)
     """The seed of data order, masks and dropout."""
     precision: Precision = "auto"
@@ -55,6 +92,10 @@ class Pretrain(Section):
     """About how much of the held-out text the held-out loss is measured on; 0 turns that off."""
     held_out_steps: Annotated[PositiveInt | None, EXECUTION] = None
     """Measure it every so many steps. By default up to 20 times, for about a twentieth of the run's time."""
+    keep_steps: Annotated[tuple[PositiveInt, ...], OneOrMore, EXECUTION] = ()
+    """Also publish the model after these steps. Name one as `NAME@STEP` wherever an encoder is named."""
+    deepspeed: DeepSpeedConfig = Field(default_factory=dict)
+    """A DeepSpeed configuration, or a JSON file of one, for offload and the like."""
     zero_stage: Annotated[int, EXECUTION] = Field(0, ge=0, le=3)
     """DeepSpeed's ZeRO stage. Above 0, training state is spread over the ranks, and nothing is compiled."""
     micro_batch_tokens: Annotated[PositiveInt | None, EXECUTION] = None
@@ -67,7 +108,76 @@ class Pretrain(Section):
     """Save a checkpoint this often."""
 
     @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.corpus is None) == (self.task is None):
             raise ValueError("give either `corpus` or `task`")
+        if self.warmup_ratio and self.warmup_steps:
+            raise ValueError("give either `warmup_ratio` or `warmup_steps`")
+        if self.schedule != "wsd" and "decay_ratio" in self.identity():
+            raise ValueError("`decay_ratio` is for `schedule: wsd`. Remove it")
+        if self.final_mask_probability and not self.decay_ratio:
+            raise ValueError("with `wsd`, masking changes during the decay. Raise `decay_ratio`")
+        if self.max_steps and (reason := self.unfit_for(self.max_steps)):
+            raise ValueError(reason)
         return self
+
+    @model_validator(mode="after")
+    def _agrees_with_deepspeed(self) -> Self:
+        """The ZeRO stage and the precision are taken from there, where the recipe leaves them open."""
+        given, taken = dotted(self.deepspeed), vars(self)  # Frozen only once it is validated.
+        if "zero_stage" not in self.model_fields_set and given.get(STAGE) in range(4):
+            taken["zero_stage"] = int(given[STAGE])
+        for precision in ("bf16", "fp16"):
+            if self.precision == "auto" and given.get(f"{precision}.enabled") is True:
+                taken["precision"] = precision
+        if found := list(objections(self.deepspeed, self._decided())):
+            raise ValueError(f'in `deepspeed`, {" ".join(found)} Remove such keys, or set them to "auto"')
+        for part, least in (("offload_optimizer", 1), ("offload_param", 3)):
+            if given.get(f"zero_optimization.{part}.device", "none") != "none" and self.zero_stage < least:
+                raise ValueError(f"in `deepspeed`, `{part}` needs ZeRO stage {least}. Raise `{STAGE}`")
+        return self
+
+    def _decided(self) -> dict[str, Decided]:
+        def by(setting: str, *allowed: object) -> Decided:
+            value = self.model_dump(mode="json")[setting]
+            return Decided(allowed or (value,), f"the recipe's `{setting}` is {value}")
+
+        packing = Decided((), "micro-batches follow from the recipe's `micro_batch_tokens`")
+        return {
+            STAGE: by("zero_stage"),
+            "train_batch_size": by("batch_size"),
+            **dict.fromkeys(("train_micro_batch_size_per_gpu", "gradient_accumulation_steps"), packing),
+            "gradient_clipping": by("max_grad_norm"),
+            "optimizer": Decided((), "the optimizer is torch's AdamW"),
+            "optimizer.type": Decided(("AdamW", "adamw", "Adam", "adam"), "the optimizer is AdamW"),
+            "optimizer.params.eps": Decided((1e-8,), "AdamW's epsilon is 1e-8"),
+            **{f"optimizer.params.{name}": by(name) for name in ("lr", "betas", "weight_decay")},
+            "zero_force_ds_cpu_optimizer": Decided((False,), "the optimizer is torch's AdamW"),
+            "scheduler": Decided((), f"the recipe's `schedule` is {self.schedule}"),
+            # On a GPU, `auto` is bf16.
+            "bf16.enabled": by("precision", None if self.precision == "auto" else self.precision == "bf16"),
+            "fp16.enabled": by("precision", self.precision == "fp16"),
+            "fp16": Decided(() if self.precision == "fp16" else None, "Sarto scales the loss itself"),
+        }
+
+    def identity(self, *without: str) -> dict[str, Any]:
+        """Of `deepspeed`, only the keys that change the result count."""
+        lossy = {key: value for key, value in dotted(self.deepspeed).items() if key in OTHER_RESULT}
+        return super().identity("deepspeed", *without) | ({"deepspeed": lossy} if lossy else {})
+
+    def warmup(self, steps: int) -> int:
+        """The steps of warm-up, in a run of that many."""
+        return self.warmup_steps or math.ceil(steps * self.warmup_ratio)
+
+    def decay_start(self, steps: int) -> int:
+        """With `wsd`, the steps before the decay. Up to there, a longer run is the same."""
+        return steps - math.ceil(round(steps * self.decay_ratio, 6))
+
+    def unfit_for(self, steps: int) -> str | None:
+        """Why a run of that many steps cannot have these settings, if it cannot."""
+        if (last := max(self.keep_steps, default=0)) > steps:
+            return f"`keep_steps` has {last}, but the run has {steps} steps. Remove it, or train for longer"
+        room = self.decay_start(steps) if self.schedule == "wsd" else steps
+        if self.warmup(steps) > room:
+            return f"the warm-up takes {self.warmup(steps)} steps, and there is room for {room}. Shorten it"
+        return None

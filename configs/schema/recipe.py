@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from sarto.configs.schema.corpus import Corpus
-from sarto.configs.schema.pretrain import Pretrain
+from sarto.configs.schema.pretrain import EncoderName, Pretrain
 from sarto.configs.schema.search import Search
 from sarto.configs.schema.section import Section
 from sarto.configs.schema.task import Task
@@ -33,7 +33,7 @@ class Finetune(Training):
 
     task: Name
     """The task to learn."""
-    encoders: Annotated[tuple[Name, ...], OneOrMore] = ()
+    encoders: Annotated[tuple[EncoderName, ...], OneOrMore] = ()
     """The encoders to start from. The linear model takes none."""
     seeds: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = Field((1,), min_length=1)
     """One model is trained for each."""
@@ -96,3 +96,8 @@ class Recipe(Section):
     """Ensembles of those groups."""
     report: Report = Report()
     """What the result tables show."""
+
+    def encoder_names(self) -> list[str]:
+        """All that can be named as an encoder: each one, and its kept steps as `NAME@STEP`."""
+        steps = {name: e.pretrain.keep_steps if e.pretrain else () for name, e in self.encoders.items()}
+        return [name + at for name in steps for at in ("", *(f"@{step}" for step in sorted(steps[name])))]

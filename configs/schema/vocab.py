@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
+from sarto.configs.schema.pretrain import EncoderName
 from sarto.configs.schema.section import Section
 from sarto.configs.schema.values import Name, OneOrMore
 
@@ -47,7 +48,7 @@ class FillMask(Section):
 
     corpus: Name
     """The corpus whose held-out sentences are used."""
-    encoders: Annotated[tuple[Name, ...], OneOrMore] = Field(min_length=1)
+    encoders: Annotated[tuple[EncoderName, ...], OneOrMore] = Field(min_length=1)
     """The encoders to compare."""
     k: Annotated[tuple[PositiveInt, ...], OneOrMore] = Field((1, 3, 5, 10), min_length=1)
     """How many candidates count as a hit."""

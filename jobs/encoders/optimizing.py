@@ -7,8 +7,11 @@ from typing import Any, SupportsFloat
 import torch
 from transformers import get_scheduler
 
+from sarto.configs.schema.pretrain import Schedule
+
 FP16_LOSS_SCALE = 2.0**16
 _STEPS_BETWEEN_SCALE_RISES = 1000
+_IN_TRANSFORMERS = {"constant": "constant_with_warmup", "wsd": "warmup_stable_decay"}
 
 
 def parameter_groups(
@@ -22,9 +25,18 @@ def parameter_groups(
 
 
 def lr_schedule(steps: int, warmup_ratio: float) -> Callable[[int], float]:
-    """The share of the peak rate at each step, from 0. As a function of the step, it has no state to save."""
+    """Linear warm-up and decay."""
+    return named_schedule("linear", steps, math.ceil(steps * warmup_ratio))
+
+
+def named_schedule(name: Schedule, steps: int, warmup: int, decay: int = 0) -> Callable[[int], float]:
+    """The share of the peak rate at each step, from 0. As a function of the step, it has no state to save.
+
+    `decay` counts the steps at the end of `wsd`.
+    """
     idle = torch.optim.SGD([torch.zeros(0)])
-    return get_scheduler("linear", idle, math.ceil(steps * warmup_ratio), steps).lr_lambdas[0]
+    options = {"num_decay_steps": decay, "decay_type": "linear"} if name == "wsd" else {}
+    return get_scheduler(_IN_TRANSFORMERS.get(name, name), idle, warmup, steps, options).lr_lambdas[0]
 
 
 def gradient_norm(weights: Iterable[torch.Tensor]) -> torch.Tensor:

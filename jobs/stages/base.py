@@ -51,7 +51,7 @@ class BaseKind(StageKind[BaseSettings]):
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
         earlier, found = [stage for run in runs for stage in run.of_kind(self.name)], {}
         for name, encoder in recipe.encoders.items():
-            if encoder.base not in recipe.encoders:
+            if encoder.base not in recipe.encoder_names():
                 hint = suggest(encoder.base, recipe.encoders.keys() - {name})
                 with placed(f"encoders.{name}.base", hint if hint.startswith("Did") else ""):
                     found[name] = self._find(encoder, site.model_cache, earlier)

@@ -37,6 +37,8 @@ class StageKind(Generic[S]):
     layout: Literal["one task", "array", "a task a rank", "a task a node"] = "one task"
     together = False
     """Whether `run_all` gets all such stages of a job at once, in place of `run`."""
+    joins: str | None = None
+    """The role of an input whose job it shares. If that is done or under way, its readers share a new one."""
     disk: tuple[float, float] = (0, 0)
     """The room that it keeps, and needs on top while it runs, as multiples of its `bytes` label."""
     chapter: Chapter[Any] | None = None

@@ -11,7 +11,7 @@ from sarto.jobs.stages.kind import ResourceClass, StageKind
 from sarto.jobs.store.stage import Stage
 
 _MODULES = (
-    *("shard", "task", "base", "terms", "vocab", "tokenize", "pretrain", "fill_mask"),
+    *("shard", "task", "base", "terms", "vocab", "tokenize", "pretrain", "kept_step", "fill_mask"),
     *("search", "trial", "linear", "ensemble", "report"),
     *("predict", "doctor"),
 )

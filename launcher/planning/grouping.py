@@ -69,15 +69,17 @@ def plan_jobs(stages: Sequence[Stage], site: Site) -> list[PlannedJob]:
 
 def _natural_groups(stages: Sequence[Stage], site: Site) -> list[_Group]:
     groups: dict[object, _Group] = {}
-    seen: set[str] = set()
+    keys: dict[str, object] = {}
     for stage in stages:
-        if stage.entry in seen:
+        if stage.entry in keys:
             continue
-        seen.add(stage.entry)
         resources = site.resources_for(str(resource_class(stage)), stage.name)
         # A group's models share a job if they wait for the same jobs.
         awaited = sorted(entry for entry in stage.reads.values() if KINDS[entry.split("/")[0]].resource_class)
-        key = (stage.labels.get("group", stage.name), stage.kind, repr(resources), *awaited)
+        key: object = (stage.labels.get("group", stage.name), stage.kind, repr(resources), *awaited)
+        if role := KINDS[stage.kind].joins:
+            key = keys.get(stage.reads[role], stage.reads[role])
+        keys[stage.entry] = key
         earlier = groups[key].stages if key in groups else ()
         groups[key] = _Group((*earlier, stage), str(resource_class(stage)), resources)
     return list(groups.values())

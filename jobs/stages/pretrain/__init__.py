@@ -1,15 +1,17 @@
 """Masked-language-model training on DeepSpeed's engine, one process a rank."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from sarto.configs.records import find_record
-from sarto.configs.schema.pretrain import Pretrain
+from sarto.configs.schema.pretrain import Pretrain, split_step
 from sarto.configs.schema.values import format_roughly
 from sarto.corpus.records import TokensRecord
-from sarto.jobs.stages import base, tokenize, vocab
+from sarto.jobs.stages import base, kept_step, tokenize, vocab
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.stages.pretrain import lengthening
 from sarto.jobs.stages.pretrain.record import SpeedRecord
 from sarto.jobs.stages.pretrain.report import Pretraining
 from sarto.jobs.stages.pretrain.timetable import Timetable
@@ -28,8 +30,17 @@ class PretrainKind(StageKind[Pretrain]):
     disk = (1, 9)  # It holds two checkpoints for a moment, each with the weights and AdamW's two moments.
 
     def plan(self, graph: Graph) -> None:
-        for name in graph.recipe.encoders:
+        for name in graph.recipe.encoder_names():
             add_encoder(graph, name)
+
+    def check(self, stage: Stage) -> Sequence[str]:
+        settings = self.read(stage)
+        if settings.schedule != "wsd" or not settings.warmup_ratio:
+            return ()
+        return [
+            f"{stage.name}: with `warmup_ratio`, a longer run has a longer warm-up, and so starts over. "
+            "Give `warmup_steps` instead, to be able to continue this one."
+        ]
 
     def width(self, stage: Stage) -> int:
         """Each rank gets at least one sequence of a batch."""
@@ -54,26 +65,33 @@ class PretrainKind(StageKind[Pretrain]):
         speed = _speed_of_a_rank(stage, store)
         time = f", {format_roughly(total / speed / ranks)} at its last speed here" if speed else ""
         basis = "" if counts else " (guessed from the files' size)"
-        return f"{timetable.steps:,} steps, {total:,} tokens{basis}{time}"
+        work = f"{timetable.steps:,} steps, {total:,} tokens{basis}{time}"
+        return ". ".join(filter(None, [work, lengthening.explain(stage, store)]))
 
     def describe(self, entry: StoreEntry) -> str:
         settings, tokens = entry.manifest["settings"], entry.input("tokens")
         splits = " and ".join(settings.get("splits", ["train"]))
         text = f"a task's {splits} texts" if tokens and tokens.input("task") else "a corpus"
-        names = ("max_steps" if settings.get("max_steps") else "epochs", "batch_size", "lr", "max_length")
+        names = ["max_steps" if settings.get("max_steps") else "epochs", "batch_size", "lr", "max_length"]
+        names += ["schedule"] * (settings.get("schedule") != "linear")
+        names += ["mask_probability", "final_mask_probability"] * bool(settings.get("final_mask_probability"))
         given = "".join(f", `{name}` {settings[name]}" for name in names if settings.get(name))
+        given += ", masking whole words" * bool(settings.get("whole_word_masking"))
         return f"Trained further as a masked language model on {text}{given}."
 
 
 KIND = PretrainKind()
 
 
-def add_encoder(graph: Graph, name: str) -> Stage:
-    """The last of an encoder's stages: its base, its new terms and its pretraining."""
+def add_encoder(graph: Graph, reference: str) -> Stage:
+    """The last of an encoder's stages, or for `NAME@STEP`, that kept step."""
+    name, step = split_step(reference)
+    if step is not None:
+        pretraining = add_encoder(graph, name)
+        return kept_step.add(graph, name, pretraining, KIND.read(pretraining), step)
     encoder = graph.recipe.encoders[name]
-    stage = (
-        add_encoder(graph, encoder.base) if encoder.base in graph.recipe.encoders else base.add(graph, name)
-    )
+    derived = encoder.base in graph.recipe.encoder_names()
+    stage = add_encoder(graph, encoder.base) if derived else base.add(graph, name)
     if encoder.vocab:
         stage = vocab.add(graph, name, stage, encoder.vocab)
     if encoder.pretrain:
@@ -85,12 +103,14 @@ def _pretrained(graph: Graph, name: str, start: Stage, pretrain: Pretrain) -> St
     pretrain = graph.with_precision(pretrain, "pretrain", f"pretrain/{name}")
     # Pretraining leaves a tokenizer as it is, so tokenising need not wait for any.
     tokenizer = start
-    while tokenizer.kind == KIND.name:
+    while tokenizer.kind in (KIND.name, kept_step.KIND.name):
         tokenizer = graph.named[tokenizer.inputs["encoder"]]
     tokens = tokenize.add(graph, name, tokenizer, pretrain)
     identity = pretrain.identity("corpus", "task", *(["epochs"] if pretrain.max_steps else []))
     labels = tokens.labels | Labels(bytes=start.labels["bytes"])
-    return KIND.stage(f"pretrain/{name}", pretrain, identity, {"encoder": start, "tokens": tokens}, labels)
+    stage = KIND.stage(f"pretrain/{name}", pretrain, identity, {"encoder": start, "tokens": tokens}, labels)
+    family = lengthening.family(pretrain)
+    return replace(stage, family=family, size=lengthening.length(pretrain)) if family else stage
 
 
 def _speed_of_a_rank(stage: Stage, store: Store) -> float | None:

@@ -2,18 +2,21 @@
 
 import hashlib
 import logging
+import os
 import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
 import xxhash
-from safetensors.torch import load_file, save_file
 
 from sarto.configs.atomic import atomically
 from sarto.configs.records import read_record, write_record
+
+if TYPE_CHECKING:  # The planner looks at checkpoints too.
+    import torch
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +44,10 @@ class Checkpoints:
 
     folder: Path
 
-    def write(self, state: State, parts: Iterable[tuple[str, dict[str, torch.Tensor]]]) -> None:
+    def write(self, state: State, parts: Iterable[tuple[str, dict[str, "torch.Tensor"]]]) -> None:
         """Build it aside, publish it by rename, and only then prune."""
+        from safetensors.torch import save_file
+
         with atomically(self._path(state.step), reuse="partial") as aside:
             aside.mkdir(parents=True)
             digests = {}
@@ -72,14 +77,34 @@ class Checkpoints:
             shutil.rmtree(path)
         return 0
 
+    def adopt(self, other: "Checkpoints", step: int) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with atomically(self._path(step), reuse="partial") as aside:
+            link_tree(other._path(step), aside)
+
     def state(self, step: int) -> State:
         return State(**read_record(self._path(step) / RECORD)["state"])
 
-    def tensors(self, step: int, part: str) -> dict[str, torch.Tensor]:
+    def tensors(self, step: int, part: str) -> dict[str, "torch.Tensor"]:
+        from safetensors.torch import load_file
+
         return load_file(self._path(step) / f"{part}.safetensors")
 
     def _path(self, step: int) -> Path:
         return self.folder / f"step-{step:08}"
+
+
+def link_tree(source: Path, target: Path) -> None:
+    """A copy that takes no room, where the file system has hard links. Neither side may be written to."""
+
+    def link(old: str, new: str) -> None:
+        Path(new).unlink(missing_ok=True)
+        try:
+            os.link(old, new)
+        except OSError:
+            shutil.copy(old, new)
+
+    shutil.copytree(source, target, copy_function=link, dirs_exist_ok=True)
 
 
 def _digest(file: Path) -> str:

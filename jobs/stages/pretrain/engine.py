@@ -3,13 +3,17 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import deepspeed
 import torch
 from deepspeed import utils as zero
+from pydantic import ValidationError
 from torch.nn import functional
 
+from sarto.configs.errors import InputError
+from sarto.configs.schema.deepspeed import passed_on
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.jobs.encoders.batch import MaskedBatch
 from sarto.jobs.encoders.encoder import MaskedLoss
@@ -22,7 +26,7 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 
 def deepspeed_config(settings: Pretrain) -> dict[str, Any]:
     """To DeepSpeed the model is in fp32. It casts for itself, so gradients add up in full precision."""
-    return {
+    config: dict[str, Any] = {
         # Packing makes the size and number of micro-batches vary, so `step` is called when a batch is done.
         "managed_gradient_accumulation": False,
         "train_micro_batch_size_per_gpu": 1,
@@ -36,7 +40,13 @@ def deepspeed_config(settings: Pretrain) -> dict[str, Any]:
         },
         # This timer waits for the GPU before every forward pass.
         "timers": {"throughput": {"enabled": False}},
+        # Offload would otherwise insist on DeepSpeed's own Adam, which needs a compiler on the node.
+        "zero_force_ds_cpu_optimizer": False,
     }
+    for key, value in passed_on(settings.deepspeed).items():
+        *sections, name = key.split(".")
+        reduce(lambda inner, section: inner.setdefault(section, {}), sections, config)[name] = value
+    return config
 
 
 class Engine:
@@ -57,9 +67,12 @@ class Engine:
         if settings.zero_stage == 0:
             self._adam.register_step_pre_hook(self._clip)
         self.loss_scale = LossScale(self._weights.values(), model.compute_dtype)
-        self._engine = deepspeed.initialize(
-            model=model, optimizer=self._adam, config=deepspeed_config(settings)
-        )[0]
+        try:
+            config = deepspeed_config(settings)
+            self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
+        except ValidationError as error:
+            faults = (f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}." for fault in error.errors())
+            raise InputError(f"DeepSpeed refuses `pretrain.deepspeed`. {' '.join(faults)}") from None
         if settings.zero_stage in (1, 2):
             # ZeRO looks up where all groups' moments are as soon as the first group has stepped.
             for partition in (part for group in self._adam.param_groups for part in group["params"]):

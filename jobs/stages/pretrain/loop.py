@@ -6,16 +6,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from sarto.configs.errors import SartoError
-from sarto.jobs.encoders.optimizing import lr_schedule
+from sarto.jobs.encoders.optimizing import named_schedule
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.pretrain.batches import Share
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints, State
 from sarto.jobs.stages.pretrain.engine import MOMENTS, Engine
+from sarto.jobs.stages.pretrain.milestones import Milestones
 from sarto.jobs.stages.pretrain.progress import Narrator
 from sarto.jobs.stages.pretrain.ranks import Team
 from sarto.jobs.stages.pretrain.timetable import Timetable
@@ -31,6 +33,9 @@ class PretrainingLoop:
     timetable: Timetable
     state: State
     checkpoints: Checkpoints
+    milestones: Milestones
+    export: Callable[[dict[str, torch.Tensor], Path], None]
+    """Writes weights into a folder, as an encoder."""
     team: Team
     monitor: Monitor
     progress: Narrator | None
@@ -39,14 +44,17 @@ class PretrainingLoop:
 
     def __post_init__(self) -> None:
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
-        self._rate = lr_schedule(self.timetable.steps, self.timetable.settings.warmup_ratio)
+        settings, steps = self.timetable.settings, self.timetable.steps
+        decay = steps - self.timetable.decay_start
+        self._rate = named_schedule(settings.schedule, steps, settings.warmup(steps), decay)
 
     def run(self, share_of: Callable[[int], Share]) -> None:
         share_of = lru_cache(maxsize=1)(share_of)
         try:
             self._evaluate_if_due()
+            self._keep_if_due()
             started = time.monotonic()
-            while self.state.step < self.timetable.steps:
+            while self.state.step < self.timetable.end:
                 share = share_of(self.state.step)
                 figures = self._step(share, prefetch=share_of)
                 seconds = time.monotonic() - started
@@ -56,6 +64,7 @@ class PretrainingLoop:
                 if self.progress:
                     self.progress.trained(self.state.step, share.batch_tokens, seconds, **figures)
                 self._evaluate_if_due()
+                self._keep_if_due()
                 if self._checkpoint_is_due():
                     self._save()
                 started = time.monotonic()
@@ -99,7 +108,7 @@ class PretrainingLoop:
             or not self.timetable.evaluates_after(step, self.held_out_sequences)
         ):
             return
-        self.monitor.progress(step, self.timetable.steps, "steps", phase="held-out loss")
+        self.monitor.progress(step, self.timetable.end, "steps", phase="held-out loss")
         self.engine.model.eval()
         total = torch.zeros((), dtype=torch.float64, device=self.team.device)
         with torch.no_grad():
@@ -116,6 +125,21 @@ class PretrainingLoop:
             if self.progress:
                 self.progress.evaluated(step, loss / masked)
 
+    def _keep_if_due(self) -> None:
+        step, milestones, team = self.state.step, self.milestones, self.team
+        kept = step in self.timetable.settings.keep_steps
+        if kept and team.sum(team.leads and not milestones.has(step))[0]:
+            weights = self.engine.gather()
+            if team.leads:
+                self.monitor.progress(step, self.timetable.end, "steps", phase="saving")
+                with milestones.writing(step) as folder:
+                    self.export(weights, folder)
+                log.info("step %d: kept the model", step)
+            team.wait()
+        stable = 0 < step == self.timetable.decay_start and not self.timetable.until
+        if stable and team.sum(team.leads and not milestones.stable.steps())[0]:
+            self._write(milestones.stable)
+
     def _stop_if_asked(self) -> None:
         """One rank's signal is enough: the others may hear of it later, or never."""
         self.monitor.beat()
@@ -126,22 +150,25 @@ class PretrainingLoop:
         settings, step = self.timetable.settings, self.state.step
         by_steps = settings.checkpoint_steps is not None and step % settings.checkpoint_steps == 0
         by_time = self.team.sum(time.monotonic() - self._saved_at >= settings.checkpoint_every)[0] > 0
-        return (by_steps or by_time) and step < self.timetable.steps
+        return (by_steps or by_time) and step < self.timetable.end
 
     def _save(self) -> None:
-        if self.state.step == self._saved_step:
-            return
+        if self.state.step != self._saved_step:
+            self._write(self.checkpoints)
+            if self.team.leads:
+                self.monitor.saved()
+            self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+    def _write(self, checkpoints: Checkpoints) -> None:
         # One part is gathered at a time, which bounds the first rank's memory.
         parts = ((moment or "weights", self.engine.gather(moment)) for moment in (None, *MOMENTS))
         if self.team.leads:
-            self.monitor.progress(self.state.step, self.timetable.steps, "steps", phase="saving")
-            self.checkpoints.write(self.state, parts)
-            self.monitor.saved()
+            self.monitor.progress(self.state.step, self.timetable.end, "steps", phase="saving")
+            checkpoints.write(self.state, parts)
             log.info("step %d: saved a checkpoint", self.state.step)
         else:
             list(parts)
         self.team.wait()
-        self._saved_step, self._saved_at = self.state.step, time.monotonic()
 
 
 def _seed_dropout(team: Team, seed: int, step: int) -> None:

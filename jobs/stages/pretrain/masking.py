@@ -1,15 +1,58 @@
 """Dynamic masking. A sequence's mask follows from a key and its position, whichever rank computes it."""
 
 import hashlib
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sarto.configs.errors import InputError
 from sarto.corpus.tokens.order import scramble
 from sarto.jobs.encoders.batch import IGNORED, MaskedBatch, starts_of
+
+
+class WordEdges(NamedTuple):
+    """For each id, whether a word begins with that token, and whether one ends with it."""
+
+    begins: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def of(cls, tokenizer: Any) -> Self:
+        """Each token is decoded in the middle of a word, which shows its spaces however they are marked."""
+        frame, backend, size = _inner_piece(tokenizer), tokenizer.backend_tokenizer, len(tokenizer)
+        before = len(backend.decode([frame]))
+        after = len(backend.decode([frame, frame])) - before
+        texts = backend.decode_batch([[frame, id_, frame] for id_ in range(size)], skip_special_tokens=False)
+        spelt = [text[before:-after] for text in texts]
+        begins = np.array([not _is_in_a_word(text[:1]) for text in spelt])
+        # A space that is a token by itself belongs to the word after it.
+        ends = np.array([not _is_in_a_word(text[-1:]) and text != " " for text in spelt])
+        begins[tokenizer.all_special_ids] = ends[tokenizer.all_special_ids] = True
+        return cls(begins, ends)
+
+    def first_tokens(self, ids: np.ndarray) -> np.ndarray:
+        """For each place, where its word begins. Special tokens keep sequences apart."""
+        begins = self.begins[ids] | np.r_[True, self.ends[ids[:-1]]]
+        return np.flatnonzero(begins)[np.cumsum(begins) - 1]
+
+
+def _inner_piece(tokenizer: Any) -> int:
+    """A token of letters that joins its neighbours on both sides, as `##a` does."""
+    for id_ in range(len(tokenizer) if tokenizer.is_fast else 0):
+        once, twice = (tokenizer.backend_tokenizer.decode([id_] * times) for times in (1, 2))
+        if twice[len(once) :].isalpha():
+            return id_
+    raise InputError("The encoder's tokenizer does not show where words end. Remove `whole_word_masking`.")
+
+
+def _is_in_a_word(character: str) -> bool:
+    """A token that holds only some bytes of a character decodes as U+FFFD."""
+    return bool(character) and (
+        unicodedata.category(character)[0] in "LMN" or character in "\u200c\u200d\ufffd"
+    )
 
 
 @dataclass(frozen=True)
@@ -20,16 +63,19 @@ class Masker:
     mask_id: int
     special_ids: np.ndarray
     ordinary_ids: np.ndarray
+    words: WordEdges | None = None
+    """With these, a word's first token is chosen for all of it."""
 
     @classmethod
-    def of(cls, tokenizer: Any, vocab_size: int, probability: float) -> Self:
+    def of(cls, tokenizer: Any, vocab_size: int, probability: float, whole_words: bool = False) -> Self:
         if tokenizer.mask_token_id is None or tokenizer.mask_token_id >= vocab_size:
             raise InputError(
                 "The encoder has no mask token, so it cannot be pretrained. Choose another base."
             )
         special = np.array(tokenizer.all_special_ids)
         ordinary = np.setdiff1d(np.arange(min(len(tokenizer), vocab_size)), special)
-        return cls(probability, tokenizer.mask_token_id, special, ordinary)
+        words = WordEdges.of(tokenizer) if whole_words else None
+        return cls(probability, tokenizer.mask_token_id, special, ordinary, words)
 
     def mask(self, sequences: Sequence[np.ndarray], positions: np.ndarray, key: str) -> MaskedBatch:
         """No sequences give a filler without loss: under ZeRO, every rank must make as many passes."""
@@ -41,7 +87,8 @@ class Masker:
         streams = np.repeat(scramble(positions.astype(np.uint64) ^ salt) - starts, lengths)
         draws = scramble(streams + np.arange(len(ids), dtype=np.uint64))
 
-        places = np.flatnonzero(draws < np.uint64(self.probability * 2**64))
+        deciding = draws[self.words.first_tokens(ids)] if self.words else draws
+        places = np.flatnonzero(deciding < np.uint64(self.probability * 2**64))
         places = places[~np.isin(ids[places], self.special_ids)]
         targets = ids[places]
         pick, tenth = np.divmod(scramble(draws[places]), 10)

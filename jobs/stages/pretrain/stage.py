@@ -3,24 +3,37 @@
 import logging
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.jobs.runtime.context import Context
 from sarto.slurm.in_job.allocation import Allocation
 
+if TYPE_CHECKING:
+    from sarto.jobs.stages.pretrain.ranks import Team
+
 
 def run(context: Context[Pretrain]) -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("sarto").setLevel(logging.INFO)
-    os.environ.update(environment(context.allocation))
-    # Only now: these libraries read the environment once.
-    from sarto.jobs.stages.pretrain.ranks import join
-
-    with join(context.allocation) as team:
+    with joined(context.allocation) as team:
         from sarto.jobs.stages.pretrain.training import pretrain
 
         pretrain(context, team)
+
+
+@contextmanager
+def joined(allocation: Allocation) -> Iterator["Team"]:
+    """Make this process a rank. Import what trains only inside the block."""
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("sarto").setLevel(logging.INFO)
+    os.environ.update(environment(allocation))
+    # Only now: these libraries read the environment once.
+    from sarto.jobs.stages.pretrain.ranks import join
+
+    with join(allocation) as team:
+        yield team
 
 
 def environment(allocation: Allocation) -> dict[str, str]:

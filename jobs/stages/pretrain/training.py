@@ -1,6 +1,7 @@
 """One pretraining from start to end: load or resume, train, export."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from sarto.jobs.stages.pretrain.engine import Engine
 from sarto.jobs.stages.pretrain.fitting import fit
 from sarto.jobs.stages.pretrain.loop import PretrainingLoop
 from sarto.jobs.stages.pretrain.masking import Masker
+from sarto.jobs.stages.pretrain.milestones import Milestones
 from sarto.jobs.stages.pretrain.progress import Narrator
 from sarto.jobs.stages.pretrain.ranks import Team
 from sarto.jobs.stages.pretrain.record import Execution, PretrainRecord, SpeedRecord
@@ -30,26 +32,36 @@ from sarto.jobs.stages.pretrain.timetable import Timetable
 log = logging.getLogger(__name__)
 
 
-def pretrain(context: Context[Pretrain], team: Team) -> None:
-    """Train the input `encoder` on the input `tokens`. It needs neither Slurm nor a workspace."""
+def pretrain(context: Context[Pretrain], team: Team, until: int | None = None) -> None:
+    """Train the input `encoder` on the input `tokens`. It needs neither Slurm nor a workspace.
+
+    With `until`, it stops after that step, and leaves only its kept steps.
+    """
     settings, encoder = context.settings, context.inputs["encoder"]
     train, held_out = (Sequences(context.inputs["tokens"], split) for split in ("train", "held_out"))
     _check(train, encoder)
     order = Order(train.domains, settings.seed, settings.domain_weights)
-    timetable = Timetable(settings, len(order))
+    timetable = Timetable(settings, len(order), until)
+    if reason := settings.unfit_for(timetable.steps):
+        raise InputError(f"{context.name}: {reason}.")
     dtype = choose_dtype(settings.precision, team.device)
 
-    checkpoints = Checkpoints(context.scratch / "checkpoints")
+    checkpoints, milestones = Checkpoints(context.scratch / "checkpoints"), Milestones(context.out)
+    if team.leads and "earlier" in context.inputs and not checkpoints.steps():
+        milestones.continue_from(Milestones(context.inputs["earlier"]), checkpoints, settings.keep_steps)
     resumed = int(team.sum(checkpoints.latest_whole() if team.leads else 0)[0])
     if resumed:
         log.info("Continuing from step %d of %d.", resumed, timetable.steps)
     state = checkpoints.state(resumed) if resumed else State()
     loaded = _load(encoder, settings, checkpoints.tensors(resumed, "weights") if resumed else {})
     model = loaded.masked_loss(team.device, dtype).train()
-    masker = Masker.of(load_tokenizer(encoder), loaded.stock.config.vocab_size, settings.mask_probability)
+    tokenizer, rows = load_tokenizer(encoder), loaded.stock.config.vocab_size
+    masker = Masker.of(tokenizer, rows, settings.mask_probability, settings.whole_word_masking)
     run_tokens = timetable.sequences_before(timetable.steps) * train.tokens / len(train)
     context.monitor.beat()
-    tokens = fit(model, masker, settings, team, train.max_length, run_tokens)
+    # The output layer's memory grows with the masked tokens.
+    densest = replace(masker, probability=max(map(timetable.mask_probability, (0, timetable.steps))))
+    tokens = fit(model, densest, settings, team, train.max_length, run_tokens)
     dealer = Dealer(masker, team.rank, team.size, tokens)
     sample = held_out_sample(held_out, settings.held_out_tokens)
     execution: Execution = {
@@ -64,9 +76,18 @@ def pretrain(context: Context[Pretrain], team: Team) -> None:
     def share(step: int) -> Share:
         epoch, positions = timetable.batch(step)
         indices = order.indices(epoch, positions.start, positions.stop)
-        return dealer.share(train, indices, positions.start, f"{settings.seed} masks {epoch}")
+        own = replace(dealer, masker=replace(masker, probability=timetable.mask_probability(step)))
+        return own.share(train, indices, positions.start, f"{settings.seed} masks {epoch}")
 
-    progress = Narrator(context, team.device, resumed, timetable.steps) if team.leads else None
+    def export(weights: dict[str, torch.Tensor], folder: Path) -> None:
+        """Through a fresh model, as ZeRO has flattened or emptied the trained one's weights."""
+        for leftover in filter(Path.is_file, list(folder.iterdir())):
+            leftover.unlink()
+        _load(encoder, settings, weights).save_masked_lm(folder)
+        save_tokenizer(load_tokenizer(encoder), folder)
+        write_record(folder / "pretrain.json", _summary(timetable, state, len(sample)))
+
+    progress = Narrator(context, team.device, resumed, timetable.end) if team.leads else None
     try:
         engine = Engine(model, settings, team)
         if resumed:
@@ -75,7 +96,8 @@ def pretrain(context: Context[Pretrain], team: Team) -> None:
             engine.restore_moments(partial(checkpoints.tensors, resumed), resumed, filler)
         checked = dealer.share(held_out, sample, 0, "held out") if len(sample) else None
         loop = PretrainingLoop(
-            engine, timetable, state, checkpoints, team, context.monitor, progress, checked, len(sample)
+            *(engine, timetable, state, checkpoints, milestones, export),
+            *(team, context.monitor, progress, checked, len(sample)),
         )
         if team.device.type == "cpu":
             keep_freed_memory()
@@ -90,9 +112,8 @@ def pretrain(context: Context[Pretrain], team: Team) -> None:
     finally:
         if progress:
             progress.close()
-    if team.leads:
-        _export(context, weights)
-        write_record(context.out / "pretrain.json", _summary(timetable, state, len(sample)))
+    if team.leads and not until:
+        export(weights, context.out)
         speed: SpeedRecord = {
             **execution,
             "seconds": state.seconds,
@@ -121,16 +142,6 @@ def _load(folder: Path, settings: Pretrain, trained: dict[str, torch.Tensor]) ->
     for name, weight in trained.items():
         encoder.stock.get_parameter(name).copy_(weight)
     return encoder
-
-
-def _export(context: Context[Pretrain], weights: dict[str, torch.Tensor]) -> None:
-    """Through a fresh model, as ZeRO has flattened or emptied the trained one's weights."""
-    encoder = context.inputs["encoder"]
-    for leftover in context.out.glob("*"):
-        if leftover.is_file():
-            leftover.unlink()
-    _load(encoder, context.settings, weights).save_masked_lm(context.out)
-    save_tokenizer(load_tokenizer(encoder), context.out)
 
 
 def _summary(timetable: Timetable, state: State, held_out_sequences: int) -> PretrainRecord:

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, lr_schedule
+from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, lr_schedule, named_schedule
 
 
 def test_the_norm_is_exact_for_a_large_table_and_skips_weights_without_a_gradient():
@@ -21,6 +21,15 @@ def test_the_norm_is_exact_for_a_large_table_and_skips_weights_without_a_gradien
 def test_the_rate_rises_and_falls_in_straight_lines_in_any_order_of_asking(warmup_ratio, shares):
     rate = lr_schedule(4, warmup_ratio)
     assert [rate(step) for step in (3, 2, 1, 0)] == shares[::-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "shares"),
+    [("cosine", [1, 3 / 4, 1 / 4]), ("constant", [1, 1, 1]), ("wsd", [1, 1, 1 / 2])],
+)
+def test_each_schedule_warms_up_and_then_has_its_own_shape(name, shares):
+    rate = named_schedule(name, 5, warmup=2, decay=2)
+    assert [rate(step) for step in range(5)] == pytest.approx([0, 1 / 2, *shares])
 
 
 def test_the_loss_scale_leaves_gradients_true_falls_on_overflow_and_rises_again():

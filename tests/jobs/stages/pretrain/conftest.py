@@ -3,7 +3,7 @@ import pytest
 from tests.jobs.stages.pretrain.rank_processes import Ranks
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def ranks():
     processes = Ranks()
     yield processes

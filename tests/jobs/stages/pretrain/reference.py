@@ -1,10 +1,12 @@
 """Inputs for pretraining tests, and the same training done the plain way with stock transformers."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForMaskedLM, AutoTokenizer, get_linear_schedule_with_warmup
+from transformers import AutoModelForMaskedLM, AutoTokenizer, get_scheduler
 
 from benchmarks.ready_sequences import write_sequences
 from sarto.configs.schema.pretrain import Pretrain
@@ -48,13 +50,18 @@ def stock_training(inputs, settings):
     settings = Pretrain(corpus="text", **settings)
     model = AutoModelForMaskedLM.from_pretrained(inputs["encoder"]).train()
     tokenizer = AutoTokenizer.from_pretrained(inputs["encoder"])
-    masker = Masker.of(tokenizer, model.config.vocab_size, settings.mask_probability)
+    masker = Masker.of(
+        tokenizer, model.config.vocab_size, settings.mask_probability, settings.whole_word_masking
+    )
     sequences = Sequences(inputs["tokens"])
     order = Order(sequences.domains, settings.seed)
-    batches = []
+    steps = settings.epochs * -(-len(sequences) // settings.batch_size)
+    last = settings.final_mask_probability or settings.mask_probability
+    batches, rates = [], iter(np.linspace(settings.mask_probability, last, steps))
     for epoch in range(settings.epochs):
         for positions in torch.arange(len(sequences)).split(settings.batch_size):
             chosen = [sequences[i] for i in order.indices(epoch, 0, len(order))[positions.numpy()]]
+            masker = replace(masker, probability=next(rates))
             batches.append(masker.mask(chosen, positions.numpy(), f"{settings.seed} masks {epoch}"))
     groups = [
         {
@@ -64,7 +71,7 @@ def stock_training(inputs, settings):
         for name, weight in model.named_parameters()
     ]
     adam = torch.optim.AdamW(groups, settings.lr, settings.betas)
-    decay = get_linear_schedule_with_warmup(adam, np.ceil(settings.warmup_ratio * len(batches)), len(batches))
+    decay = get_scheduler(settings.schedule, adam, np.ceil(settings.warmup_ratio * steps), steps)
     curve = []
     for batch in batches:
         loss = stock_loss(model, batch)

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import numpy as np
@@ -13,6 +14,7 @@ from sarto.jobs.encoders.batch import IGNORED
 from sarto.jobs.stages.pretrain.batches import Dealer, deal, held_out_sample
 from sarto.jobs.stages.pretrain.masking import Masker
 from sarto.jobs.stages.pretrain.timetable import Timetable
+from tests.tiny_models import tiny_tokenizer
 
 FIRST, LAST, MASK = 0, 1, 2
 MASKER = Masker(0.15, MASK, np.arange(3), np.arange(3, 1000))
@@ -78,6 +80,34 @@ def test_a_mask_depends_on_key_and_position_and_not_on_its_company():
 
     assert last_mask([7], "a") == last_mask([1, 2, 7], "a")
     assert len({last_mask([7], "a"), last_mask([8], "a"), last_mask([7], "b")}) == 3
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+def test_whole_words_are_masked_together_and_at_the_rate_asked_for(family):
+    tokenizer, text = tiny_tokenizer(family), "Città, la deliberazione dell'atto 267 (nuovo) zuppa"
+    encoded = tokenizer(text, return_offsets_mapping=True)
+    words = [match.span() for match in re.finditer(r"\w+", text)]
+    masker = Masker.of(tokenizer, len(tokenizer), 0.3, whole_words=True)
+    batch = masker.mask([np.array(encoded.input_ids)] * 2000, np.arange(2000), "key")
+    chosen = np.isin(np.arange(len(batch.ids)), batch.places).reshape(2000, -1)
+    assert chosen[:, 1:-1].mean(axis=0) == pytest.approx(0.3, abs=0.04)
+    spans = [(start, end) for start, end in encoded.offset_mapping]
+    for first, last in words:
+        own = [n for n, (start, end) in enumerate(spans) if start < last and end > first]
+        with_it = [n for n in range(len(spans)) if np.array_equal(chosen[:, n], chosen[:, own[0]])]
+        # A space that is a token by itself goes with its word.
+        spelt = [n for n in with_it if tokenizer.decode(encoded.input_ids[n]).strip() or n in own]
+        assert spelt == own
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"), [("linear", [0.5, 0.4, 0.3, 0.2, 0.1]), ("wsd", [0.5, 0.5, 0.5, 0.3, 0.1])]
+)
+def test_the_masking_rate_changes_over_the_run_or_over_the_decay(schedule, rates):
+    own = {"decay_ratio": 0.6} if schedule == "wsd" else {}
+    masks = {"mask_probability": 0.5, "final_mask_probability": 0.1}
+    timetable = Timetable(Pretrain(corpus="c", max_steps=5, schedule=schedule, **masks, **own), 100)
+    assert [timetable.mask_probability(step) for step in range(5)] == pytest.approx(rates)
 
 
 def test_the_held_out_sample_is_bounded_and_draws_on_every_domain(tmp_path):

@@ -73,6 +73,57 @@ def test_ranks_with_accumulation_equal_one_stock_process(ranks, plain, stock, tm
     assert_same_training(ranks.train(tmp_path, plain, SETTINGS | {"zero_stage": zero_stage}, count), stock)
 
 
+def test_a_cosine_and_a_falling_rate_of_whole_word_masks_equal_a_plain_loop(ranks, plain, tmp_path):
+    settings = SETTINGS | {"schedule": "cosine", "final_mask_probability": 0.2, "whole_word_masking": True}
+    assert_same_training(ranks.train(tmp_path, plain, settings, 2), stock_training(plain, settings))
+
+
+@pytest.mark.parametrize(
+    "zero",
+    [
+        {"stage": 1, "offload_optimizer": {"device": "cpu"}},
+        {"stage": 2, "offload_optimizer": {"device": "cpu"}, "reduce_bucket_size": 5000},
+        {"stage": 3, "offload_optimizer": {"device": "cpu"}, "offload_param": {"device": "cpu"}},
+    ],
+)
+def test_offload_trains_and_resumes_like_a_plain_loop(ranks, plain, stock, tmp_path, zero):
+    settings = SETTINGS | {"deepspeed": {"zero_optimization": zero}}
+    assert ranks.attempt(tmp_path, plain, settings, 2, stop_at=5) == ["interrupted"] * 2
+    assert saved(tmp_path)
+    out = ranks.train(tmp_path, plain, settings, 2)
+    assert_same_training(out, stock)
+    assert read_record(out / "record/speed.json")["zero_stage"] == zero["stage"]
+
+
+def test_deepspeed_is_given_the_users_values_and_its_refusal_is_explained(ranks, plain, tmp_path):
+    zero = {"stage": 2, "offload_optimizer": {"device": "tape"}}
+    (error,) = ranks.attempt(tmp_path, plain, {"deepspeed": {"zero_optimization": zero}})
+    assert isinstance(error, InputError)
+    assert "`offload_optimizer.device`" in str(error)
+
+
+def test_a_lengthened_wsd_run_equals_one_that_asked_for_as_much_at_once(ranks, noisy, tmp_path):
+    settings = SETTINGS | {"schedule": "wsd", "warmup_ratio": 0, "warmup_steps": 2, "decay_ratio": 0.3}
+    settings |= {
+        "final_mask_probability": 0.2,
+        "held_out_tokens": 90,
+        "zero_stage": 3,
+        "micro_batch_tokens": 999,
+    }
+    short = ranks.train(tmp_path / "short", noisy, settings | {"max_steps": 6, "keep_steps": [3, 6]}, 2)
+    settings |= {"max_steps": 10, "keep_steps": [3, 6]}
+    at_once = ranks.train(tmp_path / "at once", noisy, settings, 2)
+    continued = ranks.train(tmp_path / "continued", noisy | {"earlier": short}, settings, 2)
+    for folder in (".", "record/steps/3", "record/steps/6"):
+        assert published(continued / folder) == published(at_once / folder)
+    assert published(short / "record/steps/6") != published(at_once / "record/steps/6")
+    before, after = ([p for p in read_curves(out / "record") if "lr" in p] for out in (short, continued))
+    assert [point["lr"] * 1e3 for point in after] == pytest.approx([0, 0.5, *[1] * 6, 2 / 3, 1 / 3])
+    # Timings differ whenever a step is computed again.
+    speeds = zip(before, after, strict=False)
+    assert [a["tokens_per_second"] == b["tokens_per_second"] for a, b in speeds] == [True] * 4 + [False] * 2
+
+
 _PATCHES = ExitStack()
 
 
@@ -302,10 +353,12 @@ def test_bf16_trains_on_the_cpu_too(ranks, plain, stock, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"train": 0}, "no text"), ({"max_length": 10}, "max_length")]
+    ("options", "message"),
+    [({"train": 0}, "no text"), ({"max_length": 10}, "max_length"), ({}, "has 2, but the run has 1 steps")],
 )
 def test_unusable_input_is_refused(ranks, tmp_path, options, message):
-    (error,) = ranks.attempt(tmp_path / "scratch", make_inputs(tmp_path, **options), {})
+    settings = {} if options else {"keep_steps": 2}
+    (error,) = ranks.attempt(tmp_path / "scratch", make_inputs(tmp_path, **options), settings)
     assert isinstance(error, InputError)
     assert message in str(error)
 

@@ -1,0 +1,134 @@
+"""Kept steps and lengthened runs, as a recipe changes from one submission to the next."""
+
+from itertools import groupby
+from pathlib import Path
+
+import pytest
+import yaml
+
+from sarto.configs.loading.load import load_recipe, load_site
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.provenance import provenance
+from sarto.jobs.stages.kinds import KINDS
+from sarto.jobs.store.manifest import entry_at
+from sarto.launcher.planning.grouping import plan_jobs
+from sarto.launcher.submit import dry_run
+from sarto.launcher.submit.dispatch import run_here
+from sarto.launcher.submit.launch import intend
+from sarto.launcher.workspace.runs import Workspace
+from tests.jobs.stages.pretrain.reference import published
+from tests.tiny_models import sentences, tiny_model
+
+pytestmark = pytest.mark.slow
+
+WSD = {"schedule": "wsd", "warmup_steps": 1, "decay_ratio": 0.25}
+
+
+def _compute(store, stages):
+    """As a job's only task would."""
+    for together, batch in groupby(stages, lambda stage: KINDS[stage.kind].together):
+        named = {stage.name: stage for stage in batch}
+        if not together:
+            for stage in named.values():
+                run_here(store, stage)
+            continue
+        kind = KINDS["kept_step"]
+        contexts = [Context(s.name, kind.read(s), store.inputs(s), store.scratch(s)) for s in named.values()]
+        for context in contexts:
+            context.out.mkdir(parents=True)
+        kind.run_all(contexts, lambda c, _, n=named: store.publish(n[c.name], provenance(c.scratch)))
+
+
+class Project:
+    def __init__(self, folder, ranks, capsys):
+        self.folder, self.process, self.capsys = folder, ranks.processes[0], capsys
+        tiny_model(folder / "bert")
+        (folder / "text.txt").write_text("\n".join(sentences(60)))
+
+    def intend(self, workspace="runs", others=None, **pretrain):
+        long = {"base": "./bert", "pretrain": {"corpus": "text", "batch_size": 8, "lr": 1e-3} | pretrain}
+        recipe = {"corpora": {"text": {"domains": {"all": "text.txt"}}}, "encoders": {"long": long}}
+        recipe["encoders"] |= others or {}
+        (self.folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+        site = load_site("local", ["site.resources.pretrain.gpus_per_node=0"])
+        return intend(load_recipe(self.folder / "recipe.yaml"), site, Workspace(self.folder / workspace))
+
+    def run(self, *where, **settings):
+        """The run's encoders by name, and the stages that it took."""
+        intent = self.intend(*where, **settings)
+        store, due = intent.workspace.store, intent.unfinished()[:-1]
+        self.process.submit(_compute, store, due).result()
+        links = intent.plan.links.items()
+        encoders = {
+            link.partition("/")[2]: store.path / entry for link, entry in links if "encoders/" in link
+        }
+        return encoders, [stage.name for stage in due]
+
+    def dry_run(self, **settings):
+        dry_run.show(self.intend(**settings))
+        return " ".join(self.capsys.readouterr().out.split())
+
+
+@pytest.fixture
+def project(tmp_path, ranks, capsys):
+    return Project(tmp_path, ranks, capsys)
+
+
+def model(folder):
+    return {name: content for name, content in published(folder).items() if name != "manifest.json"}
+
+
+def test_a_step_that_is_kept_later_is_the_same_model_and_redoes_nothing_else(project):
+    first, _ = project.run("at once", max_steps=6, keep_steps=[2, 3, 4, 6])
+    assert len({model(folder)["model.safetensors"] for folder in first.values()}) == 4
+    assert model(first["long@6"]) == model(first["long"])
+    assert Path.samefile(
+        *(f / "model.safetensors" for f in (first["long@2"], first["long"] / "record/steps/2"))
+    )
+
+    project.run(max_steps=6, keep_steps=3)
+    assert "did not keep this step, so it is repeated up to step 4" in project.dry_run(
+        max_steps=6, keep_steps=4
+    )
+    more = {"more": {"base": "long@2", "pretrain": {"corpus": "text", "max_steps": 1}}}
+    later, made = project.run(max_steps=6, keep_steps=[4, 2, 3], others=more)
+    assert made == ["pretrain/long/step-2", "pretrain/long/step-4", "pretrain/more"]
+    assert {name: model(later[name]) for name in later if name != "more"} == {
+        name: model(first[name]) for name in first if name != "long@6"
+    }
+    start = entry_at(later["more"]).input("encoder")
+    assert "`max_steps` 6" in KINDS["kept_step"].describe(start)
+    assert "after step 2" in KINDS["kept_step"].describe(start)
+
+
+def test_kept_steps_share_their_pretrainings_job_or_else_one_of_their_own(project):
+    intent = project.intend(max_steps=6, keep_steps=[2, 4])
+    stages = [stage for stage in intent.plan.stages if stage.name.startswith("pretrain/")]
+    for due in (stages, stages[1:]):
+        assert [list(job.stages) for job in plan_jobs(due, intent.site)] == [due]
+
+
+def test_raising_max_steps_continues_a_wsd_run(project):
+    short, _ = project.run(max_steps=4, keep_steps=2, **WSD)
+    longer = {"max_steps": 8, "keep_steps": [1, 2], **WSD}
+    assert "It continues from step 3 of a finished run" in project.dry_run(**longer)
+    assert "make it `warmup_steps: 1`" in project.dry_run(
+        **longer | {"warmup_steps": 0, "warmup_ratio": 0.25}
+    )
+    assert "It " not in project.dry_run(**longer, lr=1e-4)
+    continued, at_once = (project.run(workspace, **longer)[0] for workspace in ("runs", "at once"))
+    assert Path.samefile(*(encoders["long@2"] / "model.safetensors" for encoders in (short, continued)))
+    assert {name: model(continued[name]) for name in at_once} == {
+        name: model(at_once[name]) for name in at_once
+    }
+
+    (continued["long"] / "record/stable/step-00000006/exp_avg.safetensors").write_bytes(b"torn")
+    again, whole = (project.run(workspace, max_steps=9, **WSD)[0] for workspace in ("runs", "at once"))
+    assert model(again["long"]) == model(whole["long"])
+
+
+def test_with_another_schedule_a_dry_run_says_how_to_continue(project):
+    project.run(max_steps=2)
+    told = project.dry_run(max_steps=4)
+    assert "It starts over, although a run of 2 steps is finished" in told
+    assert "add an encoder with `base: long`" in told
