@@ -67,19 +67,23 @@ def cancel(run: StrPath, *, workspace: StrPath | None = None) -> None:
 
 
 def predict(
-    model: StrPath, texts: Iterable[str], *, probabilities: bool = False, gpu: bool | None = None
+    model: StrPath,
+    texts: Iterable[str | tuple[str, str]],
+    *,
+    probabilities: bool = False,
+    gpu: bool | None = None,
 ) -> list[dict[str, Any]]:
-    """For each text, the line that `sarto predict` prints. `gpu=None` uses a GPU if there is one."""
+    """For each text or pair, the line that `sarto predict` prints. `gpu=None` uses a GPU if there is one."""
     from sarto.jobs.models.loading import load_predictor
+    from sarto.jobs.models.text_input import checked_input
 
     if isinstance(texts, str):
         raise InputError("`texts` is one string. Pass a list, such as [text].")
     predictor = load_predictor(Path(model), gpu)
     answers: list[dict[str, Any]] = []
     for batch in chunked(texts, _TEXTS_AT_ONCE):
-        if odd := [n for n, text in enumerate(batch, len(answers)) if not isinstance(text, str)]:
-            raise InputError(f"texts[{odd[0]}] is not a string. Fill in or remove missing values.")
-        answers += predictor.info.kind.answer(predictor, batch, probabilities)
+        inputs = [checked_input(one, predictor.info.paired, n) for n, one in enumerate(batch, len(answers))]
+        answers += predictor.info.kind.answer(predictor, inputs, probabilities)
     return answers
 
 

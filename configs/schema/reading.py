@@ -53,6 +53,10 @@ class Reading(Section):
     """The columns to use."""
     labels: tuple[Line, ...] = ()
     """Names for class or tag numbers, counted from 0: a list, or a file with one name on each line."""
+    label_separator: str | None = Field(None, min_length=1)
+    """What separates the labels in a cell of a multi-label task."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark in a regression's values."""
     format: Literal["text", "csv", "json", "conll"] | None = None
     """What a text file holds: plain lines, a table with any delimiter, JSON or JSON Lines, or CoNLL."""
     encoding: str | None = None

@@ -35,7 +35,7 @@ def model_card(model: Path) -> str:
     blocks = [
         _metadata(info, [model, *members]),
         f"# {info.kind.title}",
-        f"{_MODELS[info.model]}, trained with Sarto. It {info.kind.verb} {labels}.",
+        f"{_MODELS[info.model]}, trained with Sarto. It {' '.join([info.kind.verb, labels]).strip()}.",
         *_use(info),
         *(_members(model, info) if members else _base(model, info)),
         *_data(model),
@@ -58,11 +58,15 @@ def _metadata(info: ModelInfo, models: Sequence[Path]) -> str:
 def _use(info: ModelInfo) -> Iterator[str]:
     yield "## Use"
     yield "```sh\nsarto predict THIS_FOLDER texts.csv\n```"
+    if info.paired:
+        yield "It takes pairs of texts, from the columns that its task named or from `text` and `text_pair`."
     if info.model != "transformer":
         return
     yield (
         "```python\nfrom transformers import pipeline\n\n"
-        f'model = pipeline("{info.kind.pipeline}", "THIS_FOLDER", {info.kind.pipeline_option})\n```'
+        f'model = pipeline("{info.kind.pipeline}", "THIS_FOLDER", {info.kind.pipeline_option})\n'
+        + ('model({"text": "The first text", "text_pair": "The second"})\n' if info.paired else "")
+        + "```"
     )
     yield from filter(None, [info.kind.pipeline_caveat])
     steps = ["romanised"] * info.settings["romanize"] + ["trimmed"] * bool(info.settings["max_chars"])
@@ -143,7 +147,8 @@ def _scores(model: Path) -> Iterator[str]:
     rows = [[name, *headline(scores).values()] for name, scores in sorted(parts.items()) if scores]
     yield "## Scores"
     yield _table(["Split", *headline(scored["dev"])], rows)
-    yield "In percent. Where dev picked the epoch, the settings or the members, its scores are optimistic."
+    unit = "In percent. " if "accuracy" in scored["dev"] else ""
+    yield f"{unit}Where dev picked the epoch, the settings or the members, its scores are optimistic."
     if is_refitted(model):
         yield (
             "The last fit was on train and dev together. The dev scores are those of the fit before it, on "

@@ -11,7 +11,7 @@ from sarto.configs.records import find_record
 from sarto.jobs.models.card import CARD_FILE, model_card
 from sarto.jobs.models.ensemble import member_folders
 from sarto.jobs.models.folder import Member, read_model_info, write_model_info
-from sarto.jobs.models.lineage import task_columns
+from sarto.jobs.models.lineage import task_columns, task_notation
 from sarto.jobs.store.manifest import MANIFEST
 
 
@@ -47,6 +47,7 @@ def _copy(model: Path, folder: Path) -> None:
         members.append(Member(f"members/{number}", weight))
         _copy(member, folder / members[-1].path)
     details = {"columns": columns} if (columns := task_columns(model, str)) else {}
+    details |= task_notation(model)
     write_model_info(folder, replace(info, members=tuple(members), details=info.details | details))
     # A copy of a copy keeps its card, since the store that the card was written from is out of reach.
     if not (folder / CARD_FILE).exists():

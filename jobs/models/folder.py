@@ -37,8 +37,8 @@ class ModelInfo:
     seed: int | None = None
     best_epoch: int | None = None
     members: tuple[Member, ...] = ()
-    details: dict[str, dict[str, str]] = field(default_factory=dict)
-    """An export keeps here the `columns` that its task named."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """An export keeps here how its task read files: `columns`, `labels` and `label_separator`."""
     paired: bool = False
     """Whether it takes two texts for a row."""
     thresholds: tuple[float, ...] | None = None

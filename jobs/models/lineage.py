@@ -1,7 +1,10 @@
 """Where a model came from, as far as the store's manifests tell. Outside a store they tell nothing."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from more_itertools import always_iterable
 
 from sarto.jobs.models.ensemble import member_folders
 from sarto.jobs.models.folder import read_model_info
@@ -29,11 +32,24 @@ def encoder_history(model: Path) -> list[StoreEntry]:
     return history
 
 
-def task_columns(model: Path, given_as: type[T]) -> dict[str, T]:
+def task_columns(model: Path, given_as: type[T]) -> dict[str, T | list[T]]:
     """The columns that the model's task gave by header, or by number. An export keeps only the headers."""
+    return {
+        role: given
+        for role, given in _task_settings(model).get("columns", {}).items()
+        if given and role != "group" and all(isinstance(one, given_as) for one in always_iterable(given))
+    }
+
+
+def task_notation(model: Path) -> dict[str, Any]:
+    """The reading settings by which the model's task understood its labels."""
+    settings = _task_settings(model)
+    return {name: settings[name] for name in ("labels", "label_separator") if settings.get(name)}
+
+
+def _task_settings(model: Path) -> Mapping[str, Any]:
     task = task_of(model)
-    settings = task.manifest["settings"] if task else read_model_info(model).details
-    return {role: name for role, name in settings.get("columns", {}).items() if isinstance(name, given_as)}
+    return task.manifest["settings"] if task else read_model_info(model).details
 
 
 def is_refitted(model: Path) -> bool:

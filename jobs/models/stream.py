@@ -8,18 +8,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from more_itertools import constrained_batches
+from more_itertools import always_iterable, constrained_batches
 
 from sarto.configs.atomic import atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.reading import Columns, Reading
-from sarto.corpus.labelled.labels import Item, listed
+from sarto.corpus.labelled.labels import Item, TextPair, listed
 from sarto.corpus.readers import Notes
 from sarto.corpus.readers.columns import MissingColumn
 from sarto.corpus.readers.findings import shown
 from sarto.corpus.safe_lines import csv_line, json_line
 from sarto.jobs.models.folder import read_model_info
-from sarto.jobs.models.lineage import is_refitted, task_columns
+from sarto.jobs.models.lineage import is_refitted, task_columns, task_notation
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.settings import PredictSettings
 from sarto.jobs.runtime.monitor import Monitor
@@ -47,7 +47,7 @@ def predict_file(asked: PredictSettings, monitor: Monitor | None = None) -> Pred
         predictor = load_predictor(asked.model, asked.gpu)
         if as_csv:
             # Without the byte order mark, Excel takes a file for the local code page.
-            header = csv_line(info.kind.csv_header(info.labels, probabilities))
+            header = csv_line(info.kind.csv_header(info.labels, probabilities) + ["text_pair"] * info.paired)
             sink.write(header.encode("utf-8-sig" if output else "utf-8"))
         for batch in _batches(items):
             monitor.check()
@@ -105,19 +105,37 @@ def _open(model: Path, file: Path, reading: Reading, labelled: bool, notes: Note
 
     The columns that the model's task named are used where `reading` names none and the file has them.
     """
-    kind, remembered = read_model_info(model).kind, task_columns(model, str)
+    info, remembered = read_model_info(model), task_columns(model, str)
+    notation = {name: value for name, value in task_notation(model).items() if not getattr(reading, name)}
     given = reading.columns.model_dump(exclude_none=True)
-    optional = {r: name for r, name in remembered.items() if r not in given and name not in given.values()}
+    taken = {column for role in given for column in reading.columns.given(role)}
+    optional = {
+        r: own for r, own in remembered.items() if r not in given and taken.isdisjoint(always_iterable(own))
+    }
     while True:
-        tried = reading.model_copy(update={"columns": Columns(**optional, **given)})
+        tried = reading.model_copy(update={"columns": Columns(**optional, **given), **notation})
         try:
-            items = kind.read(file, tried, labelled, notes)
+            items = info.kind.read(file, tried, labelled, notes)
             first = list(islice(items, 1))
             _note_numbered_columns(model, file, reading, notes)
-            return chain(first, items)
+            return _as_learnt(first, items, info.paired, file, notes)
         except MissingColumn as error:
             if optional.pop(error.role, None) is None:
                 raise
+
+
+def _as_learnt(first: list[Item], rest: Items, paired: bool, file: Path, notes: Notes) -> Items:
+    """The rows with as many texts each as the model learnt from."""
+    items = chain(first, rest)
+    if not first or isinstance(first[0].input, TextPair) == paired:
+        return items
+    if paired:
+        raise InputError(
+            f"{file}: the model takes pairs of texts, and only one was found in a row. Set `columns.text` "
+            "and `columns.text_pair`."
+        )
+    notes.warn(file, "the model learnt from single texts, so the second of each pair is left out.")
+    return (item._replace(input=item.text) for item in items)
 
 
 def _note_numbered_columns(model: Path, file: Path, reading: Reading, notes: Notes) -> None:
@@ -143,7 +161,9 @@ def _noting_gaps(items: Items, file: Path, line: int, notes: Notes) -> Items:
 
 
 def _batches(items: Items) -> Iterator[tuple[Item, ...]]:
-    return constrained_batches(items, _CHARACTERS, _ROWS, lambda item: len(item.text), strict=False)
+    return constrained_batches(
+        items, _CHARACTERS, _ROWS, lambda item: sum(map(len, item.texts)), strict=False
+    )
 
 
 @contextmanager

@@ -5,13 +5,32 @@ from typing import Any
 
 import regex
 
+from sarto.configs.errors import InputError
 from sarto.configs.schema.training import Training
+from sarto.corpus.labelled.labels import TextPair
 from sarto.corpus.text.trim import trim
 
 # Given a whole text, uroman also strips Latin accents and takes emoji apart. So it only gets runs of other
 # scripts, with the joiners and combining marks that belong to their spelling.
 _OTHER_SCRIPT = r"[^\p{scx=Latin}\p{scx=Common}\p{scx=Inherited}\p{Emoji}\p{C}]"
 _RUN = regex.compile(rf"{_OTHER_SCRIPT}(?:{_OTHER_SCRIPT}|[\u200c\u200d\p{{M}}]){{0,255}}")
+
+
+def checked_input(given: object, paired: bool, number: int) -> str | TextPair:
+    """One of the `texts` that a Python caller passed, as a model takes it."""
+    match given:
+        case str() if not paired:
+            return given
+        case (str(first), str(second)) if paired:
+            return TextPair(first, second)
+        case (str(), str()):
+            problem = "is a pair, and the model takes single texts"
+        case str():
+            problem = "is one text, and the model takes pairs. Pass (text, text_pair) for each"
+        case _:
+            wanted = "a pair of strings" if paired else "a string"
+            problem = f"is not {wanted}. Fill in or remove missing values"
+    raise InputError(f"texts[{number}] {problem}.")
 
 
 def prepare(text: str, training: Training) -> str:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.labelled.labels import Item
-from sarto.corpus.readers import Notes, read_rows
+from sarto.corpus.labelled.label_sets import look_like_lists
+from sarto.corpus.labelled.labels import Item, listed
+from sarto.corpus.labelled.numbers import look_like_scores
+from sarto.corpus.labelled.texts import read_classes
+from sarto.corpus.readers import Notes
 from sarto.corpus.readers.findings import shown
 from sarto.jobs.reporting.chapter import Block, Paragraph
 from sarto.jobs.reporting.table import Cell, Table
@@ -42,8 +45,21 @@ class Classification(TaskKind[ClassAnswer]):
     title, verb = "Text classifier", "chooses among"
 
     def read(self, path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Item]:
-        for text, label, identifier, line, *_ in read_rows(path, reading, labelled, notes):
-            yield Item(text, text, label, () if label is None else (label,), identifier, line)
+        return read_classes(path, reading, labelled, notes)
+
+    def doubts(self, labels: Collection[str]) -> list[str]:
+        found = []
+        if example := look_like_lists(labels):
+            found.append(
+                f"labels such as {shown(example)} look like lists, and each list counts as one class. For "
+                "several labels in a row, set `kind: multilabel`."
+            )
+        if look_like_scores(labels):
+            found.append(
+                f"the labels ({listed(list(labels))}) look like scores, and each counts as one class. "
+                "To predict a number, set `kind: regression`."
+            )
+        return found
 
     def nothing_to_learn(self, gold: Sequence[str]) -> str | None:
         return f"every row has the label {gold[0]!r}" if len(set(gold)) == 1 else None

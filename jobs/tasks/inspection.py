@@ -18,10 +18,13 @@ def rows_in(
     for item in kind.read(path, reading, None if reading.columns.label is None else True, notes):
         counts.update(rows=1, **kind.sizes(item))
         labels.update(item.labels)
-        row = {"text": item.text, "label": None, kind.input_field: item.input, kind.gold_field: item.gold}
+        row = {"text": item.text, "label": None, **kind.fields(item)}
+        row |= {} if item.group is None else {"group": item.group}
         yield row if item.id is None else {"id": item.id, **row}
     if not counts["rows"]:
         notes.warn(path, "no rows.")
+    for doubt in kind.doubts(labels):
+        notes.warn(path, doubt)
     notes.others += look_alikes(labels) + singletons(path, labels)
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.labelled.labels import Item
+from sarto.corpus.labelled.labels import Item, TextPair
 from sarto.corpus.readers import Notes
 from sarto.jobs.reporting.chapter import Block, Chart
 from sarto.jobs.reporting.table import Table
@@ -90,6 +90,10 @@ class TaskKind(Generic[A]):
         """Gold answers are required (True), ignored (False), or read if there are any (None)."""
         raise NotImplementedError
 
+    def doubts(self, labels: Collection[str]) -> list[str]:
+        """Warnings, where a file's labels suggest that it holds another kind of task."""
+        return []
+
     def nothing_to_learn(self, gold: Sequence[Any]) -> str | None:
         """Why a training file with these answers is of no use, if it is not."""
         return None
@@ -101,6 +105,11 @@ class TaskKind(Generic[A]):
     def strata(self, gold: Sequence[Any]) -> list[str]:
         """A name for each row. Dev and folds take the rows of each name in proportion."""
         return list(gold)
+
+    def fields(self, item: Item) -> dict[str, Any]:
+        """A row's input and gold answer, as a task's folder and `sarto inspect` name them."""
+        given = item.input._asdict() if isinstance(item.input, TextPair) else {self.input_field: item.input}
+        return {**given, self.gold_field: item.gold}
 
     def sizes(self, item: Item) -> dict[str, int]:
         """What `sarto inspect` counts, besides rows."""

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -32,13 +32,8 @@ class Example:
     """In training, each output's class, or its list of numbers."""
     words: Sequence[tuple[str, int]] = ()
     """For the fusion model, each word and how many of `reads` are its subwords."""
-    second: int | None = None
-    """In a pair, the position at which the second segment starts."""
-
-    @property
-    def segments(self) -> list[int]:
-        first = len(self.ids) if self.second is None else self.second
-        return [0] * first + [1] * (len(self.ids) - first)
+    segments: Sequence[int] = ()
+    """In a pair, each token's `token_type_id`."""
 
     @property
     def outputs(self) -> int:
@@ -76,9 +71,8 @@ class Preparation:
         sides = ([prepare(text, self.training) for text in side] for side in zip(*pairs, strict=True))
         # Where its tokenizer gives no segment ids, transformers runs a model without them.
         found = self.tokenizer(*sides, truncation="longest_first", max_length=self.limit)
-        for row, ids in enumerate(found["input_ids"]):
-            second = found["token_type_ids"][row].count(0) if "token_type_ids" in found else None
-            yield Example(ids, (0,), second=second)
+        for ids, segments in zip_longest(found["input_ids"], found.get("token_type_ids", ()), fillvalue=()):
+            yield Example(ids, (0,), segments=segments)
 
     def sentences(self, sentences: Sequence[Sequence[str]], targets: Targets | None = None) -> list[Example]:
         """Windows over sentences, in which each word is read exactly once, at its first subword.
@@ -121,22 +115,24 @@ def fusion_examples(texts: Sequence[Any], tokenizer: Any, training: Training, li
         for row in texts
     ]
     subwords = _subwords((word for sides in rows for side in sides for word in side), tokenizer)
-    examples = []
+    examples, typed = [], "token_type_ids" in tokenizer.model_input_names
     for sides in rows:
         ids: list[int] = []
-        words, second = [], None
+        words, second = [], 0
         lengths = [sum(len(subwords[word]) for word in side) for side in sides]
         for side, room in zip(sides, _rooms(lengths, limit - 1 - len(sides)), strict=True):
             if ids:
                 ids.append(tokenizer.sep_token_id)
                 words.append((tokenizer.sep_token, 1))
-                second = 1 + len(ids) if "token_type_ids" in tokenizer.model_input_names else None
+                second = 1 + len(ids)
             end = len(ids) + room
             for word in side:
                 if kept := subwords[word][: end - len(ids)]:
                     ids += kept
                     words.append((word, len(kept)))
-        examples.append(Example(_framed(ids, tokenizer), range(1, len(ids) + 1), words=words, second=second))
+        framed = _framed(ids, tokenizer)
+        segments = [int(place >= second) for place in range(len(framed))] if second and typed else ()
+        examples.append(Example(framed, range(1, len(ids) + 1), words=words, segments=segments))
     return examples
 
 

@@ -27,7 +27,7 @@ class Network(nn.Module):
         self._fold_units: Callable[[], None] | None = None
 
     def forward(self, examples: Sequence[Example]) -> torch.Tensor:
-        segments = [e.segments for e in examples] if any(e.second for e in examples) else None
+        segments = [e.segments for e in examples] if examples[0].segments else None
         return self._run(batch_of([e.ids for e in examples], [e.reads for e in examples], segments))
 
     def rescale(self, factor: np.ndarray, offset: np.ndarray) -> None:

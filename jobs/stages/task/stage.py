@@ -25,6 +25,7 @@ def check_task(task: Task) -> tuple[Splits, list[str]]:
     gold, test = [item.gold for item in splits["train"]], splits.get("test")
     if reason := kind.nothing_to_learn(gold):
         raise InputError(f"{task.train}: {reason}, so there is nothing to learn. Check `columns.label`.")
+    warnings += [f"{task.train}: {doubt}" for doubt in kind.doubts(count_labels(splits["train"]))]
     # Withheld test labels are often filled with one value, which must not be scored as if it were true.
     if test and test[0].gold is not None and (doubt := kind.withheld([item.gold for item in test], gold)):
         drop, warning = doubt
@@ -53,23 +54,26 @@ def build_task(task: Task, out: Path) -> None:
     """Check a task, and write the folder that `open_task` reads."""
     kind, (splits, warnings) = TASK_KINDS[task.kind], check_task(task)
     tables: dict[str, pa.Table] = {}
-    counts, paired = {}, isinstance(splits["train"][0].input, TextPair)
+    counts, grouped = {}, any(item.group is not None for item in splits["train"])
     for split, seen in _seen(splits).items():
-        texts, inputs, gold, _, ids, lines, groups = zip(*splits[split], strict=True)
-        columns = {"id": pa.array(ids, pa.string()), "text": texts}
-        columns |= (
-            {"text_pair": [pair.text_pair for pair in inputs]} if paired else {kind.input_field: inputs}
-        )
-        columns |= {kind.gold_field: gold, "seen": seen, "line": lines}
-        if any(item.group is not None for item in splits["train"]):
-            columns["group"] = groups
+        items = splits[split]
+        rows = [
+            {"text": item.text, **kind.fields(item), "seen": known, "line": item.line}
+            for item, known in zip(items, seen, strict=True)
+        ]
+        columns = {"id": pa.array([item.id for item in items], pa.string())}
+        columns |= {name: [row[name] for row in rows] for name in rows[0]}
+        if grouped:
+            columns["group"] = [item.group for item in items]
         # Train sets the columns' types, since test may have no answer to tell them by.
         tables[split] = pa.table(columns, schema=tables["train"].schema if tables else None)
-        labelled, labels = gold[0] is not None, dict(sorted(count_labels(splits[split]).items()))
-        counts[split] = SplitCounts(rows=len(ids), seen=sum(seen), labelled=labelled, labels=labels)
+        labelled, labels = items[0].gold is not None, dict(sorted(count_labels(items).items()))
+        counts[split] = SplitCounts(rows=len(items), seen=sum(seen), labelled=labelled, labels=labels)
     warnings = [_without_paths(warning, task) for warning in warnings]
-    known = list(counts["train"]["labels"])
-    write_task(TaskData(out, task.kind, known, counts, task.dev is None, warnings, paired), tables)
+    # A model's outputs are numbered as the user's classes are. A tagger's numbers stand for tags instead.
+    ordered = list(dict.fromkeys([*(task.labels if kind.head == "text" else ()), *counts["train"]["labels"]]))
+    paired = _paired(splits["train"])
+    write_task(TaskData(out, task.kind, ordered, counts, task.dev is None, warnings, paired), tables)
 
 
 def _read_files(task: Task) -> tuple[Splits, list[str]]:
@@ -77,17 +81,26 @@ def _read_files(task: Task) -> tuple[Splits, list[str]]:
     warnings, without_ids = [], []
     for split, path in task.files().items():
         labelled, notes = None if split == "test" else True, Notes()
-        try:
-            splits[split] = _read(task, path, labelled, notes)
-        except MissingColumn as error:
-            if error.role != "id":
-                raise
-            # Often only the test file has ids.
-            without_ids.append(error)
-            reading = task.model_copy(update={"columns": task.columns.model_copy(update={"id": None})})
-            splits[split] = _read(reading, path, labelled, notes)
+        reading = task
+        while split not in splits:
+            try:
+                splits[split] = _read(reading, path, labelled, notes)
+            except MissingColumn as error:
+                # Often only the test file has ids, and only train needs groups.
+                if error.role == "id":
+                    without_ids.append(error)
+                elif error.role != "group" or split == "train":
+                    raise
+                columns = reading.columns.model_copy(update={error.role: None})
+                reading = reading.model_copy(update={"columns": columns})
         if not splits[split]:
             raise InputError(f"{path} has no rows. Fill it, or name another file as `{split}`.")
+        if _paired(splits[split]) != _paired(splits["train"]):
+            pairs, single = (path, task.train) if _paired(splits[split]) else (task.train, path)
+            raise InputError(
+                f"{pairs} has pairs of texts, and {single} has single ones. Give the files the same columns, "
+                "and set `columns.text` and any `columns.text_pair`."
+            )
         ids = Counter(item.id for item in splits[split])
         for item in splits[split]:
             if item.id is not None and ids[item.id] > 1:
@@ -105,6 +118,10 @@ def _read(task: Task, path: str, labelled: bool | None, notes: Notes) -> list[It
                 remedy = f"Set `kind: {name}`, or `columns.text` if it is not."
                 raise InputError(f"{path} looks like {other.content}. {remedy}")
     return list(TASK_KINDS[task.kind].read(path, task, labelled, notes))
+
+
+def _paired(items: list[Item]) -> bool:
+    return isinstance(items[0].input, TextPair)
 
 
 def _shared_with_dev(splits: Splits) -> list[str]:

@@ -54,7 +54,7 @@ def predict(
     *,
     reading: Any,
 ) -> None:
-    """Predict a label or the entities for each row of a file."""
+    """Predict the label, labels, value or entities for each row of a file."""
     from sarto.jobs.models.settings import PredictSettings
     from sarto.jobs.models.stream import predict_file
 
@@ -105,9 +105,11 @@ def _show_scores(scores: "Scores") -> None:
     by_label.add_column("Label", overflow="fold")
     for header in ("Precision", "Recall", "F1", "Support"):
         by_label.add_column(header, justify="right", min_width=len(header))
-    for one in scores["classes"]:
+    for one in scores.get("classes", ()):
         by_label.add_row(*(Text(one_line(cell.text)) for cell in class_cells(one)))
-    out.print(by_label, "", overall)
+    if by_label.row_count:
+        out.print(by_label, "")
+    out.print(overall)
 
 
 def export(

@@ -24,6 +24,8 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "id_column": (str, "--id-column", f"The column of ids, {_COLUMN}"),
     "group_column": (str, "--group-column", f"The column of groups, {_COLUMN}"),
     "labels": (str, "--labels", "Names for class or tag numbers from 0: a file of them, or a,b,c."),
+    "label_separator": (str, "--label-separator", "What separates several labels in one cell."),
+    "decimal": (str, "--decimal", "The decimal mark in a regression's values: point or comma."),
     "input_format": (str, "--input-format", "What a text file holds: text, csv, json or conll."),
     "encoding": (str, "--encoding", "The file's encoding, such as utf-8 or cp1252."),
     "delimiter": (str, "--delimiter", "One character, or tab, comma, semicolon, space or pipe."),
@@ -66,7 +68,8 @@ def as_flags(message: str) -> str:
     message = re.sub(r"`(header|quoting): true`", r"`--\1`", message)
     message = re.sub(r"`(header|quoting): false`", r"`--no-\1`", message)
     return re.sub(
-        r"`(labels|format|encoding|delimiter|header|quoting|skip_lines|sheet):?( [^`]+)?`",
+        r"`(labels|label_separator|decimal|format|encoding|delimiter|header|quoting|skip_lines|sheet)"
+        r":?( [^`]+)?`",
         lambda match: f"`--{match[1].replace('_', '-').replace('format', 'input-format')}{match[2] or ''}`",
         message,
     )

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from sarto.jobs.stages.task import KIND
 from sarto.jobs.stages.task.stage import build_task, check_task
 
 TRAIN = "text,label\n" + "".join(f"text {n},{'aaaaaaabbc'[n % 10]}\n" for n in range(100))
+RATED = "text,label\n" + "".join(f"text {n},{n * n}\n" for n in range(100))
 
 
 def task_in(folder, train=TRAIN, dev=None, test=None, **settings):
@@ -61,6 +63,38 @@ def test_without_a_dev_file_a_seeded_stratified_share_is_set_aside(tmp_path):
     assert first == split(0) != split(1)
 
 
+def test_a_regressions_dev_share_covers_the_range_of_its_values(tmp_path):
+    dev = check_task(task_in(tmp_path, RATED, kind="regression"))[0]["dev"]
+    assert [int(row.gold**0.5) // 10 for row in dev] == list(range(10))
+
+
+def test_a_group_is_never_split_between_train_and_dev(tmp_path):
+    train = "text,label,author\n" + "".join(f"text {n},{'ab'[n % 2]},w{n % 21}\n" for n in range(105))
+    build_task(task_in(tmp_path, train, test="text\nx\n", columns={"group": "author"}), tmp_path / "out")
+    data = open_task(tmp_path / "out")
+    kept, held = (set(data.column(split, "group")) for split in ("train", "dev"))
+    assert (len(kept), len(held), data.column("test", "group")) == (19, 2, [None])
+
+
+def test_a_pair_is_seen_only_if_both_of_its_texts_were(tmp_path):
+    header = "text,text_pair,label\n"
+    task = task_in(
+        tmp_path, header + "x,y,1\nx,z,0\n", header + "x,y ,1\nx,x,0\n", labels=["no", "maybe", "a"]
+    )
+    build_task(task, tmp_path / "out")
+    data = open_task(tmp_path / "out")
+    assert (data.column("dev", "seen"), data.texts("dev")) == ([True, False], [("x", "y "), ("x", "x")])
+    assert data.labels == ["no", "maybe", "a"], "outputs are numbered as the user's classes are"
+
+
+@pytest.mark.parametrize(
+    "labels", [["food#price", "food#taste", "staff#speed"], ["0", "1", "2"], ["A, B", "C"]]
+)
+def test_ordinary_classes_draw_no_warning(tmp_path, labels):
+    rows = "".join(f'text {n},"{label}"\n' for n, label in enumerate(labels * 9))
+    assert check_task(task_in(tmp_path, "text,label\n" + rows))[1] == []
+
+
 def test_an_entity_task_has_tokens_and_bio_tags(tmp_path):
     train = "Ada\tI-PER\nran\tO\n\nto\tO\nRome\tS-LOC\n\n" * 10
     build_task(task_in(tmp_path, train, test="Eva\nran\n", kind="ner"), tmp_path / "out")
@@ -101,9 +135,14 @@ def test_the_output_does_not_depend_on_where_the_files_are(tmp_path):
 @pytest.mark.parametrize(
     ("files", "warning"),
     [
-        ({"train": TRAIN + "x,A\ny,A\n"}, "'A' (2) and 'a' (70) differ only by case"),
-        ({"train": "text,label\n" + "x,1\ny,1.0\nz,0\n" * 9}, "'1' (9) and '1.0' (9)"),
+        ({"train": TRAIN + "x,A\ny,A\n"}, r"'A' \(2\) and 'a' \(70\) differ only by case"),
+        ({"train": "text,label\n" + "x,1\ny,1.0\nz,0\n" * 9}, r"'1' \(9\) and '1.0' \(9\)"),
         ({"train": TRAIN + "Total,100\n"}, "only one example each of '100'"),
+        ({"train": "text,label\n" + "x,a#b\ny,b#a\nz,c\n" * 9}, "'a#b' look like lists.*`kind: multilabel`"),
+        ({"train": "text,label\n" + 'x,"[1, 0]"\ny,"[0, 1]"\n' * 9}, "look like lists"),
+        ({"train": "text,label\n" + "x,4.2\ny,5.0\nz,0.2\n" * 9}, "look like scores.*`kind: regression`"),
+        ({"train": RATED, "test": "text,label\nx,0\ny,0\n", "kind": "regression"}, "every value is 0"),
+        ({"test": "text,label\nx,\ny,\n", "kind": "multilabel"}, "no row has a label, so it counts as"),
         ({"dev": "text,label\nx,a\ny,z\n"}, "dev.csv line 3: train lacks 'z'"),
         ({"test": "id,text\n1,x\n1,y\n"}, "test.csv line 2 and 1 more: another row has the same id"),
         ({"test": "text,label\nx,-1\ny,-1\n"}, "every label is '-1', so it counts as unlabelled"),
@@ -115,7 +154,7 @@ def test_the_output_does_not_depend_on_where_the_files_are(tmp_path):
     ],
 )
 def test_doubtful_labels_are_reported(tmp_path, files, warning):
-    assert any(warning in found for found in check_task(task_in(tmp_path, **files))[1])
+    assert any(re.search(warning, found) for found in check_task(task_in(tmp_path, **files))[1])
 
 
 @pytest.mark.parametrize(
@@ -132,6 +171,10 @@ def test_doubtful_labels_are_reported(tmp_path, files, warning):
         ),
         ({"dev": "text\nx\n"}, "dev.csv: found no label column"),
         ({"dev": "text,label\nx,0\ny,1\n"}, "dev.csv line 2: none of its labels"),
+        ({"train": "text,label\nx,2\ny,2.0\n", "kind": "regression"}, "every row has the value 2,"),
+        ({"train": "text,label\nx,\ny,\n", "kind": "multilabel"}, "no row has a label"),
+        ({"dev": "text,text_pair,label\nx,y,a\n"}, "dev.csv has pairs of texts, and .*train.csv has single"),
+        ({"columns": {"group": "author"}}, "has no column 'author'"),
         ({"columns": {"id": "key"}}, "has no column 'key'"),
     ],
 )

@@ -1,6 +1,8 @@
 import random
 
+import numpy as np
 import pytest
+from scipy import stats
 from seqeval import metrics as seqeval
 from sklearn import metrics as sklearn
 
@@ -12,6 +14,8 @@ from tests.synthetic_tasks import tagged_rows
 
 NER = TASK_KINDS["ner"]
 CLASSES = TASK_KINDS["classification"]
+MULTILABEL = TASK_KINDS["multilabel"]
+REGRESSION = TASK_KINDS["regression"]
 LABELS = ["a", "absent", "b", "never answered"]
 
 
@@ -71,3 +75,48 @@ def test_entity_scores_on_kind_are_seqevals(real_data, file):
 
 def test_text_without_entities_scores_zero():
     assert NER.score(["PER"], [["O"]], [["O"]])["micro_f1"] == 0
+
+
+def test_multilabel_scores_are_scikit_learns():
+    gold, answers = np.random.default_rng(0).random((2, 300, 4)) < [0.5, 0.3, 0.05, 0.02]
+    answers[:, 3] = False  # A label that train lacks.
+    both = (MULTILABEL.decode("abcz", rows, rows) for rows in (gold, answers))
+    scores = MULTILABEL.score("abc", *both)
+    for average in ("macro", "micro", "weighted"):
+        assert scores[f"{average}_f1"] == pytest.approx(sklearn.f1_score(gold, answers, average=average))
+    assert scores["accuracy"] == pytest.approx(sklearn.accuracy_score(gold, answers))
+    expected = sklearn.precision_recall_fscore_support(gold, answers, zero_division=0)
+    np.testing.assert_allclose([list(one.values())[1:] for one in scores["classes"]], np.transpose(expected))
+
+
+def test_regression_scores_are_scipys_and_scikit_learns_also_on_resampled_rows_with_ties():
+    draw = np.random.default_rng(0)
+    gold = draw.integers(1, 6, 200) + 1e6
+    answers, drawn = (gold + draw.normal(size=200)).round(1), draw.integers(200, size=200)
+    resampled = REGRESSION.tally([], gold, answers).figures(np.bincount(drawn, minlength=200)[:, None])
+    for found, rows in ((REGRESSION.score([], gold, answers), ...), (resampled, drawn)):
+        both = gold[rows], answers[rows]
+        assert found["pearson"] == pytest.approx(stats.pearsonr(*both).statistic)
+        assert found["spearman"] == pytest.approx(stats.spearmanr(*both).statistic)
+        assert found["mae"] == pytest.approx(sklearn.mean_absolute_error(*both))
+        assert found["rmse"] == pytest.approx(sklearn.root_mean_squared_error(*both))
+    constant = REGRESSION.score([], gold, [0.1] * 200)
+    assert (constant["pearson"], constant["spearman"]) == (0, 0)
+
+
+def test_a_vote_takes_each_label_alone_and_a_regressions_median():
+    members = np.array([[[0.9, 0.1, 0.6]], [[0.2, 0.8, 0.7]]])
+    assert MULTILABEL.decode("abc", MULTILABEL.vote(members, "x"), "x") == [["a", "c"]]
+    assert REGRESSION.vote(np.array([[[1.0]], [[90.0]], [[2.0]]]), "x").tolist() == [[2]]
+
+
+@pytest.mark.parametrize("balance", ["none", "sqrt", "balanced"])
+def test_the_multilabel_loss_is_torchs_with_the_odds_as_positive_weights(balance):
+    import torch
+
+    targets = np.array([[1, 0], [0, 0], [0, 1], [0, 1], [0, 0]], dtype=np.float32)
+    logits, weights = torch.linspace(-2, 2, 10).reshape(5, 2), MULTILABEL.loss_weights(targets, 2, balance)
+    odds = torch.tensor({"none": [1, 1], "sqrt": [2, 1.5**0.5], "balanced": [4, 1.5]}[balance])
+    ours = MULTILABEL.loss(logits, torch.tensor(targets), torch.tensor(weights))
+    theirs = torch.nn.BCEWithLogitsLoss(pos_weight=odds)(logits, torch.tensor(targets))
+    assert ours / MULTILABEL.total_weight(targets, weights) == pytest.approx(theirs)

@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 from transformers import AutoModel
 
 from sarto.configs.schema.training import Training
+from sarto.corpus.labelled.labels import TextPair
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.models.network.examples import Example, Preparation, micro_batches, windows
 from sarto.jobs.models.network.fusion import new_fusion
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.words import unit_spans, units_of
-from tests.tiny_models import WORDS, tiny_model
+from tests.tiny_models import WORDS, tiny_model, tiny_tokenizer
 
 FUSION = Training(model="fusion")
 AWKWARD = [
@@ -118,3 +119,16 @@ def test_micro_batches_hold_each_example_once_and_keep_to_their_size(lengths, to
     groups = list(micro_batches([Example([0] * length, (0,)) for length in lengths], tokens))
     assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
     assert all(len(group) == 1 or sum(lengths[index] for index in group) <= tokens for group in groups)
+
+
+@pytest.mark.parametrize("training", [Training(), FUSION], ids=["transformer", "fusion"])
+def test_the_longer_text_of_a_pair_is_cut_and_the_second_has_its_own_segment(training):
+    tokenizer = tiny_tokenizer("bert")
+    pairs = [TextPair("la banca", "il " * 20), TextPair("il " * 20, "la banca"), TextPair("la", "il")]
+    examples = Preparation(tokenizer, TASK_KINDS["regression"], training, 11).examples(pairs)
+    assert [tokenizer.decode(example.ids) for example in examples] == [
+        "[CLS] la banca [SEP] il il il il il il [SEP]",
+        "[CLS] il il il il il il [SEP] la banca [SEP]",
+        "[CLS] la [SEP] il [SEP]",
+    ]
+    assert ["".join(map(str, e.segments)) for e in examples] == ["00001111111", "00000000111", "00011"]
