@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import TypedDict
 
 from sarto.configs.records import read_record, write_record
-from sarto.jobs.store.manifest import Provenance
+from sarto.jobs.store.manifest import Origin, Provenance
 from sarto.slurm.submit.request import Shape
 
 _PACKAGES = ("sarto", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "scikit-learn")
@@ -38,31 +39,41 @@ class Meter:
         with self._lock:
             self._seconds = dict.fromkeys(scratches, 0.0)
 
-    def charge(self) -> None:
+    def charge(self, only: Path | None = None) -> None:
+        """With `only`, the other stages' time is counted and not yet written."""
         with self._lock:
             elapsed, self._since = time.monotonic() - self._since, time.monotonic()
             for scratch in self._seconds:
                 self._seconds[scratch] += elapsed / len(self._seconds)
                 usage = Usage(seconds=self._seconds[scratch], cpus=self._cpus, gpus=self._gpus)
-                with suppress(OSError):
-                    write_record(scratch / self._file, usage)
+                if only in (None, scratch):
+                    with suppress(OSError):
+                        write_record(scratch / self._file, usage)
 
     def stop(self, scratch: Path) -> None:
         with self._lock:
-            self.charge()
+            self.charge(scratch)
             self._seconds.pop(scratch, None)
 
 
-def provenance(scratch: Path) -> Provenance:
+def provenance(scratch: Path, origin: Origin | None = None) -> Provenance:
     """For a manifest. `cpus` and `gpus` are means over `seconds`, as restarts can differ in size."""
     starts: list[Usage] = [read_record(path) for path in scratch.glob("usage-*.json")]
     seconds = sum(start["seconds"] for start in starts)
     cpus = round(sum(start["cpus"] * start["seconds"] for start in starts) / (seconds or 1), 3)
     gpus = round(sum(start["gpus"] * start["seconds"] for start in starts) / (seconds or 1), 3)
+    facts = Provenance(
+        seconds=round(seconds, 1), cpus=cpus, gpus=gpus, versions=_versions(), published=round(time.time())
+    )
+    if origin:
+        facts["origin"] = origin
+    return facts
+
+
+@cache
+def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    return Provenance(
-        seconds=round(seconds, 1), cpus=cpus, gpus=gpus, versions=versions, published=round(time.time())
-    )
+    return versions

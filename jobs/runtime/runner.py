@@ -15,7 +15,7 @@ from functools import partial
 from itertools import count, groupby
 from pathlib import Path
 from signal import SIGTERM
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from submitit import JobEnvironment
 
@@ -30,6 +30,7 @@ from sarto.jobs.runtime.job import STATUS_LINE, TRY_VARIABLE, Failure, Job, Outc
 from sarto.jobs.runtime.monitor import PROGRESS, Interrupted, Monitor, describe_progress
 from sarto.jobs.runtime.provenance import Meter, provenance
 from sarto.jobs.runtime.rendezvous import Rendezvous
+from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.stage import Stage
 from sarto.slurm.in_job.allocation import Allocation
 from sarto.slurm.in_job.placement import find_allocation
@@ -117,10 +118,10 @@ class Runner:
         print(f"Running {', '.join(step.stage.name for step in steps)}.")
         stages = {step.stage.name: step.stage for step in steps}
         kind = importlib.import_module(steps[0].module).KIND
-        contexts = [self._prepare(stage, kind.read(stage), allocation) for stage in stages.values()]
+        contexts = [self._prepare(stage, kind, allocation) for stage in stages.values()]
         if self.number == 0:
             self.meter.start(context.scratch for context in contexts)
-        finish = partial(self._finish, stages)
+        finish = partial(self._finish, kind, stages)
         if steps[0].together:
             kind.run_all(contexts, finish)
         elif self.job.orders.shape.workers:
@@ -130,20 +131,22 @@ class Runner:
             if self.number == 0:
                 finish(contexts[0], None)
 
-    def _prepare(self, stage: Stage, settings: object, allocation: Allocation) -> Context:
-        scratch = self.store.scratch(stage)
+    def _prepare(self, stage: Stage, kind: StageKind[Any], allocation: Allocation) -> Context:
+        scratch, inputs = self.store.scratch(stage), self.store.inputs(stage)
         monitor = Monitor(scratch / PROGRESS if allocation.rank == 0 else None, self.attempt.saved)
-        context = Context(stage.name, settings, self.store.inputs(stage), scratch, allocation, monitor)
+        context = Context(stage.name, kind.read_in_job(stage, inputs), inputs, scratch, allocation, monitor)
         context.out.mkdir(parents=True, exist_ok=True)
         return context
 
-    def _finish(self, stages: dict[str, Stage], context: Context, error: BaseException | None) -> None:
+    def _finish(
+        self, kind: StageKind[Any], stages: dict[str, Stage], context: Context, error: BaseException | None
+    ) -> None:
         stage = stages[context.name]
         if error:
             self._fail(stage, error, fatal=False)
             return
         self.meter.stop(context.scratch)
-        self.store.publish(stage, provenance(context.scratch))
+        self.store.publish(stage, provenance(context.scratch, kind.origin(stage)))
         self.attempt.saved.touch()
         print(f"Published {stage.name}.")
 

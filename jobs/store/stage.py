@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -23,10 +23,15 @@ class Labels(TypedDict, total=False):
     group: str
     seed: int
     ensemble: str
+    script: str
     bytes: int
     """The size of its text or its weights."""
     peers: int
     """How many trials can start at the same moment as this one."""
+    awaited: dict[str, list[str]]
+    """For each of its locations that a script writes, that input's role and the path within its output."""
+    files: dict[str, str]
+    """The user's files that it reads beside those, with their fingerprints at submission."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,19 @@ class Stage:
     def entry(self) -> str:
         """Its path within the store."""
         return f"{self.kind}/{self.key}"
+
+
+def changed_settings(earlier: Stage, stage: Stage) -> Iterator[str]:
+    """Such as `lr changed`. A setting that the earlier one's release did not have is no change."""
+
+    def changed(then: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
+        for name, value in now.items():
+            if isinstance(value, dict) and isinstance(then.get(name), dict):
+                yield from changed(then[name], value)
+            elif then.get(name, value) != value:
+                yield "its files changed" if name == "fingerprint" else f"{name} changed"
+
+    return changed(earlier.settings, stage.settings)
 
 
 def entries_read(stages: Iterable[Stage]) -> set[str]:

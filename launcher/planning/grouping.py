@@ -75,7 +75,8 @@ def _natural_groups(stages: Sequence[Stage], site: Site) -> list[_Group]:
             continue
         resources = site.resources_for(str(resource_class(stage)), stage.name)
         # A group's models share a job if they wait for the same jobs.
-        awaited = sorted(entry for entry in stage.reads.values() if KINDS[entry.split("/")[0]].resource_class)
+        reads = stage.reads.values()
+        awaited = sorted(e for e in reads if e in keys or KINDS[e.split("/")[0]].resource_class)
         key: object = (stage.labels.get("group", stage.name), stage.kind, repr(resources), *awaited)
         if role := KINDS[stage.kind].joins:
             key = keys.get(stage.reads[role], stage.reads[role])

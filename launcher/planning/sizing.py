@@ -16,7 +16,7 @@ _CPUS_PER_GPU = 2
 
 
 def size_job(stages: Sequence[Stage], resources: Resources) -> Shape:
-    classes = {KINDS[stage.kind].resource_class for stage in stages}
+    classes = {KINDS[stage.kind].sized_by(stage) for stage in stages}
     width = max(KINDS[stage.kind].width(stage) for stage in stages)
     if "pretrain" in classes:
         return _ranks(width, resources)
@@ -49,7 +49,9 @@ def _ranks(most_ranks: int, resources: Resources) -> Shape:
 
 def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
     """One task a node, with room for as many trials as can run at once."""
-    trials = max(sum(KINDS[stage.kind].together for stage in stages), *(stage.size for stage in stages))
+    trials = max(
+        sum(KINDS[stage.kind].step(stage).together for stage in stages), *(stage.size for stage in stages)
+    )
     on_cpus = resource_class(stages[0]) == "corpus"
     most_nodes, most_cpus, each = resources.nodes or 1, resources.cpus_per_node, resources.cpus_per_trial
     if not resources.gpus_per_node:

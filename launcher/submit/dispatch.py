@@ -4,10 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import count
 
+from sarto.configs.atomic import write_atomically
 from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.provenance import provenance
+from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage, digest_of
@@ -40,10 +42,16 @@ def run_here(store: Store, stage: Stage) -> None:
     except BaseException:
         store.discard(context.scratch.parent)
         raise
-    facts = provenance(context.scratch)
-    if origin := kind.origin(stage):
-        facts["origin"] = origin
-    store.publish(stage, facts)
+    store.publish(stage, provenance(context.scratch, kind.origin(stage)))
+
+
+def store_copies(store: Store, plan: Graph) -> None:
+    """What the login node copied for jobs, such as scripts' code. What a purge has removed is put back."""
+    for found in (found for of_kind in plan.found.values() for found in of_kind.values()):
+        for name, content in found.copies.items():
+            if not (path := store.path / name).is_file() or path.stat().st_size != len(content):
+                path.parent.mkdir(exist_ok=True)
+                write_atomically(path, content)
 
 
 def find_underway(store: Store, stages: Sequence[Stage], forgotten: Collection[str]) -> Underway:

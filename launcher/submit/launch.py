@@ -16,6 +16,7 @@ from sarto.jobs.runtime.job import all_jobs
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import S, StageKind
 from sarto.jobs.stages.kinds import KINDS, plan_recipe, resource_class
+from sarto.jobs.stages.script_outputs import awaits_scripts
 from sarto.jobs.store.run import PLAN, RESULTS, Run, select_stages
 from sarto.jobs.store.stage import Stage
 from sarto.launcher.backends.backend import Backend, Draft, Shared
@@ -84,9 +85,10 @@ def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str]
 
 
 def check_files(stages: Sequence[Stage]) -> None:
-    for stage in stages:
-        for warning in KINDS[stage.kind].check(stage):
-            say(f"warning: {warning}", "yellow")
+    """What a script has yet to write is checked by the job that reads it."""
+    ready = (stage for stage in stages if not awaits_scripts(stage))
+    for warning in dict.fromkeys(warning for stage in ready for warning in KINDS[stage.kind].check(stage)):
+        say(f"warning: {warning}", "yellow")
 
 
 def launch(intent: Intent) -> Launched:
@@ -126,6 +128,7 @@ def launch(intent: Intent) -> Launched:
         if report_only:
             dispatch.run_here(store, stages[-1])
         elif drafts or underway.jobs:
+            dispatch.store_copies(store, intent.plan)
             drafts = dispatch.submit(run, drafts, site, underway.jobs)
     return Launched(run, backend_of(site), drafts, underway.jobs)
 
