@@ -78,8 +78,6 @@ def load_site(site: str | os.PathLike[str] | None = None, overrides: Sequence[st
 def dump_recipe(recipe: Recipe) -> str:
     """Every setting, as a file that loads to the same recipe from any folder."""
     values = recipe.model_dump(mode="json", context=FOR_LOADING)
-    for encoder in values["encoders"].values():
-        encoder["base"] = encoder["base"].replace("$", "$$")
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sarto.configs.errors import suggest
+from sarto.configs.loading import script_references
 from sarto.configs.loading.document import Key
 from sarto.configs.loading.validation import Fault
 from sarto.configs.schema.pretrain import split_step
 from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.script_output import script_output
 from sarto.configs.task_kinds import unfit_metric
 
 
@@ -31,11 +33,13 @@ def dangling_names(recipe: Recipe) -> Iterator[Fault]:
     for name, ensemble in recipe.ensembles.items():
         yield from _known(("ensembles", name, "members"), ensemble.members, "group", recipe.finetune)
     yield from _known(("report", "baselines"), recipe.report.baselines, "group", recipe.finetune)
+    yield from script_references.dangling_names(recipe)
 
 
 def conflicts(recipe: Recipe) -> Iterator[Fault]:
     """For a recipe whose names all exist."""
     yield from _cycles(recipe)
+    yield from script_references.conflicts(recipe)
     yield from _pretraining_conflicts(recipe)
     for name, group in recipe.finetune.items():
         if reason := group.unfit_for(recipe.tasks[group.task].kind):
@@ -59,16 +63,19 @@ def conflicts(recipe: Recipe) -> Iterator[Fault]:
 def missing_files(recipe: Recipe) -> Iterator[Fault]:
     for name, task in recipe.tasks.items():
         for split, path in task.files().items():
-            if not Path(path).exists():
+            if not script_output(path) and not Path(path).exists():
                 yield ("tasks", name, split), no_such_file(Path(path))
     for name, corpus in recipe.corpora.items():
         for domain, paths in corpus.domains.items():
             for path in paths:
-                if not set(path) & set("*?[") and not Path(path).exists():
+                if not script_output(path) and not set(path) & set("*?[") and not Path(path).exists():
                     yield ("corpora", name, "domains", domain), no_such_file(Path(path))
     for name, encoder in recipe.encoders.items():
         if (folder := Path(encoder.base)).is_absolute() and not folder.is_dir():
             yield ("encoders", name, "base"), no_such_file(folder)
+    for key, path in script_references.own_paths(recipe):
+        if not Path(path).exists():
+            yield key, no_such_file(Path(path))
 
 
 def no_such_file(path: Path) -> str:

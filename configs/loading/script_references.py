@@ -7,6 +7,7 @@ from pathlib import Path
 from sarto.configs.errors import suggest
 from sarto.configs.loading.document import Key
 from sarto.configs.loading.validation import Fault
+from sarto.configs.schema.pretrain import split_step
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.script_output import ScriptOutput, script_output
 
@@ -55,8 +56,8 @@ def own_paths(recipe: Recipe) -> Iterator[tuple[Key, str]]:
 
 
 def _known(recipe: Recipe, key: Key, what: str, name: str) -> Iterator[Fault]:
-    defined = getattr(recipe, _SECTIONS[what])
-    if name.partition("@")[0] not in defined:
+    defined = recipe.encoder_names() if what == "encoder" else getattr(recipe, _SECTIONS[what])
+    if name not in defined:
         yield key, f"there is no {what} '{name}'. {suggest(name, defined)}"
 
 
@@ -81,7 +82,7 @@ def _cycle(recipe: Recipe) -> Iterator[Fault]:
         needs.setdefault(key[:2], []).append(("scripts", output.script))
     for key, text in _texts(recipe.model_dump(include=set(_SECTIONS.values())), ()):
         if key[-1] in _NAMING_KEYS and (key[0] != "scripts" or key[2] == "inputs"):
-            needs.setdefault(key[:2], []).append((_NAMING_KEYS[key[-1]], text.partition("@")[0]))
+            needs.setdefault(key[:2], []).append((_NAMING_KEYS[key[-1]], split_step(text)[0]))
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:

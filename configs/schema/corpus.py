@@ -5,14 +5,15 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from sarto.configs.schema.reading import Reading
-from sarto.configs.schema.values import Line, Location, Name, OneOrMore
+from sarto.configs.schema.script_output import DataLocation
+from sarto.configs.schema.values import Line, Name, OneOrMore
 
 
 class Corpus(Reading):
     """Unlabelled text, by domain."""
 
-    domains: dict[Name, Annotated[tuple[Location, ...], OneOrMore]] = Field(min_length=1)
-    """For each domain, its files, folders or globs."""
+    domains: dict[Name, Annotated[tuple[DataLocation, ...], OneOrMore]] = Field(min_length=1)
+    """For each domain, its files, folders or globs, or a script's as `{script: NAME, path: PATH}`."""
     held_out: float = Field(0.01, ge=0, lt=1)
     """The share of each domain that is kept from training, to measure on."""
     sentences: Literal["split", "lines", "wrapped"] = "split"

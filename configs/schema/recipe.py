@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from sarto.configs.schema.corpus import Corpus
 from sarto.configs.schema.pretrain import EncoderName, Pretrain
+from sarto.configs.schema.script import Script
+from sarto.configs.schema.script_output import ModelLocation
 from sarto.configs.schema.search import Search
 from sarto.configs.schema.section import Section
 from sarto.configs.schema.task import Task
@@ -18,8 +20,9 @@ from sarto.configs.task_kinds import ChosenMetric
 class Encoder(Section):
     """A pretrained encoder, as it is or adapted."""
 
-    base: Line
-    """Where it starts from: another encoder of the recipe, else a folder, else a name on the model hub."""
+    base: ModelLocation
+    """Where it starts from: another encoder of the recipe, else a folder, else a name on the model hub.
+    Or a script's output, as `{script: NAME}`."""
     revision: Line | None = None
     """The hub's branch, tag or commit. A workspace stays with the commit that it first found."""
     vocab: Vocab | None = None
@@ -94,6 +97,8 @@ class Recipe(Section):
     """Groups of fine-tuned models."""
     ensembles: dict[Name, Ensemble] = Field(default_factory=dict)
     """Ensembles of those groups."""
+    scripts: dict[Name, Script] = Field(default_factory=dict)
+    """Your own programs."""
     report: Report = Report()
     """What the result tables show."""
 

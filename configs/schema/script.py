@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from sarto.configs.errors import suggest
+from sarto.configs.schema.pretrain import EncoderName
 from sarto.configs.schema.script_output import InnerPath, check_inner_path
 from sarto.configs.schema.search import Range, Search
 from sarto.configs.schema.section import EXECUTION, Section
@@ -70,7 +71,7 @@ Word = Annotated[str, BeforeValidator(_as_word), WithJsonSchema({"type": ["strin
 class ScriptInput(Section):
     """What a script reads: a path, written by itself, or one named part of the recipe."""
 
-    encoder: Line | None = None
+    encoder: EncoderName | None = None
     """An encoder, as a Hugging Face folder."""
     script: Name | None = None
     """Another script's output folder. With `seeds`, it holds a folder `seedN` for each."""

@@ -15,6 +15,7 @@ from sarto.configs.schema.recipe import Encoder, Recipe
 from sarto.configs.schema.site import Site
 from sarto.jobs.encoders.loading import read_config, weight_bytes
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages import script_outputs
 from sarto.jobs.stages.graph import Found, Graph
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.manifest import MANIFEST, Origin
@@ -59,6 +60,9 @@ class BaseKind(StageKind[BaseSettings]):
 
     def _find(self, encoder: Encoder, cache: str | None, earlier: Sequence[Stage]) -> Found:
         """A hub model stays at the commit that a run of this workspace already uses."""
+        written = BaseSettings(origin=Pin(model=encoder.base.replace(":", "s/")), folder=encoder.base)
+        if promised := script_outputs.find({"base": encoder.base}, written):
+            return promised
         if Path(encoder.base).is_absolute():
             return _find_folder(Path(encoder.base))
         for stage in earlier:
@@ -68,6 +72,10 @@ class BaseKind(StageKind[BaseSettings]):
                     self.origin(stage), stage.labels["bytes"], pinned.model_copy(update={"cache": cache})
                 )
         return _find_on_hub(encoder.base, encoder.revision, cache)
+
+    def find_late(self, settings: BaseSettings) -> BaseSettings:
+        _find_folder(Path(str(settings.folder)))
+        return settings
 
     def origin(self, stage: Stage) -> Origin:
         origin = self.read(stage).origin
@@ -92,7 +100,8 @@ def add(graph: Graph, name: str) -> Stage:
     found = graph.found[KIND.name][name]
     assert isinstance(found.settings, BaseSettings)
     labels = Labels(encoder=name, bytes=found.bytes)
-    return graph.add(KIND.stage(f"base/{name}", found.settings, found.identity, labels=labels))
+    stage = KIND.stage(f"base/{name}", found.settings, found.identity, labels=labels)
+    return graph.add(script_outputs.attach(graph, stage, found))
 
 
 def _find_folder(folder: Path) -> Found:

@@ -14,6 +14,7 @@ from sarto.configs.schema.training import Training
 from sarto.jobs.store.stage import Stage
 
 Trained = TypeVar("Trained", Pretrain, Training)
+Copies = Mapping[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Found:
     bytes: int
     settings: BaseModel | None = None
     """The stage's, where they are not the recipe's own."""
+    copies: Copies = field(default_factory=dict)
+    """Files to put in the store at submission, by their paths there."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, Literal, TypeVar
 
@@ -13,9 +14,10 @@ from sarto.jobs.reporting.chapter import Chapter
 from sarto.jobs.runtime.context import Context, Finish
 from sarto.jobs.runtime.job import Step
 from sarto.jobs.stages.graph import Found, Graph
+from sarto.jobs.stages.script_outputs import awaits_scripts, resolve
 from sarto.jobs.store.manifest import Origin, StoreEntry
 from sarto.jobs.store.run import Run
-from sarto.jobs.store.stage import Labels, Stage, digest_of
+from sarto.jobs.store.stage import Labels, Stage, changed_settings, digest_of
 from sarto.jobs.store.store import Store
 
 S = TypeVar("S", bound=BaseModel)
@@ -56,7 +58,11 @@ class StageKind(Generic[S]):
         return ()
 
     def runs_on(self, stage: Stage) -> ResourceClass | None:
-        """Which of the site's resources it gets."""
+        """Which of the site's resources it gets. The login node cannot wait for a script."""
+        return self.resource_class or ("corpus" if awaits_scripts(stage) else None)
+
+    def sized_by(self, stage: Stage) -> ResourceClass | None:
+        """Whether its job is sized by cores, ranks or trials."""
         return self.resource_class
 
     def width(self, stage: Stage) -> int:
@@ -66,6 +72,10 @@ class StageKind(Generic[S]):
     def estimate(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> str | None:
         """How much work it is, for `--dry-run`."""
         return None
+
+    def changes(self, earlier: Stage, stage: Stage) -> Iterable[str]:
+        """How it differs from an earlier stage of its name, for `--dry-run`."""
+        return changed_settings(earlier, stage)
 
     def origin(self, stage: Stage) -> Origin | None:
         """Where it was taken from, for its manifest."""
@@ -106,6 +116,19 @@ class StageKind(Generic[S]):
 
     def read(self, stage: Stage) -> S:
         return self.settings.model_validate(stage.settings)
+
+    def read_in_job(self, stage: Stage, inputs: Mapping[str, Path]) -> S:
+        """Where a script wrote its files, this is the first moment at which they can be checked."""
+        if not awaits_scripts(stage):
+            return self.read(stage)
+        stage = resolve(stage, inputs)
+        for warning in self.check(stage):
+            print(f"warning: {warning}")
+        return self.find_late(self.read(stage))
+
+    def find_late(self, settings: S) -> S:
+        """Do what `find` could not, now that a script has written its files."""
+        return settings
 
     def step(self, stage: Stage) -> Step:
         return Step(stage, type(self).__module__, self.layout.startswith("a task a"), self.together)

@@ -37,7 +37,7 @@ def find_garbage(workspace: Workspace) -> Iterator[Path]:
     running = {job.submission().get("code") for job in live}
     yield from (folder for folder in store.path.glob("code/*") if folder.name not in running)
     if not live:
-        yield from store.path.glob("trash/*")
+        yield from (*store.path.glob("trash/*"), *store.path.glob("sources/*"))
 
 
 def size_on_disk(path: Path) -> int:

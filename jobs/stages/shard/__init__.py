@@ -9,6 +9,7 @@ from sarto.configs.schema.site import Site
 from sarto.corpus.readers import check_corpus
 from sarto.corpus.shards.sources import survey
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages import script_outputs
 from sarto.jobs.stages.graph import Found, Graph
 from sarto.jobs.stages.kind import ShardedKind
 from sarto.jobs.stages.shard.report import Corpora
@@ -26,12 +27,18 @@ class ShardKind(ShardedKind[ShardSettings]):
     disk = (1.1, 1.2)
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
-        found = {}
+        found: dict[str, Found] = {}
         for name, corpus in recipe.corpora.items():
             with placed(f"corpora.{name}"):
+                if promised := script_outputs.find(corpus.domains, guess=script_outputs.UNKNOWN_TEXT_BYTES):
+                    found[name] = promised
+                    continue
                 files = survey(corpus)
             found[name] = Found(files.fingerprint, files.bytes)
         return found
+
+    def find_late(self, settings: ShardSettings) -> ShardSettings:
+        return settings.model_copy(update={"fingerprint": survey(settings).fingerprint})
 
     def plan(self, graph: Graph) -> None:
         for name in graph.recipe.corpora:
@@ -65,4 +72,4 @@ def add(graph: Graph, name: str) -> Stage:
     settings = ShardSettings.model_construct(**dict(corpus), fingerprint=str(found.identity))
     identity = [corpus.identity("domains"), found.identity]
     stage = KIND.stage(f"shard/{name}", settings, identity, labels={"corpus": name, "bytes": found.bytes})
-    return graph.add(stage, f"corpora/{name}")
+    return graph.add(script_outputs.attach(graph, stage, found), f"corpora/{name}")

@@ -10,6 +10,7 @@ from sarto.configs.schema.site import Site
 from sarto.configs.schema.task import Task
 from sarto.corpus.readers.files import data_files, extension
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages import script_outputs
 from sarto.jobs.stages.graph import Found, Graph
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.run import Run
@@ -21,9 +22,12 @@ class TaskStageKind(StageKind[Task]):
     disk = (1, 0)
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
-        found = {}
+        found: dict[str, Found] = {}
         for name, task in recipe.tasks.items():
             with placed(f"tasks.{name}"):
+                if promised := script_outputs.find(task.files()):
+                    found[name] = promised
+                    continue
                 files = {split: data_files(path) for split, path in task.files().items()}
                 identity = {split: list(map(_identity, paths)) for split, paths in files.items()}
             found[name] = Found(identity, sum(p.stat().st_size for paths in files.values() for p in paths))
@@ -52,7 +56,7 @@ def add(graph: Graph, name: str) -> Stage:
     task, found = graph.recipe.tasks[name], graph.found[KIND.name][name]
     identity = [task.identity("train", "dev", "test"), found.identity]
     stage = KIND.stage(f"task/{name}", task, identity, labels={"task": name, "bytes": found.bytes})
-    return graph.add(stage, f"tasks/{name}")
+    return graph.add(script_outputs.attach(graph, stage, found), f"tasks/{name}")
 
 
 def _identity(path: Path) -> list[str]:
