@@ -15,7 +15,9 @@ class Training(Section):
     model: Literal["transformer", "fusion", "linear"] = "transformer"
     """An encoder with a head; an encoder fused with character and word BiLSTMs; or character n-grams."""
     epochs: PositiveInt = 3
-    """Passes over the training file. The best on dev is kept."""
+    """Passes over the training file. The best on dev is kept, or with `folds`, the best on the fold."""
+    patience: PositiveInt | None = None
+    """Stop early, after this many epochs in a row without a better score."""
     batch_size: PositiveInt = 32
     """Texts in a step. Each window of a long entity sentence counts as one."""
     lr: PositiveFloat = 2e-5

@@ -10,7 +10,9 @@ import numpy as np
 
 from sarto.configs.errors import InputError
 from sarto.jobs.models.folder import ModelInfo, Predictor, read_model_info
+from sarto.jobs.models.stacking import stacked
 from sarto.jobs.tasks.kind import TaskKind
+from sarto.jobs.tasks.kinds import TASK_KINDS
 
 _GREEDY_ROUNDS = 25
 
@@ -21,14 +23,15 @@ class EnsembleModel:
 
     info: ModelInfo
     members: list[Predictor]
-    weights: Sequence[int]
+    weights: Sequence[float]
 
     def probabilities(self, inputs: Sequence[Any], /) -> np.ndarray:
-        answers = [member.probabilities(inputs) for member in self.members]
-        return combine(self.info.settings["method"], self.info.kind, answers, self.weights, inputs)
+        method, kind = self.info.settings["method"], TASK_KINDS[self.info.task_kind]
+        answers = [as_member(method, one.info, one.probabilities(inputs), inputs) for one in self.members]
+        return combine(method, kind, answers, self.weights, inputs, self.info.bias)
 
 
-def member_folders(folder: Path) -> list[tuple[Path, int]]:
+def member_folders(folder: Path) -> list[tuple[Path, float]]:
     """The members that count, in order, with their weights."""
     members = read_model_info(folder).members
     found = [(Path(os.path.normpath(folder.resolve() / m.path)), m.weight) for m in members if m.weight]
@@ -41,14 +44,26 @@ def member_folders(folder: Path) -> list[tuple[Path, int]]:
     return found
 
 
+def as_member(method: str, info: ModelInfo, probabilities: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
+    """What `combine` takes of a model. One that has thresholds votes for its own answers."""
+    return info.kind.vote([probabilities], inputs) if method == "vote" and info.thresholds else probabilities
+
+
 def combine(
-    method: str, kind: TaskKind, members: Sequence[np.ndarray], weights: Sequence[int], inputs: Sequence[Any]
+    method: str,
+    kind: TaskKind,
+    members: Sequence[np.ndarray],
+    weights: Sequence[float],
+    inputs: Sequence[Any],
+    bias: Sequence[float] = (),
 ) -> np.ndarray:
     """The ensemble's probabilities, which are decoded like any model's, so its entities are valid spans."""
+    if method == "stack":
+        return stacked(kind.link, members, weights, bias)
     return kind.vote(members, inputs) if method == "vote" else mean(members, weights)
 
 
-def mean(members: Sequence[np.ndarray], weights: Sequence[int]) -> np.ndarray:
+def mean(members: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:
     total = np.zeros(members[0].shape)
     for member, weight in zip(members, weights, strict=True):
         if weight:

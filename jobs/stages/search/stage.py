@@ -52,6 +52,6 @@ def _train(context: Context[SearchSettings], entry: Entry, monitor: Monitor, on_
         raise NodeFault(str(error)) from None
     (scratch := context.scratch / entry.name).mkdir(exist_ok=True)
     own = replace(context, scratch=scratch, monitor=monitor)
-    if len(fine_tune(own, training, encoder, None, on_epoch).history) < training.epochs:
+    if fine_tune(own, training, encoder, None, on_epoch).stopped:
         # The ledger already says that it was stopped, and only this process knows when it has let go.
         shutil.rmtree(scratch)

@@ -11,6 +11,8 @@ from sarto.jobs.sweep.ledger import SEARCH_FILE, Entry, best, read_ledger
 class TrialSettings(Section):
     training: Training
     seed: int
+    head_seed: int | None = None
+    """What draws the new head's weights, where that is not `seed`."""
 
 
 def resolve(context: Context[TrialSettings]) -> tuple[Training, Path | None]:

@@ -1,4 +1,7 @@
-"""One trial: an encoder fine-tuned on a task with one seed, scored on dev after each epoch."""
+"""One trial: an encoder fine-tuned on a task with one seed, and scored after each epoch.
+
+The rows that are scored are dev, or for one fold of a cross-validation, that fold's held-out rows.
+"""
 
 import shutil
 from collections.abc import Sequence
@@ -19,6 +22,7 @@ from sarto.jobs.models.network.fusion import new_fusion
 from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head
 from sarto.jobs.models.network.predictor import NetworkPredictor, load_network_predictor, open_preparation
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.stages.fold.splits import tuning_split
 from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.stages.trial.learner import Learner
 from sarto.jobs.stages.trial.loop import EpochLoop, load_checkpoint, save_checkpoint
@@ -34,6 +38,8 @@ class TrialResult:
     score: float
     history: tuple[dict[str, float], ...]
     """Each epoch's dev figures."""
+    stopped: bool = False
+    """Whether `on_epoch` ended the training."""
 
 
 def train(
@@ -65,7 +71,9 @@ class FineTuning:
     ) -> None:
         self.training, self.encoder, self.out = training, encoder, out
         self.seed, self.monitor = context.settings.seed, context.monitor
+        self.head_seed = self.seed if context.settings.head_seed is None else context.settings.head_seed
         self.data = open_task(context.inputs["task"])
+        self.scored = tuning_split(self.data)
         if reason := training.unfit_for(self.data.kind):
             raise InputError(f"Cannot fine-tune on this task: {reason}.")
         self.preparation = open_preparation(encoder, self.data.kind, training)
@@ -89,30 +97,35 @@ class FineTuning:
         self._export(network, result.best_epoch, out)
         del network
         # After a refit these are still the first fit's, as the second has learnt dev's labels.
-        write_predictions(out, self.data, "dev", best["probabilities"].numpy())
-        if "test" in self.data.splits:
+        write_predictions(out, self.data, self.scored, best["probabilities"].numpy())
+        if others := [split for split in self.data.predicted if split != self.scored]:
             predictor = load_network_predictor(out, self.gpu)
-            probabilities = predictor.probabilities(inputs_of(self.data, "test"), self.monitor.check)
-            write_predictions(out, self.data, "test", probabilities)
+            for split in others:
+                probabilities = predictor.probabilities(inputs_of(self.data, split), self.monitor.check)
+                write_predictions(out, self.data, split, probabilities)
         return result
 
     def _pick_epoch(self, on_epoch: OnEpoch | None) -> tuple[Network, TrialResult]:
-        dev = self.preparation.examples(inputs_of(self.data, "dev"))
+        dev = self.preparation.examples(inputs_of(self.data, self.scored))
         learner = self._learner(self._labelled("train"), dev)
         epochs, checkpoint = self.training.epochs, self.checkpoints / "last.pt"
         with EpochLoop(learner, epochs, checkpoint, self.record, self.monitor, "train") as loop:
             history = loop.history
             while True:
                 go_on = on_epoch(len(history), history[-1]) if on_epoch and history else True
-                if len(history) == epochs or not go_on:
-                    return learner.network, _result(history)
+                if len(history) == epochs or not go_on or self._out_of_patience(history):
+                    return learner.network, replace(_result(history), stopped=not go_on)
                 loop.train_through(len(history) + 1)
                 self._end_epoch(loop, dev)
+
+    def _out_of_patience(self, history: Sequence[dict[str, float]]) -> bool:
+        patience = self.training.patience
+        return bool(patience and history and len(history) - _result(history).best_epoch >= patience)
 
     def _end_epoch(self, loop: EpochLoop, dev: Sequence[Example]) -> None:
         network = loop.learner.network
         probabilities = NetworkPredictor(self.info, self.preparation, network).infer(dev, self.monitor.check)
-        figures = dev_figures(self.data, probabilities, self.training.metric)
+        figures = dev_figures(self.data, probabilities, self.training.metric, self.scored)
         loop.history.append(figures)
         epoch, best_epoch = len(loop.history), _result(loop.history).best_epoch
         loop.curves.add(loop.learner.step, epoch=epoch, **{f"dev_{name}": v for name, v in figures.items()})
@@ -136,7 +149,7 @@ class FineTuning:
         return learner.network
 
     def _learner(self, examples: list[Example], scored: Sequence[Example] = ()) -> Learner:
-        torch.manual_seed(self.seed)
+        torch.manual_seed(self.head_seed)
         kind = self.preparation.kind
         columns = kind.columns(self.data.labels)
         network: Network

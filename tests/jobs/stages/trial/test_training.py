@@ -102,6 +102,25 @@ def test_the_best_epoch_by_the_chosen_metric_is_kept_and_not_the_last(task, enco
     assert published(tmp_path / "whole/out") == published(tmp_path / "cut/out")
 
 
+def test_patience_ends_a_trial_with_the_same_best_epoch_also_after_a_stop(task, encoder, tmp_path):
+    whole = fit(task, encoder, tmp_path / "whole", epochs=8, keep=False)
+    assert whole.best_epoch + 2 < 8
+    with pytest.raises(Interrupted):
+        fit(
+            task,
+            encoder,
+            tmp_path,
+            epochs=8,
+            patience=2,
+            monitor=Fault(Interrupted, 13 * whole.best_epoch + 20),
+        )
+    # The second call stands for a restart after the last epoch, and trains no further.
+    for _ in range(2):
+        result = fit(task, encoder, tmp_path, epochs=8, patience=2)
+        assert result.history == whole.history[: whole.best_epoch + 2]
+        assert (result.best_epoch, result.stopped) == (whole.best_epoch, False)
+
+
 def test_a_sweeps_trial_writes_no_model_and_never_reads_test(task, encoder, tmp_path):
     copy = shutil.copytree(task, tmp_path / "task")
     (copy / "test.arrow").unlink()

@@ -1,0 +1,54 @@
+"""A recipe's `finetune`: groups of models for a task."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from sarto.configs.schema.decision import Deciding
+from sarto.configs.schema.search import Search
+from sarto.configs.schema.training import Training
+from sarto.configs.schema.values import Name, OneOrMore
+
+
+class Finetune(Deciding, Training):
+    """A group of models for one task: one for each encoder and seed."""
+
+    task: Name
+    """The task to learn."""
+    encoders: Annotated[tuple[Name, ...], OneOrMore] = ()
+    """The encoders to start from. The linear model takes none."""
+    seeds: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = Field((1,), min_length=1)
+    """One model is trained for each."""
+    search: Search | None = None
+    """Sweep over settings first, then train the best on each seed."""
+    folds: int | None = Field(None, ge=2, le=100)
+    """Cross-validate: train one model for each of this many folds of train, and predict with their mean."""
+    average: bool = False
+    """Also average the weights of each encoder's seeds and folds into one model."""
+
+    @model_validator(mode="after")
+    def _fits_its_model(self) -> Self:
+        if self.model == "linear" and self.encoders:
+            raise ValueError("the linear model uses no encoder. Remove `encoders`")
+        if self.model != "linear" and not self.encoders:
+            raise ValueError("`encoders` is missing. Name at least one, or set `model: linear`")
+        if self.search:
+            self.search.check_group(self.training(), len(self.encoders))
+        if self.refit and (self.folds or self.average):
+            other = "folds" if self.folds else "average"
+            raise ValueError(f"with `{other}`, `refit` would leave no unseen rows to score. Remove one")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_averaged(self) -> Self:
+        if not self.average:
+            return self
+        if self.model != "transformer" or (self.search and "model" in self.search.space):
+            raise ValueError("`average` is for `model: transformer` only. Use an ensemble instead")
+        if len(self.seeds) < 2 and not self.folds:
+            raise ValueError("`average` needs several models. List more `seeds`, or set `folds`")
+        return self
+
+    def training(self) -> Training:
+        """The settings that the group's models share."""
+        return Training(**{name: getattr(self, name) for name in Training.model_fields})
