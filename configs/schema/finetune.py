@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from sarto.configs.schema.decision import Deciding
+from sarto.configs.schema.pretrain import EncoderName
 from sarto.configs.schema.search import Search
 from sarto.configs.schema.training import Training
 from sarto.configs.schema.values import Name, OneOrMore
@@ -15,7 +16,7 @@ class Finetune(Deciding, Training):
 
     task: Name
     """The task to learn."""
-    encoders: Annotated[tuple[Name, ...], OneOrMore] = ()
+    encoders: Annotated[tuple[EncoderName, ...], OneOrMore] = ()
     """The encoders to start from. The linear model takes none."""
     seeds: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = Field((1,), min_length=1)
     """One model is trained for each."""

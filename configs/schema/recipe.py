@@ -1,17 +1,17 @@
 """The recipe: what to compute."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field
 
 from sarto.configs.schema.corpus import Corpus
-from sarto.configs.schema.pretrain import EncoderName, Pretrain
+from sarto.configs.schema.ensemble import Ensemble
+from sarto.configs.schema.finetune import Finetune
+from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.script import Script
 from sarto.configs.schema.script_output import ModelLocation
-from sarto.configs.schema.search import Search
 from sarto.configs.schema.section import Section
 from sarto.configs.schema.task import Task
-from sarto.configs.schema.training import Training
 from sarto.configs.schema.values import Line, Name, OneOrMore
 from sarto.configs.schema.vocab import FillMask, Vocab
 from sarto.configs.task_kinds import ChosenMetric
@@ -29,44 +29,6 @@ class Encoder(Section):
     """Add a corpus's terms to its vocabulary."""
     pretrain: Pretrain | None = None
     """Train it further, after any new terms."""
-
-
-class Finetune(Training):
-    """A group of models for one task: one for each encoder and seed."""
-
-    task: Name
-    """The task to learn."""
-    encoders: Annotated[tuple[EncoderName, ...], OneOrMore] = ()
-    """The encoders to start from. The linear model takes none."""
-    seeds: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = Field((1,), min_length=1)
-    """One model is trained for each."""
-    search: Search | None = None
-    """Sweep over settings first, then train the best on each seed."""
-
-    @model_validator(mode="after")
-    def _fits_its_model(self) -> Self:
-        if self.model == "linear" and self.encoders:
-            raise ValueError("the linear model uses no encoder. Remove `encoders`")
-        if self.model != "linear" and not self.encoders:
-            raise ValueError("`encoders` is missing. Name at least one, or set `model: linear`")
-        if self.search:
-            self.search.check_group(self.training(), len(self.encoders))
-        return self
-
-    def training(self) -> Training:
-        """The settings that the group's models share."""
-        return Training(**{name: getattr(self, name) for name in Training.model_fields})
-
-
-class Ensemble(Section):
-    """Several fine-tuned models that answer as one."""
-
-    members: Annotated[tuple[Name, ...], OneOrMore] = Field(min_length=1)
-    """Fine-tuning groups. Every encoder and seed of each is a member, in the order written."""
-    method: Literal["vote", "mean", "greedy"] = "vote"
-    """A majority vote, the mean of probabilities, or the mean of members picked one by one on dev."""
-    metric: ChosenMetric | None = None
-    """The dev score that `greedy` raises: by default the task's own, as in fine-tuning."""
 
 
 class Report(Section):

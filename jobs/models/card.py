@@ -11,6 +11,7 @@ from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.models.ensemble import member_folders
 from sarto.jobs.models.folder import ModelInfo, read_model_info
 from sarto.jobs.models.lineage import encoder_history, is_refitted, task_of
+from sarto.jobs.stages.fold.splits import HELD_OUT, OUT_OF_FOLD
 from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.store.manifest import Origin
 from sarto.jobs.tasks.predictions import read_scores
@@ -39,7 +40,8 @@ def model_card(model: Path) -> str:
         *_use(info),
         *(_members(model, info) if members else _base(model, info)),
         *_data(model),
-        *_settings(info),
+        *_settings(info, HELD_OUT in read_scores(model)),
+        *_decision(model, info),
         *_scores(model),
     ]
     return "\n\n".join(blocks) + "\n"
@@ -101,10 +103,12 @@ def _base(model: Path, info: ModelInfo) -> Iterator[str]:
 def _members(model: Path, info: ModelInfo) -> Iterator[str]:
     yield "## Members"
     yield f"They are combined by `{info.settings['method']}`. Each has its own card."
+    if folds := info.settings.get("folds"):
+        yield f"Each learnt from all but one of the {folds} folds of train."
     rows = []
     for number, (folder, weight) in enumerate(member_folders(model), 1):
         member = read_model_info(folder)
-        base = "" if member.model == "linear" else _base_name(folder)
+        base = "" if member.model in ("linear", "ensemble") else _base_name(folder)
         rows.append([f"[{number}](members/{number}/{CARD_FILE})", member.model, base, member.seed, weight])
     yield _table(["Member", "Model", "Base", "Seed", "Weight"], rows)
 
@@ -124,7 +128,7 @@ def _data(model: Path) -> Iterator[str]:
         yield "Dev was set aside from the training file."
 
 
-def _settings(info: ModelInfo) -> Iterator[str]:
+def _settings(info: ModelInfo, one_fold: bool) -> Iterator[str]:
     if info.model == "ensemble":
         return
     settings = Training.model_validate(info.settings).model_dump()
@@ -136,7 +140,21 @@ def _settings(info: ModelInfo) -> Iterator[str]:
     yield "## Settings"
     yield _table(["Setting", "Value"], [*rows, ["seed", info.seed]])
     if info.best_epoch:
-        yield f"Epoch {info.best_epoch} scored best on dev."
+        rows_scored = "the fold of train that it held out" if one_fold else "dev"
+        yield f"Epoch {info.best_epoch} scored best on {rows_scored}."
+
+
+def _decision(model: Path, info: ModelInfo) -> Iterator[str]:
+    if not info.thresholds and info.temperature == 1:
+        return
+    yield "## Thresholds and calibration"
+    rows = "out-of-fold predictions" if OUT_OF_FOLD in read_scores(model) else "dev"
+    yield f"These were fitted on {rows}. `sarto predict` applies them, and plain transformers does not."
+    if info.temperature != 1:
+        yield f"The logits are divided by {info.temperature:g}."
+    if info.thresholds:
+        names = map(_text, info.kind.columns(info.labels))
+        yield _table(["Label", "Threshold"], zip(names, info.thresholds, strict=True))
 
 
 def _scores(model: Path) -> Iterator[str]:
@@ -148,7 +166,7 @@ def _scores(model: Path) -> Iterator[str]:
     yield "## Scores"
     yield _table(["Split", *headline(scored["dev"])], rows)
     unit = "In percent. " if "accuracy" in scored["dev"] else ""
-    yield f"{unit}Where dev picked the epoch, the settings or the members, its scores are optimistic."
+    yield f"{unit}Scores are optimistic on rows that picked the epoch, settings, members or thresholds."
     if is_refitted(model):
         yield (
             "The last fit was on train and dev together. The dev scores are those of the fit before it, on "
@@ -162,7 +180,9 @@ def _scores(model: Path) -> Iterator[str]:
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    return "\n".join(
+        f"| {' | '.join('' if cell is None else str(cell) for cell in line)} |" for line in lines
+    )
 
 
 def _text(value: str) -> str:

@@ -10,14 +10,14 @@ from sarto.configs.errors import InputError, SartoError
 from sarto.configs.records import find_record
 from sarto.jobs.models.card import CARD_FILE, model_card
 from sarto.jobs.models.ensemble import member_folders
-from sarto.jobs.models.folder import Member, read_model_info, write_model_info
+from sarto.jobs.models.folder import Member, model_at, read_model_info, write_model_info
 from sarto.jobs.models.lineage import task_columns, task_notation
 from sarto.jobs.store.manifest import MANIFEST
 
 
 def export_model(model: Path, folder: Path) -> None:
     """`folder` appears whole or not at all."""
-    read_model_info(model)
+    read_model_info(model := model_at(model))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder. Name another.")
     target = folder.resolve()

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import numpy as np
 
 MODEL_FILE = "sarto_model.json"
+WHOLE_GROUP = "all"
+"""In a folded group's folder, the mean of all its models."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,8 @@ class Member:
 
     path: str
     """Its folder, relative to the ensemble's."""
-    weight: int = 1
-    """How many times it counts. It is 0 for one that greedy selection left out."""
+    weight: float = 1
+    """How many times it counts, or in a stack, the factor of its logits. It is 0 for one that is left out."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class ModelInfo:
     """Whether it takes two texts for a row."""
     thresholds: tuple[float, ...] | None = None
     """One for each label, where they were tuned."""
+    temperature: float = 1.0
+    """What its logits are divided by."""
+    bias: tuple[float, ...] = ()
+    """What a stack adds to the logit of each column."""
 
     @property
     def kind(self) -> TaskKind[Any]:
@@ -60,14 +66,22 @@ class Predictor(Protocol):
         ...
 
 
+def model_at(path: Path) -> Path:
+    """The model that a user means by a path. A folded group's folder stands for the whole group."""
+    return path / WHOLE_GROUP if (path / WHOLE_GROUP).is_symlink() else path
+
+
 def write_model_info(folder: Path, info: ModelInfo) -> None:
-    write_record(folder / MODEL_FILE, asdict(info))
+    """A release that knows only format 1 would ignore these three settings, and give other answers."""
+    write_record(
+        folder / MODEL_FILE, asdict(info), 1 + bool(info.thresholds or info.bias or info.temperature != 1)
+    )
 
 
 def read_model_info(folder: Path) -> ModelInfo:
     try:
-        record = read_record(folder / MODEL_FILE)
-        record["labels"] = tuple(record["labels"])
+        record = read_record(folder / MODEL_FILE, version=2)
+        record["labels"], record["bias"] = tuple(record["labels"]), tuple(record.get("bias", ()))
         record["thresholds"] = tuple(record.get("thresholds") or ()) or None
         record["members"] = tuple(Member(m["path"], m["weight"]) for m in record["members"])
         return ModelInfo(**{f.name: record[f.name] for f in fields(ModelInfo) if f.name in record})

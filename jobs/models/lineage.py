@@ -15,17 +15,25 @@ T = TypeVar("T", str, int)
 
 
 def task_of(model: Path) -> StoreEntry | None:
+    """The user's whole task, also for a model that learnt from some of its folds."""
     entry = entry_at(model)
-    return entry.input("task") if entry else None
+    task = entry.input("task") if entry else None
+    return task and (task.input("task") or task)
 
 
 def encoder_history(model: Path) -> list[StoreEntry]:
-    """The base, then each vocabulary and pretraining stage that led to the encoder that was fine-tuned."""
+    """The base, then each vocabulary and pretraining stage that led to the encoder that was fine-tuned.
+
+    Last come the stages that made this model from the fine-tuned one, such as averaging.
+    """
     entry, role = entry_at(model), "encoder"
+    history: list[StoreEntry] = []
+    while entry and (source := entry.input("model.0")):
+        history.insert(0, entry)
+        entry = source
     if entry and (search := entry.input("search")):
         winner = best(read_ledger(search.folder / SEARCH_FILE))
         role = f"encoder.{winner.encoder}" if winner else role
-    history: list[StoreEntry] = []
     while entry and (entry := entry.input(role)):
         history.insert(0, entry)
         role = "encoder"

@@ -6,11 +6,17 @@ from safetensors import SafetensorError
 
 from sarto.configs.errors import InputError
 from sarto.jobs.models.ensemble import EnsembleModel, member_folders
-from sarto.jobs.models.folder import Predictor, read_model_info
+from sarto.jobs.models.folder import Predictor, model_at, read_model_info
+from sarto.jobs.models.stacking import CalibratedModel
 
 
 def load_predictor(folder: Path, gpu: bool | None = None) -> Predictor:
     """`gpu=None` uses a GPU if there is one. With `True`, a network that finds none fails."""
+    model = _load(model_at(folder), gpu)
+    return model if model.info.temperature == 1 else CalibratedModel(model)
+
+
+def _load(folder: Path, gpu: bool | None) -> Predictor:
     info = read_model_info(folder)
     if info.model == "ensemble":
         members, weights = zip(*member_folders(folder), strict=True)

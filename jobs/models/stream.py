@@ -18,7 +18,7 @@ from sarto.corpus.readers import Notes
 from sarto.corpus.readers.columns import MissingColumn
 from sarto.corpus.readers.findings import shown
 from sarto.corpus.safe_lines import csv_line, json_line
-from sarto.jobs.models.folder import read_model_info
+from sarto.jobs.models.folder import model_at, read_model_info
 from sarto.jobs.models.lineage import is_refitted, task_columns, task_notation
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.settings import PredictSettings
@@ -80,7 +80,7 @@ def evaluate_file(
     model: Path, file: Path, *, reading: Reading | None = None, gpu: bool | None = None
 ) -> tuple[Scores, list[str]]:
     """Scores on a labelled file, as in `scores.json`, and warnings. Only the labels are kept in memory."""
-    info, notes = read_model_info(model), Notes()
+    info, notes = read_model_info(model := model_at(model)), Notes()
     items = _open(model, file, reading or Reading(), True, notes)
     predictor = load_predictor(model, gpu)
     gold: list[Any] = []

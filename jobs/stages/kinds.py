@@ -12,7 +12,8 @@ from sarto.jobs.store.stage import Stage
 
 _MODULES = (
     *("shard", "task", "base", "terms", "vocab", "tokenize", "pretrain", "kept_step", "fill_mask"),
-    *("search", "trial", "linear", "ensemble", "script", "script.search", "report"),
+    *("search", "fold", "trial", "linear", "soup", "ensemble", "decision"),
+    *("script", "script.search", "report"),
     *("predict", "doctor"),
 )
 KINDS: dict[str, StageKind[Any]] = {

@@ -37,6 +37,7 @@ class EntityAnswer(TypedDict):
 class NamedEntities(TaskKind[EntityAnswer]):
     name, content, nouns = "ner", "tokens with entity tags", ("entity types", "sentences")
     input_field, gold_field, head = "tokens", "tags", "token"
+    thresholds_for = "class"
     metrics = (*Classification.metrics, "micro_precision", "micro_recall", "macro_precision", "macro_recall")
     default_metric, shown = "micro_f1", ("micro_f1", "macro_f1")
     title, verb = "Entity tagger", "finds"
@@ -85,7 +86,8 @@ class NamedEntities(TaskKind[EntityAnswer]):
     def choose(self, probabilities: np.ndarray, inputs: Sentences) -> np.ndarray:
         from sarto.jobs.tasks.decoding import likeliest_tags
 
-        return likeliest_tags(probabilities, list(map(len, inputs)))
+        weighed = probabilities if self.thresholds is None else probabilities / self.thresholds
+        return likeliest_tags(weighed, list(map(len, inputs)))
 
     def decode(self, labels: Sequence[str], probabilities: np.ndarray, inputs: Sentences) -> list[list[str]]:
         tags = iter(super().decode(labels, probabilities, inputs))

@@ -67,7 +67,7 @@ class SeedResult(TypedDict):
 
 class MemberResult(TypedDict):
     stage: str
-    weight: int | None
+    weight: float | None
 
 
 class ModelResult(TypedDict):
@@ -83,6 +83,7 @@ class ModelResult(TypedDict):
     planned: int
     complete: bool
     picked_on_dev: list[str]
+    picked_out_of_fold: NotRequired[list[str]]
     refit: bool
     runs: list[SeedResult]
     scores: dict[str, OverSeeds]

@@ -10,7 +10,12 @@ from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.table import Cell, Table, count, percent, score
 from sarto.jobs.tasks.records import PARTS, ClassScores, ModelResult, OverSeeds, TaskResult
 
-MARKS = {"epoch": ("*", "the best epoch"), "settings": ("†", "the settings"), "members": ("‡", "the members")}
+MARKS = {
+    "epoch": ("*", "the best epoch"),
+    "settings": ("†", "the settings"),
+    "members": ("‡", "the members"),
+    "thresholds": ("§", "the thresholds"),
+}
 """What dev can pick for a model."""
 
 

@@ -6,13 +6,11 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from sarto.configs.schema.recipe import Finetune, Recipe
-from sarto.configs.schema.training import Training
+from sarto.configs.schema.recipe import Recipe
 from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.folder import read_model_info
+from sarto.jobs.stages.report.rows import model_rows
 from sarto.jobs.store.run import Run
-from sarto.jobs.store.stage import Stage
-from sarto.jobs.sweep.ledger import SEARCH_FILE, best, read_ledger
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.predictions import answers_of, gold_of, read_probabilities, read_scores
 from sarto.jobs.tasks.records import (
@@ -22,15 +20,13 @@ from sarto.jobs.tasks.records import (
     ModelResult,
     OverSeeds,
     Scores,
-    SeedResult,
     TaskResult,
 )
-from sarto.jobs.tasks.scored_split import MARKS
 from sarto.jobs.tasks.tallies import Resamplable, interval, resample
 
 
 def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResult:
-    task, models = open_task(folder), _rows(run, recipe, name)
+    task, models = open_task(folder), model_rows(run, recipe, name)
     scored = [split for split in task.predicted if task.splits[split]["labelled"]]
     # The first row of the chosen group, or else the linear model.
     chosen = [model for model in models if model.get("group") in recipe.report.baselines]
@@ -51,78 +47,6 @@ def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResul
         "baseline": baseline,
         "majority": _majority(task, scored),
         "models": models,
-    }
-
-
-def _rows(run: Run, recipe: Recipe, task: str) -> list[ModelResult]:
-    """Each is a group's seeds on one encoder, or an ensemble, as yet unscored. Linear models come first."""
-    groups = [(name, group) for name, group in recipe.finetune.items() if group.task == task]
-    groups.sort(key=lambda item: item[1].model != "linear")
-    rows = [row for name, group in groups for row in _group_rows(run, name, group)]
-    ensembles = [s for s in run.of_kind("ensemble") if s.labels["task"] == task]
-    return rows + [_ensemble_row(run, recipe, stage, rows) for stage in ensembles]
-
-
-def _group_rows(run: Run, name: str, group: Finetune) -> list[ModelResult]:
-    stages = [s for s in run.of_kind("trial", "linear") if s.labels["group"] == name]
-    if group.search:
-        folder = run.output(next(s for s in run.of_kind("search") if s.labels["group"] == name))
-        winner = best(read_ledger(folder / SEARCH_FILE)) if folder else None
-        encoder = None if winner is None or winner.encoder is None else group.encoders[winner.encoder]
-        return [_group_row(run, name, name, group, encoder, stages)]
-    if len(group.encoders) < 2:
-        return [_group_row(run, name, name, group, next(iter(group.encoders), None), stages)]
-    return [
-        _group_row(run, f"{name}/{e}", name, group, e, [s for s in stages if s.labels["encoder"] == e])
-        for e in group.encoders
-    ]
-
-
-def _group_row(
-    run: Run, title: str, name: str, group: Finetune, encoder: str | None, stages: list[Stage]
-) -> ModelResult:
-    infos = [(stage, read_model_info(folder)) for stage in stages if (folder := run.output(stage))]
-    training = Training.model_validate(infos[0][1].settings) if infos else group.training()
-    picked = {"epoch": training.model != "linear" and training.epochs > 1, "settings": bool(group.search)}
-    return {
-        "name": title,
-        "model": training.model,
-        "group": name,
-        "encoder": encoder,
-        "settings": training.model_dump(mode="json", exclude_defaults=True, exclude={"model"}),
-        "planned": len(stages),
-        "complete": len(infos) == len(stages),
-        "picked_on_dev": [choice for choice in MARKS if picked.get(choice)],
-        "refit": training.refit,
-        "runs": [
-            SeedResult(stage=stage.name, seed=stage.labels["seed"], best_epoch=info.best_epoch, scores={})
-            for stage, info in infos
-        ],
-        "scores": {},
-    }
-
-
-def _ensemble_row(run: Run, recipe: Recipe, stage: Stage, groups: list[ModelResult]) -> ModelResult:
-    name, folder = stage.labels["ensemble"], run.output(stage)
-    ensemble = recipe.ensembles[name]
-    members = [stage.inputs[f"member.{i}"] for i in range(len(stage.inputs) - 1)]
-    weights = [m.weight for m in read_model_info(folder).members] if folder else [None] * len(members)
-    # What its members took from dev is in its own score too.
-    sources = [row for row in groups if row["group"] in ensemble.members]
-    picked = {choice for source in sources for choice in source["picked_on_dev"]}
-    picked |= {"members"} if ensemble.method == "greedy" else set()
-    return {
-        "name": f"{name} ({ensemble.method})",
-        "model": "ensemble",
-        "ensemble": name,
-        "settings": ensemble.model_dump(mode="json", exclude_none=True, exclude={"members"}),
-        "members": [{"stage": m, "weight": weight} for m, weight in zip(members, weights, strict=True)],
-        "planned": 1,
-        "complete": folder is not None,
-        "picked_on_dev": [choice for choice in MARKS if choice in picked],
-        "refit": any(source["refit"] for source in sources),
-        "runs": [SeedResult(stage=stage.name, seed=None, best_epoch=None, scores={})] if folder else [],
-        "scores": {},
     }
 
 

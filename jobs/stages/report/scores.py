@@ -128,7 +128,7 @@ def _models_table(name: str, task: TaskResult) -> Table:
         if model["model"] == "ensemble":
             kept = [m for m in model["members"] if m["weight"] != 0]
             about = ", ".join(
-                m["stage"] + (f" ×{m['weight']}" if (m["weight"] or 1) > 1 else "") for m in kept
+                m["stage"] + (f" ×{m['weight']:.3g}" if (m["weight"] or 1) != 1 else "") for m in kept
             )
         else:
             about = ", ".join(f"{key}: {setting(value)}" for key, value in model["settings"].items())

@@ -17,7 +17,7 @@ def test_what_is_written_is_read_back_also_with_keys_of_a_later_release(tmp_path
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "has no sarto_model.json"), ("{", "is damaged"), ('{"format": 2}', "newer Sarto")],
+    [(None, "has no sarto_model.json"), ("{", "is damaged"), ('{"format": 3}', "newer Sarto")],
 )
 def test_a_folder_that_is_no_model_is_refused(tmp_path, content, message):
     if content:
