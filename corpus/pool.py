@@ -6,9 +6,11 @@ pool then hangs as it tries to end them.
 
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 import traceback
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
@@ -28,6 +30,8 @@ _Results = Generator[tuple[str, Record], None, None]
 
 _STOP_SIGNALS = (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)
 _pulse: ContextVar[Callable[[], None]] = ContextVar("pulse", default=lambda: None)
+_parent: ContextVar[Connection | None] = ContextVar("parent", default=None)
+_OFFER = "offer"
 
 
 class Watcher(Protocol):
@@ -41,6 +45,17 @@ class Watcher(Protocol):
 
 
 @dataclass(frozen=True)
+class _Part:
+    """What a job handed over. It passes through the parent as it was pickled."""
+
+    work: bytes
+
+    def do(self) -> bool:
+        pickle.loads(self.work)()
+        return True
+
+
+@dataclass(frozen=True)
 class Pool:
     """`cpus` processes. In an array of `ranks` workers, they take every `ranks`-th job from `rank` on."""
 
@@ -50,13 +65,20 @@ class Pool:
     ranks: int = 1
 
     def run(
-        self, function: Callable[[Job], Record], jobs: Mapping[str, Job], scratch: Path, phase: str
+        self,
+        function: Callable[[Job], Record],
+        jobs: Mapping[str, Job],
+        scratch: Path,
+        phase: str,
+        *,
+        divisible: bool = False,
     ) -> dict[str, Record]:
         """Do those of this pool's jobs that are not done, and return each one's record, in the order given.
 
         A record is a JSON object, kept as `scratch/phase/NAME.json`. Under `files` it may list what its job
         wrote, relative to `scratch`: the job is done again if one of those is gone. `function` is pickled
-        once for each process, so it can keep a cache from job to job.
+        once for each process, so it can keep a cache from job to job. Where jobs are `divisible`, through
+        `hand_over`, even a single one gets all the processes.
         """
         folder = scratch / phase
         folder.mkdir(parents=True, exist_ok=True)
@@ -65,8 +87,9 @@ class Pool:
         records = {name: record for name, record in stored.items() if record is not None}
         missing = {name: jobs[name] for name in names if name not in records}
         self.watcher.progress(len(records), len(names), "shards", phase=phase)
-        alone = min(self.cpus, len(missing)) <= 1
-        with closing((self._here if alone else self._on_workers)(function, missing)) as results:
+        count = self.cpus if divisible and missing else min(self.cpus, len(missing))
+        results = self._here(function, missing) if count <= 1 else self._on_workers(function, missing, count)
+        with closing(results):
             for name, record in results:
                 write_record(folder / f"{name}.json", record)
                 records[name] = record
@@ -83,35 +106,48 @@ class Pool:
         finally:
             _pulse.reset(token)
 
-    def _on_workers(self, function: Callable[[Job], Record], jobs: Mapping[str, Job]) -> _Results[Record]:
-        waiting = iter(jobs)
+    def _on_workers(
+        self, function: Callable[[Job], Record], jobs: Mapping[str, Job], count: int
+    ) -> _Results[Record]:
+        waiting: deque[tuple[str, object]] = deque(jobs.items())
         workers: dict[Connection, BaseProcess] = {}
-        busy: dict[Connection, str] = {}
+        busy: dict[Connection, tuple[str, bool]] = {}  # A job's name, and whether this is only a part of it.
 
-        def hand_out(pipe: Connection, *first: object) -> None:
-            if (name := next(waiting, None)) is not None:
-                busy[pipe] = name
+        def hand_out() -> None:
+            for pipe in [pipe for pipe in workers if pipe not in busy][: len(waiting)]:
+                name, job = waiting.popleft()
+                busy[pipe] = name, isinstance(job, _Part)
                 with _alive(workers[pipe], name):
-                    for message in (*first, jobs[name]):
-                        pipe.send(message)
+                    pipe.send(job)
 
         try:
-            workers.update(_start_worker() for _ in range(min(self.cpus, len(jobs))))
-            for pipe in workers:
-                hand_out(pipe, function)
+            workers.update(_start_worker() for _ in range(count))
+            for pipe, process in workers.items():
+                with _alive(process, waiting[0][0]):
+                    pipe.send(function)
+            hand_out()
             while busy:
                 ready = wait(list(busy), timeout=0.5)
                 # Checking is also a sign of life, which silent workers must not be given credit for.
                 if ready or self.watcher.stopping:
                     self.watcher.check()
                 for pipe in [pipe for pipe in busy if pipe in ready]:
-                    with _alive(workers[pipe], busy[pipe]):
-                        answer = pipe.recv()
+                    name, is_part = busy[pipe]
+                    with _alive(workers[pipe], name):
+                        if (answer := pipe.recv()) == _OFFER:
+                            pipe.send(not waiting)
+                            continue
                     if isinstance(answer, Exception):
                         raise answer
-                    if answer is not None:
-                        yield busy.pop(pipe), answer
-                        hand_out(pipe)
+                    if isinstance(answer, _Part):
+                        waiting.append((name, answer))
+                    elif answer is not None:
+                        del busy[pipe]
+                        if is_part:
+                            self.watcher.saved()
+                        else:
+                            yield name, answer
+                    hand_out()
         finally:
             for pipe, process in workers.items():
                 process.kill()
@@ -131,6 +167,20 @@ def finished(path: Path, scratch: Path) -> Any:
 def pulse() -> None:
     """Call now and then in a long job. It is a sign of life, and a place where the job can be stopped."""
     _pulse.get()()
+
+
+def hand_over(prepare: Callable[[], Callable[[], object]]) -> bool:
+    """Have another process do a part of this job, if one would otherwise be idle. Says whether one will.
+
+    Only then is `prepare` called, for the work to send. That work is done before `Pool.run` returns, but
+    maybe after this job's record is stored: so list what it writes under the record's `files`.
+    """
+    if (pipe := _parent.get()) is None:
+        return False
+    pipe.send(_OFFER)
+    if wanted := pipe.recv():
+        pipe.send(_Part(pickle.dumps(prepare())))
+    return bool(wanted)
 
 
 @contextmanager
@@ -166,16 +216,17 @@ def _start_worker() -> tuple[Connection, BaseProcess]:
 
 
 def _serve(pipe: Connection) -> None:
-    """A worker's life. It answers with None (a pulse), a job's record, or a job's exception."""
+    """A worker's life. It sends None (a pulse), offers and parts of its job, then a record or an error."""
     os.environ["TOKENIZERS_PARALLELISM"] = "false"  # Each worker has one core.
     threading.Thread(target=_die_with_parent, daemon=True).start()
     _pulse.set(lambda: pipe.send(None))
+    _parent.set(pipe)
     with suppress(EOFError, ConnectionError):  # The parent was killed.
         function = pipe.recv()
         while True:
             job = pipe.recv()
             try:
-                pipe.send(function(job))
+                pipe.send(job.do() if isinstance(job, _Part) else function(job))
             except Exception as error:
                 error.add_note(traceback.format_exc())
                 pipe.send(error)

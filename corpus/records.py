@@ -6,6 +6,11 @@ from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 R = TypeVar("R")
 Split = Literal["train", "held_out"]
 SPLITS: tuple[Split, ...] = ("train", "held_out")
+Filter = Literal["task_overlap", "too_short", "too_long", "duplicates", "near_duplicates"]
+REMOVED = "record/removed.json"
+EXAMPLES = 3
+"""How many are kept of what a filter removed from a domain."""
+_EXCERPT_CHARS = 300
 
 
 class ShardFile(TypedDict):
@@ -42,6 +47,8 @@ class DomainReading(CleaningCounts):
     skipped: list[SkippedFile]
     warnings: list[str]
     duplicates: int
+    near_duplicates: NotRequired[int]
+    task_overlap: NotRequired[int]
     documents: int
     held_out_by: Literal["document", "sentence"]
 
@@ -55,6 +62,19 @@ class DomainRecord(TextSize, DomainReading):
 class CorpusRecord(TypedDict):
     domains: dict[str, DomainRecord]
     shards: list[TextShardEntry]
+
+
+class Example(TypedDict):
+    text: str
+    like: NotRequired[str]
+    """What it is a near copy of."""
+
+
+Examples = dict[Filter, list[Example]]
+
+
+class RemovedRecord(TypedDict):
+    domains: dict[str, Examples]
 
 
 class TermsRecord(TypedDict):
@@ -95,6 +115,12 @@ class TokensRecord(TypedDict):
     """Which of a task's texts were held out."""
     domains: dict[str, DomainTokens]
     shards: list[TokenShardEntry]
+
+
+def excerpt(text: str, start: int = 0) -> str:
+    """As much of a text, from `start` on, as an example shows."""
+    stop = start + _EXCERPT_CHARS
+    return "…" * (start > 0) + text[start:stop] + "…" * (stop < len(text))
 
 
 def total(kind: Callable[..., R], records: Sequence[Mapping[str, Any]]) -> R:

@@ -14,6 +14,8 @@ from sarto.configs.task_kinds import unfit_metric
 
 
 def dangling_names(recipe: Recipe) -> Iterator[Fault]:
+    for name, corpus in recipe.corpora.items():
+        yield from _known(("corpora", name, "exclude_tasks"), corpus.exclude_tasks, "task", recipe.tasks)
     for name, encoder in recipe.encoders.items():
         at = ("encoders", name)
         if split_step(encoder.base)[0] in recipe.encoders:

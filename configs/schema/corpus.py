@@ -27,6 +27,11 @@ class Corpus(Reading):
     """Turn Italian's apostrophes for accents into accents: `attivita'` becomes `attività`."""
     deduplicate: bool = True
     """Keep only the first copy of a sentence in the whole corpus."""
+    near_duplicates: float | None = Field(None, ge=0.5, le=1)
+    """Remove a document, paragraph or line that is at least this similar to an earlier one. Similarity is the
+    Jaccard index of word 5-grams, estimated by MinHash. `true` means 0.8, the usual choice."""
+    exclude_tasks: Annotated[tuple[Name, ...], OneOrMore] = ()
+    """Remove sentences that overlap the dev or test texts of these tasks."""
     min_chars: PositiveInt = 1
     """Leave out sentences with fewer characters."""
     max_chars: PositiveInt | None = None
@@ -37,6 +42,11 @@ class Corpus(Reading):
         if self.max_chars is not None and self.max_chars < self.min_chars:
             raise ValueError("`max_chars` is below `min_chars`, so no sentence would be kept")
         return self
+
+    @field_validator("near_duplicates", mode="before")
+    @classmethod
+    def _can_be_a_switch(cls, value: object) -> object:
+        return (0.8 if value else None) if isinstance(value, bool) else value
 
     @field_validator("abbreviations")
     @classmethod

@@ -83,5 +83,11 @@ def document_sizes(runs: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.
     yield ids, sizes
 
 
+def concentration(runs: Iterable[np.ndarray]) -> tuple[int, int]:
+    """Given sentences' document ids: how many documents there are, and the fewest that have half of them."""
+    sizes = np.sort(np.concatenate([sizes for _, sizes in document_sizes(runs)]))[::-1]
+    return len(sizes), int((np.cumsum(sizes) - sizes < sizes.sum() / 2).sum())
+
+
 def _bin(documents: np.ndarray) -> np.ndarray:
     return (scramble(documents) % _BINS).astype(np.int64)

@@ -1,33 +1,30 @@
 """The first pass over a corpus: files to clean sentences with their hashes, each job on its own."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from more_itertools import consume, ichunked
 
-from sarto.configs.records import write_record
+from sarto.configs.records import read_record, write_record
 from sarto.configs.schema.corpus import Corpus
-from sarto.corpus.pool import finished, pulse
+from sarto.corpus.overlap.sketches import Sketch, write_sketch
+from sarto.corpus.overlap.task_texts import TaskNgrams
+from sarto.corpus.pool import finished, hand_over, pulse
 from sarto.corpus.readers import FilePart, Notes, Unreadable, read_documents, split_file
-from sarto.corpus.records import SkippedFile
+from sarto.corpus.records import Examples, SkippedFile
+from sarto.corpus.shards.filtering import Chunk, Cleaner
 from sarto.corpus.shards.folder import SCHEMA, write_batches
 from sarto.corpus.shards.sources import CorpusFiles
-from sarto.corpus.text.cleaning import normalize, repair_accents
 from sarto.corpus.text.duplicates import hash_texts, write_index
-from sarto.corpus.text.splitting import split_lines, split_sentences, unwrap
+from sarto.corpus.text.splitting import unwrap
 
 FOLDER = "staged"
 _MIB = 2**20
 _CHUNK_BYTES = 4 * _MIB
-
-Chunk = list[tuple[int, bytes]]
-"""Document ids, each with some whole lines."""
 
 
 @dataclass(frozen=True)
@@ -39,18 +36,22 @@ class StagingJob:
     parts: list[tuple[int, str, FilePart]]
 
 
-class StagedShard(TypedDict):
+class _Named(TypedDict):
     name: str
+
+
+class StagedShard(_Named):
     rows: int
     counts: dict[str, int]
-    """Those of `CleaningCounts` that apply."""
+    """Those of `DomainReading` that apply."""
+    examples: NotRequired[Examples]
     files: list[str]
-    """Its sentences, then its index."""
+    """Its sentences, its index, and any sketch."""
 
 
 class StagedJob(TypedDict):
     domain: str
-    shards: list[StagedShard]
+    shards: list[_Named]
     skipped: list[SkippedFile]
     warnings: list[str]
     files: list[str]
@@ -79,23 +80,66 @@ def plan_jobs(sources: CorpusFiles, settings: Corpus) -> dict[str, StagingJob]:
     return {job.name: job for job in jobs}
 
 
-def stage(settings: Corpus, scratch: Path, target: int, job: StagingJob) -> StagedJob:
-    """Write a job's shards: one, unless a file that cannot be cut, such as a compressed one, holds more.
+@dataclass(frozen=True)
+class Stager:
+    """Writes a job's shards: one, unless a file that cannot be cut, such as a compressed one, holds more.
 
-    After a restart such a file is read again, but the shards that were made of it are kept.
+    One process reads such a file, and hands its shards to those that are idle. After a restart it is read
+    again, but the shards that were made of it are kept.
     """
-    record = StagedJob(domain=job.domain, shards=[], skipped=[], warnings=[], files=[])
-    chunks = _chunks(_documents(job, settings, record))
-    for number, own in enumerate(ichunked(chunks, 1 + 2 * target // _CHUNK_BYTES)):
-        name = f"{job.name}-{number:03}"
-        path = scratch / FOLDER / f"{name}.json"
-        if shard := finished(path, scratch):
-            consume(own)
-        else:
-            write_record(path, shard := _write_shard(own, settings, scratch, name))
-        record["shards"].append(shard)
-        record["files"] += shard["files"]
-    return record
+
+    settings: Corpus
+    excluded: TaskNgrams | None
+    scratch: Path
+    target: int
+
+    def __call__(self, job: StagingJob) -> StagedJob:
+        record = StagedJob(domain=job.domain, shards=[], skipped=[], warnings=[], files=[])
+        chunks = _chunks(_documents(job, self.settings, record))
+        for number, own in enumerate(ichunked(chunks, 1 + 2 * self.target // _CHUNK_BYTES)):
+            name = f"{job.name}-{number:03}"
+            if finished(_record_of(name, self.scratch), self.scratch):
+                consume(own)
+            elif not (number and hand_over(partial(self._portable, name, own))):
+                self._write_shard(name, own)
+            record["shards"].append({"name": name})
+            record["files"] += [*self._files(name), f"{FOLDER}/{name}.json"]
+        return record
+
+    def _portable(self, name: str, chunks: Iterable[Chunk]) -> partial[None]:
+        return partial(self._write_shard, name, list(chunks))
+
+    def _files(self, name: str) -> list[str]:
+        text = Path(FOLDER, f"{name}.arrow")
+        sketch = Sketch(text).files if self.settings.near_duplicates else []
+        return [str(path) for path in (text, text.with_suffix(".index.arrow"), *sketch)]
+
+    def _write_shard(self, name: str, chunks: Iterable[Chunk]) -> None:
+        cleaner, hashes = Cleaner(self.settings, self.excluded), bytearray()
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for chunk in chunks:
+                batch = cleaner.clean(chunk)
+                hashes.extend(hash_texts(batch["text"]))
+                pulse()
+                yield batch
+
+        text, index, *_ = files = self._files(name)
+        write_batches(self.scratch / text, SCHEMA, batches())
+        write_index(self.scratch / index, bytes(hashes))
+        if self.settings.near_duplicates:
+            write_sketch(Sketch(self.scratch / text), *cleaner.layout(), self.settings.near_duplicates)
+        counts, examples = dict(cleaner.counts), cleaner.examples
+        record = StagedShard(name=name, rows=len(hashes) // 16, counts=counts, examples=examples, files=files)
+        write_record(_record_of(name, self.scratch), record)
+
+
+def shards_of(job: StagedJob, scratch: Path) -> list[StagedShard]:
+    return [read_record(_record_of(shard["name"], scratch)) for shard in job["shards"]]
+
+
+def _record_of(name: str, scratch: Path) -> Path:
+    return scratch / FOLDER / f"{name}.json"
 
 
 def _documents(job: StagingJob, settings: Corpus, record: StagedJob) -> Iterator[tuple[int, bytes]]:
@@ -122,36 +166,3 @@ def _chunks(documents: Iterable[tuple[int, bytes]]) -> Iterator[Chunk]:
             chunk, size = [], 0
     if chunk:
         yield chunk
-
-
-def _write_shard(chunks: Iterable[Chunk], settings: Corpus, scratch: Path, name: str) -> StagedShard:
-    counts: Counter[str] = Counter()
-    hashes = bytearray()
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        for chunk in chunks:
-            batch = _clean(chunk, settings, counts)
-            hashes.extend(hash_texts(batch["text"]))
-            yield batch
-
-    text, index = f"{FOLDER}/{name}.arrow", f"{FOLDER}/{name}.index.arrow"
-    write_batches(scratch / text, SCHEMA, batches())
-    write_index(scratch / index, bytes(hashes))
-    return {"name": name, "rows": len(hashes) // 16, "counts": dict(counts), "files": [text, index]}
-
-
-def _clean(chunk: Chunk, settings: Corpus, counts: Counter[str]) -> pa.RecordBatch:
-    ids, texts = zip(*chunk, strict=True)
-    document_of_line = np.repeat(ids, [text.count(b"\n") for text in texts])
-    text, normalized = normalize(b"".join(texts), settings.normalize)
-    text, repaired = repair_accents(text) if settings.repair_accents else (text, 0)
-    by_line = settings.sentences == "lines"
-    sentences, lines = split_lines(text) if by_line else split_sentences(text, settings.abbreviations)
-    batch = pa.record_batch([document_of_line[lines], sentences], schema=SCHEMA)
-    counts.update(normalized_lines=normalized, repaired_accents=repaired, sentences_read=len(sentences))
-    if settings.min_chars == 1 and settings.max_chars is None:
-        return batch
-    lengths = pc.utf8_length(sentences).to_numpy()
-    short, long = lengths < settings.min_chars, lengths > (settings.max_chars or np.inf)
-    counts.update(too_short=int(short.sum()), too_long=int(long.sum()))
-    return batch.filter(~(short | long))

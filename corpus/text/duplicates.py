@@ -34,12 +34,13 @@ def hash_texts(texts: pa.StringArray) -> bytes:
     return b"".join(map(xxhash.xxh3_128_digest, texts.cast(pa.binary()).to_numpy(zero_copy_only=False)))
 
 
-def write_index(path: Path, hashes: bytes) -> None:
-    """Index a shard, given its rows' hashes."""
+def write_index(path: Path, hashes: bytes, among: np.ndarray | None = None) -> None:
+    """Index a shard, given the hashes of its rows, or of those that are numbered in `among`."""
     high, low = np.frombuffer(hashes, dtype="<u8").reshape(-1, 2).T
     order, first, repeated = _group(high, low)
     rows = order[first]
-    _write(path, high=high[rows], low=low[rows], row=rows.astype(np.uint32), repeated=repeated[first])
+    numbers = rows if among is None else among[rows]
+    _write(path, high=high[rows], low=low[rows], row=numbers.astype(np.uint32), repeated=repeated[first])
 
 
 def find_copies(indexes: Sequence[Index], scratch: Path, pool: Pool, *, first_too: bool) -> list[Path]:

@@ -3,12 +3,13 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
 
 from sarto.configs.errors import InputError, SartoError
-from sarto.corpus.pool import Pool, pulse
+from sarto.corpus.pool import Pool, hand_over, pulse
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 
 
@@ -26,6 +27,15 @@ def act(job):
     return {"job": job, "pid": os.getpid()}
 
 
+def sign(path):
+    path.write_text(str(os.getpid()))
+
+
+def divide(folder):
+    assert hand_over(lambda: partial(sign, folder / "part"))
+    return {"pid": os.getpid()}
+
+
 class StopsAfterASave(Monitor):
     stopping = False
 
@@ -41,6 +51,11 @@ def test_workers_survive_the_schedulers_signals(tmp_path):
     records = run(["signals", "a", "b"], tmp_path)
     assert [record["job"] for record in records.values()] == ["signals", "a", "b"]
     assert len({record["pid"] for record in records.values()} - {os.getpid()}) == 2
+
+
+def test_a_lone_job_hands_a_part_to_an_idle_process(tmp_path):
+    records = Pool(Monitor(), 2).run(divide, {"a": tmp_path}, tmp_path, "work", divisible=True)
+    assert int((tmp_path / "part").read_text()) not in (records["a"]["pid"], os.getpid())
 
 
 def test_a_dead_worker_fails_the_work_instead_of_hanging_it(tmp_path):

@@ -23,6 +23,9 @@ class ReportKind(StageKind[ReportSettings]):
         graph.add(self.stage("report", ReportSettings(run=recipe.name), identity, graph.named))
 
     def run(self, context: Context[ReportSettings]) -> None:
+        from sarto.jobs.stages.shard.overlap import measure_overlap
+
+        measure_overlap(context)
         # The one call upwards: the report has every kind's chapter, so its writer sits above them all.
         write = import_module("sarto.launcher.report.write").write_reports
         write(Store.around(context.scratch), context.scratch.parent.name)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from pydantic import Field
+
 from sarto.configs.errors import placed
 from sarto.configs.schema.corpus import Corpus
 from sarto.configs.schema.recipe import Recipe
@@ -12,6 +14,7 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import script_outputs
 from sarto.jobs.stages.graph import Found, Graph
 from sarto.jobs.stages.kind import ShardedKind
+from sarto.jobs.stages.shard import excluded_tasks
 from sarto.jobs.stages.shard.report import Corpora
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
@@ -20,6 +23,7 @@ from sarto.jobs.store.stage import Stage
 class ShardSettings(Corpus):
     fingerprint: str
     """Of the files as they were at submission."""
+    excluded: dict[str, excluded_tasks.ExcludedTask] = Field(default_factory=dict)
 
 
 class ShardKind(ShardedKind[ShardSettings]):
@@ -35,7 +39,7 @@ class ShardKind(ShardedKind[ShardSettings]):
                     continue
                 files = survey(corpus)
             found[name] = Found(files.fingerprint, files.bytes)
-        return found
+        return found | excluded_tasks.find(recipe)
 
     def find_late(self, settings: ShardSettings) -> ShardSettings:
         return settings.model_copy(update={"fingerprint": survey(settings).fingerprint})
@@ -56,12 +60,14 @@ class ShardKind(ShardedKind[ShardSettings]):
     def share(self, context: Context[ShardSettings]) -> None:
         from sarto.corpus.shards.sharding import read_corpus
 
-        read_corpus(context.settings, context.settings.fingerprint, context.scratch, context.pool)
+        texts = excluded_tasks.texts(context.settings.excluded, context.inputs)
+        read_corpus(context.settings, context.settings.fingerprint, context.scratch, context.pool, texts)
 
     def run(self, context: Context[ShardSettings]) -> None:
         from sarto.corpus.shards.sharding import shard_corpus
 
-        shard_corpus(context.settings, context.settings.fingerprint, context.scratch, context.pool)
+        texts = excluded_tasks.texts(context.settings.excluded, context.inputs)
+        shard_corpus(context.settings, context.settings.fingerprint, context.scratch, context.pool, texts)
 
 
 KIND = ShardKind()
@@ -69,7 +75,11 @@ KIND = ShardKind()
 
 def add(graph: Graph, name: str) -> Stage:
     corpus, found = graph.recipe.corpora[name], graph.found[KIND.name][name]
-    settings = ShardSettings.model_construct(**dict(corpus), fingerprint=str(found.identity))
-    identity = [corpus.identity("domains"), found.identity]
-    stage = KIND.stage(f"shard/{name}", settings, identity, labels={"corpus": name, "bytes": found.bytes})
+    excluded, inputs = excluded_tasks.plan(graph, corpus, graph.found[KIND.name])
+    settings = ShardSettings.model_construct(
+        **dict(corpus), fingerprint=str(found.identity), excluded=excluded
+    )
+    digests = sorted({task.digest for task in excluded.values()})
+    identity = [corpus.identity("domains", "exclude_tasks"), found.identity, *digests]
+    stage = KIND.stage(f"shard/{name}", settings, identity, inputs, {"corpus": name, "bytes": found.bytes})
     return graph.add(script_outputs.attach(graph, stage, found), f"corpora/{name}")

@@ -157,6 +157,24 @@ def test_a_compressed_file_becomes_many_shards_and_resumes_among_them(text, tmp_
     assert (last.read_bytes(), first.stat().st_ino) == (before, inode)
 
 
+@pytest.mark.slow
+def test_a_compressed_file_is_cleaned_by_several_processes_into_the_same_shards(tmp_path):
+    lines = "".join(
+        f"Riga {number % 150_000} di un solo grande file di testo compresso.\n" for number in range(180_000)
+    )
+    (tmp_path / "all.txt.gz").write_bytes(gzip.compress(lines.encode(), 1))
+    domains, by_helpers = {"all": tmp_path / "all.txt.gz"}, []
+
+    class Counting(Monitor):
+        def saved(self):
+            by_helpers.append(len(list((tmp_path / "many").glob("[rd]*/*.json"))) <= 1)
+
+    one = build(tmp_path / "one", domains, sentences="lines")
+    KIND.run(context_for(tmp_path / "many", domains, Allocation(cpus=2), Counting(), sentences="lines"))
+    assert sum(by_helpers) > 1  # One save is the reading job's own.
+    assert contents(tmp_path / "many" / "out") == contents(one.folder)
+
+
 def test_all_that_is_changed_removed_or_skipped_is_counted(tmp_path):
     folder = tmp_path / "text"
     folder.mkdir()
@@ -173,6 +191,11 @@ def test_all_that_is_changed_removed_or_skipped_is_counted(tmp_path):
     assert list(corpus.sentences()) == ["La città è qui. Va bene.", "Perché è così.", "Mezza \ufffd faccia"]
     expected = {"sentences_read": 6, "duplicates": 1, "too_short": 1, "too_long": 1, "files": 3}
     assert figures.items() >= {**expected, "normalized_lines": 1, "repaired_accents": 2}.items()
+    assert read_record(corpus.folder / "record/removed.json")["domains"]["pa"] == {
+        "too_short": [{"text": "No."}],
+        "too_long": [{"text": "x" * 41}],
+        "duplicates": [{"text": "La città è qui. Va bene."}],
+    }
     assert [file["name"] for file in figures["skipped"]] == ["photo.png", "image.txt"]
     assert figures["warnings"][0].startswith("b.txt: not valid UTF-8")
     assert str(tmp_path) not in json.dumps(record_of(corpus))
