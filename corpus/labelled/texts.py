@@ -1,5 +1,7 @@
 """Texts, or pairs of texts, with one label, several labels or a number."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -11,7 +13,9 @@ from sarto.corpus.labelled.label_sets import LabelCells, ticked
 from sarto.corpus.labelled.labels import Item, TextPair, listed
 from sarto.corpus.labelled.numbers import decimal_marks, is_ambiguous, to_number
 from sarto.corpus.readers import Notes, Row, read_rows
-from sarto.corpus.readers.table import SAMPLE_ROWS
+from sarto.corpus.readers.table import SAMPLE_ROWS, cell_text
+
+_FEW_ROWS = 4
 
 
 def read_classes(path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Item]:
@@ -24,6 +28,9 @@ def read_label_sets(
 ) -> Iterator[Item]:
     """From one column of lists, or from one column for each label. An empty cell is a row without any."""
     sample, rows = _sampled(path, reading, labelled, notes)
+    if len(reading.columns.given("label")) > 1:
+        yield from _from_columns(path, rows, reading, notes)
+        return
     lists = LabelCells(sample, reading)
     if len(lists.separators) > 1:
         first, *others = map(repr, lists.separators)
@@ -32,16 +39,32 @@ def read_label_sets(
             f"labels are split at {first}, and {' and '.join(others)} can be part of one. Set "
             "`label_separator` to confirm or change that.",
         )
-    used: dict[str, bool] = {}
     for row in rows:
-        place, labels = _place(path, row, notes), None
-        if len(row.cells) > 1:
-            labels = sorted(name for name, cell in row.cells.items() if ticked(cell, name, place))
-            used = {name: used.get(name) or name in labels for name in row.cells}
-        elif row.cells:
-            labels = lists.labels(_cell(row), place)
+        labels = lists.labels(_cell(row), f"{path} {_place(row, notes)}") if row.cells else None
         yield _item(row, labels, labels or ())
-    if labelled and (unused := [name for name in used if not used[name]]):
+
+
+def _from_columns(path: Path | str, rows: Iterator[Row], reading: Reading, notes: Notes) -> Iterator[Item]:
+    """A label is spelt as in `columns`, so the files' headers need not agree in case."""
+    given, counts = reading.columns.given("label"), Counter[str]()
+    first_blank, has_zeros = None, False
+    for row in rows:
+        labels: list[str] | None = None
+        if row.cells:
+            labels, place = [], _place(row, notes)
+            for column, (header, cell) in zip(given, row.cells.items(), strict=True):
+                name = column if isinstance(column, str) else header
+                counts[name] += (has := ticked(cell, name, f"{path} {place}"))
+                if has:
+                    labels.append(name)
+                elif str(cell_text(cell)).strip():
+                    has_zeros = True
+                else:
+                    first_blank = first_blank or place
+        yield _item(row, labels, labels or ())
+    if first_blank and has_zeros:
+        notes.warn(path, "an empty cell counts as 0, here and below. Fill in any that are not.", first_blank)
+    if counts.total() and (unused := [name for name, count in counts.items() if not count]):
         notes.warn(path, f"no row has a 1 for {listed(unused)}.")
 
 
@@ -52,38 +75,40 @@ def read_values(path: Path | str, reading: Reading, labelled: bool | None, notes
         raise InputError(f"{path}: a regression learns one number for each row. {remedy}.")
     sample, rows = _sampled(path, reading, labelled, notes)
     marks = {reading.decimal} if reading.decimal else decimal_marks(sample)
-    has_values, first_without = bool(labelled), None
+    count, total, value, first_without = 0, 0.0, None, None
     for row in rows:
-        place = _place(path, row, notes)
-        value = to_number(_cell(row), marks, place)
+        place = _place(row, notes)
+        value = to_number(_cell(row), marks, f"{path} {place}")
         if not marks and is_ambiguous(_cell(row)):
-            guess = "a point before three digits is read as a decimal mark. If it marks thousands, set"
-            notes.warn(path, f"{guess} `decimal: comma`.", place.removeprefix(f"{path} "))
+            guess = "a point before three digits is read as a decimal mark"
+            notes.warn(path, f"{guess}. If it marks thousands, set `decimal: comma`.", place)
         if value is None:
             first_without = first_without or place
         else:
-            has_values = True
-        if has_values and first_without:
-            raise InputError(f"{first_without}: no value. Fill it in, or remove the row.")
+            count, total = count + 1, total + value
+        if first_without and (labelled or count):
+            raise InputError(f"{path} {first_without}: no value. Fill it in, or remove the row.")
         yield _item(row, value, ())
+    if value and count > _FEW_ROWS and math.isclose(total, 2 * value, rel_tol=1e-6):
+        notes.warn(path, "its value is the sum of all others. If it is a row of totals, remove it.", place)
 
 
 def _sampled(
     path: Path | str, reading: Reading, labelled: bool | None, notes: Notes
 ) -> tuple[list[Any], Iterator[Row]]:
-    """The first cells of a file's one label column, to tell their notation by, and all its rows."""
+    """The first label cells of a file, to tell their notation by, and all its rows."""
     rows = read_rows(path, reading, labelled, notes, raw=True)
     first = list(islice(rows, 0 if labelled is False else SAMPLE_ROWS))
-    return [_cell(row) for row in first if len(row.cells) == 1], chain(first, rows)
+    return list(map(_cell, first)), chain(first, rows)
 
 
 def _cell(row: Row) -> Any:
     return next(iter(row.cells.values()), None)
 
 
-def _place(path: Path | str, row: Row, notes: Notes) -> str:
+def _place(row: Row, notes: Notes) -> str:
     unit = "row" if notes.detected.get("format") in ("xlsx", "parquet", "arrow") else "line"
-    return f"{path} {unit} {row.line}"
+    return f"{unit} {row.line}"
 
 
 def _item(row: Row, gold: Any, labels: Sequence[str]) -> Item:

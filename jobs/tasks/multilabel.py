@@ -60,6 +60,9 @@ class Multilabel(TaskKind[LabelsAnswer]):
     def strata(self, gold: LabelSets) -> list[str]:
         return rarest(gold)
 
+    def sizes(self, item: Item) -> dict[str, int]:
+        return {"no_label": int(not item.labels)}
+
     def excerpt(self, row: Mapping[str, Any]) -> str:
         labels = "" if row["labels"] is None else f"[{', '.join(row['labels'])}] "
         return labels + super().excerpt(row)

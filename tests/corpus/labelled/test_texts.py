@@ -71,10 +71,11 @@ def test_a_second_separator_is_part_of_a_label_and_is_pointed_out(read):
 
 def test_each_label_can_have_its_own_column(tmp_path):
     file, notes = tmp_path / "wide.csv", Notes()
-    file.write_text("text;food;price;wait time;rare\none;1;0;x;0\ntwo;;0,0;no;0\nthree;FALSE;1.0;0;0\n")
+    file.write_text("text;FOOD;price;wait time;rare\none;1;0;x;0\ntwo;;0,0;no;0\nthree;FALSE;1.0;0;0\n")
     reading = Reading(columns={"label": [*NAMES, "rare"]})
     assert [item.gold for item in read_label_sets(file, reading, True, notes)] == SETS
-    assert notes.warnings == [f"{file}: no row has a 1 for 'rare'."]
+    assert "line 3: an empty cell counts as 0" in notes.warnings[0]
+    assert notes.warnings[1:] == [f"{file}: no row has a 1 for 'rare'."]
     file.write_text("text,food,price,wait time,rare\none,1,-1,0,0\n")
     with pytest.raises(InputError, match="line 2: the label 'price' is marked '-1'"):
         list(read_label_sets(file, reading, True, notes))
@@ -95,6 +96,11 @@ def test_each_label_can_have_its_own_column(tmp_path):
 )
 def test_numbers_are_read_by_the_files_own_decimal_mark(read, cells, settings, values):
     assert read(read_values, cells, **settings) == (values, [])
+
+
+def test_a_row_of_totals_is_pointed_out(read):
+    [warning] = read(read_values, ["1,5", "2", "-1", "4", "6,5"])[1]
+    assert "line 6: its value is the sum of all others" in warning
 
 
 def test_a_point_that_may_mark_thousands_is_pointed_out(read):
