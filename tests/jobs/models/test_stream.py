@@ -169,7 +169,8 @@ def test_a_column_that_the_task_gave_by_number_is_not_exchanged_in_silence(train
     manifest["settings"]["columns"] = {"text": 2}
     (store / "task/classes/manifest.json").write_text(json.dumps(manifest))
     (file := tmp_path / "in.csv").write_text("text,translation,label\nbuono,la good e,positive\n")
-    (warning,) = evaluate_file(store / "linear/linear", file)[1]
+    left_out, warning = evaluate_file(store / "linear/linear", file)[1]
+    assert "'translation' is left out" in left_out
     assert "read from column 'text', and the model's task read it from column 2" in warning
     scores, warnings = evaluate_file(store / "linear/linear", file, reading=Reading(columns={"text": 2}))
     assert (scores["accuracy"], warnings) == (1, [])
