@@ -4,7 +4,9 @@ The task never imports Ray, which takes over signal handlers and ends any proces
 It starts `node` under a `reaper`, and talks to it over a socket pair.
 """
 
+import json
 import math
+import os
 import pickle
 import signal
 import socket
@@ -19,14 +21,13 @@ from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any
 
 from sarto.configs.errors import SartoError
-from sarto.jobs.ray_cluster.environment import Home, private_home
+from sarto.jobs.ray_cluster.environment import SECONDS_TO_SAVE, Home, private_home
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.failure import LostProcess
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.slurm.in_job.allocation import Allocation
 
-_SECONDS_TO_LEAVE = 30
 _SECONDS_BETWEEN_PULSES = 1.0
 
 Driver = Callable[[Allocation, Callable[[Any], None]], None]
@@ -64,7 +65,9 @@ class Link:
 
 
 @contextmanager
-def ray_cluster(allocation: Allocation, monitor: Monitor, driver: Driver | None) -> Iterator[Iterator[Any]]:
+def ray_cluster(
+    allocation: Allocation, monitor: Monitor, driver: Driver | None, seconds_to_save: float = SECONDS_TO_SAVE
+) -> Iterator[Iterator[Any]]:
     """Call in one task a node. The first has a driver, and reads as many of its messages as it wants.
 
     The others get no message: they wait in the iterator until the first is done.
@@ -77,14 +80,14 @@ def ray_cluster(allocation: Allocation, monitor: Monitor, driver: Driver | None)
         try:
             yield _messages(monitor, rendezvous, home, link)
         except Interrupted:
-            _leave("stopped", allocation, rendezvous, home, link)
+            _leave("stopped", allocation, rendezvous, home, link, seconds_to_save)
             raise
         except Exception:
             # The others are not told. If one of them exited first, srun would end this task before it
             # had recorded the cause.
             home.stop_trials()
             raise
-        _leave("done", allocation, rendezvous, home, link)
+        _leave("done", allocation, rendezvous, home, link, SECONDS_TO_SAVE)
 
 
 def slots_per_node(allocation: Allocation) -> int:
@@ -107,6 +110,7 @@ def _start_node(
     home: Home, allocation: Allocation, rendezvous: Rendezvous, driver: Driver | None
 ) -> Iterator[Link]:
     home.orders.write_bytes(pickle.dumps((allocation, rendezvous, driver)))
+    home.variables.write_text(json.dumps(dict(os.environ)))
     ours, theirs = Pipe()
     arguments = [str(home.folder), str(theirs.fileno())]
     node = [sys.executable, "-m", "sarto.jobs.ray_cluster.node", *arguments]
@@ -165,16 +169,18 @@ def _messages(monitor: Monitor, rendezvous: Rendezvous, home: Home, link: Link) 
                 monitor.beat()
 
 
-def _leave(outcome: str, allocation: Allocation, rendezvous: Rendezvous, home: Home, link: Link) -> None:
+def _leave(
+    outcome: str, allocation: Allocation, rendezvous: Rendezvous, home: Home, link: Link, seconds: float
+) -> None:
     """Trials die with the head, so it goes last. A full disk must not keep them from being stopped."""
     with suppress(OSError):
         rendezvous.post(f"end.{allocation.rank}", outcome)
-    home.stop_trials()
+    home.stop_trials(seconds)
     if allocation.rank:
         link.close()
         with suppress(OSError):
             rendezvous.post(f"left.{allocation.rank}", True)
         return
-    deadline = time.monotonic() + _SECONDS_TO_LEAVE
+    deadline = time.monotonic() + 2 * seconds
     while len(rendezvous.read("left.")) < allocation.ranks - 1 and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -1,6 +1,7 @@
 """Ray's private folder on a node, and the environment that keeps Ray to the job."""
 
 import fcntl
+import json
 import os
 import shutil
 import site
@@ -19,7 +20,7 @@ from sarto.configs.errors import SartoError
 # Not TMPDIR: it may be on a shared disk, and Ray's socket paths leave its folder 43 bytes.
 _PLACES = (Path("/tmp"), Path("/dev/shm"))
 _PREFIX = "sarto-ray-"
-_SECONDS_TO_SAVE = 15
+SECONDS_TO_SAVE = 15
 
 _SETTINGS = {
     "RAY_AUTH_MODE": "token",
@@ -56,15 +57,23 @@ class Home:
         # Ray opens its temporary folder to every user, so it gets one inside this one.
         self.ray = folder / "ray"
         # The task and its node's trials talk through empty files. A trial is busy while it has work to save.
-        self.stop, self.pulse, self.busy = folder / "stop", folder / "pulse", folder / f"busy.{os.getpid()}"
+        self.stop, self.pulse, self.busy = folder / "stop", folder / "pulse", self.busy_mark(os.getpid())
+        self.variables = folder / "variables"
 
-    def stop_trials(self) -> None:
+    def busy_mark(self, pid: int) -> Path:
+        return self.folder / f"busy.{pid}"
+
+    def task_variables(self) -> dict[str, str]:
+        """The environment of this node's task, without Ray's changes to it."""
+        return json.loads(self.variables.read_text())
+
+    def stop_trials(self, seconds: float = SECONDS_TO_SAVE) -> None:
         """Ask them to save and stop, and wait a while for them."""
         with suppress(OSError):  # The reaper may have removed them, and the folder, already.
             self.stop.touch()
-        deadline = time.monotonic() + _SECONDS_TO_SAVE
+        deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and any(
-            psutil.pid_exists(int(mark.suffix[1:])) for mark in self.folder.glob("busy.*")
+            _lives(int(mark.suffix[1:])) for mark in self.folder.glob("busy.*")
         ):
             time.sleep(0.05)
 
@@ -82,6 +91,13 @@ class Home:
             "PYTHONUSERBASE": site.getuserbase(),
             "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
         }
+
+
+def _lives(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 @contextmanager

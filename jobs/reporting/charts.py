@@ -75,18 +75,34 @@ def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]], metric: 
 
 def sweep_chart(name: str, sweep: LedgerRecord, metric: str) -> Chart:
     measure = METRICS[metric]
+    return trials_chart(name, sweep, measure.gain(measure.scale), "Epoch", f"{measure.title} on dev")
+
+
+def trials_chart(name: str, sweep: LedgerRecord, scale: float, x: str, y: str) -> Chart:
     with _figure(2.7) as figure:
         axes = figure.subplots()
         for trial in sweep["trials"]:
             epochs, scores = _series(trial["curve"], "epoch", "score")
             won = trial["number"] == sweep["winner"]
             colour = ORANGE if won else BLUE if trial["state"] == "finished" else GREY
-            shown = measure.gain(measure.scale) * scores
-            axes.plot(epochs, shown, "o-", color=colour, alpha=1 if won else 0.6, zorder=3 + won)
-        _label(axes, "Epoch", f"{measure.title} on dev")
+            axes.plot(epochs, scale * scores, "o-", color=colour, alpha=1 if won else 0.6, zorder=3 + won)
+        _label(axes, x, y)
         return _chart(
             figure, f"{name}: one line a trial. The winner is orange, and those that ended early are grey."
         )
+
+
+def metrics_chart(caption: str, metrics: Sequence[str], seeds: Sequence[Points]) -> Chart:
+    """A panel for each of a script's metrics."""
+    columns = min(3, len(metrics)) or 1
+    rows = -(-len(metrics) // columns) or 1
+    with _figure(2.5 * rows) as figure:
+        for place, metric in enumerate(metrics, 1):
+            axes = figure.add_subplot(rows, columns, place)
+            for steps, values in (_series(points, "step", metric, most=100) for points in seeds):
+                axes.plot(steps, values, "o-" if len(steps) < 20 else "-", alpha=0.8)
+            _label(axes, "Step", metric)
+        return _chart(figure, caption)
 
 
 def score_chart(split: ScoredSplit) -> Chart:

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from sarto.configs.atomic import write_atomically
+
 CURVES = "curves.jsonl"
 
 
@@ -26,6 +28,17 @@ class Curves:
 
     def close(self) -> None:
         self._board.close()
+
+
+def write_curves(folder: Path, points: list[dict[str, float]], written: list[dict[str, float]]) -> None:
+    """For figures that are read from elsewhere. Where they only add to those `written`, they are appended."""
+    grown = written and points[: len(written)] == written
+    lines = "".join(json.dumps(point) + "\n" for point in points[len(written) if grown else 0 :])
+    if grown:
+        with (folder / CURVES).open("a") as file:
+            file.write(lines)
+    elif points or (folder / CURVES).exists():
+        write_atomically(folder / CURVES, lines, durable=False)
 
 
 def read_curves(folder: Path) -> list[dict[str, float]]:

@@ -1,11 +1,13 @@
 """An exception, as a cause that a user can act on."""
 
 import errno
+import sys
+import traceback
 from typing import Literal
 
 from sarto.configs.errors import SartoError
 
-FailureKind = Literal["error", "peer", "stuck"]
+FailureKind = Literal["error", "peer", "stuck", "again"]
 """`peer` is what a rank sees when another has died, and is never the cause itself."""
 
 _PEER_PHRASES = (
@@ -24,14 +26,39 @@ class LostProcess(SartoError):
     """Another process of the job has gone. The job starts again from what it saved."""
 
 
+class RestartAsked(SartoError):
+    """A user's program has saved, and wants its job started again."""
+
+
+class ProgramFailed(SartoError):
+    """A user's program ended with an error. The message has its last lines, so no traceback is needed."""
+
+
+def blames_a_peer(text: str) -> bool:
+    return any(phrase in text for phrase in _PEER_PHRASES)
+
+
+def blames_the_disk(text: str) -> bool:
+    return any(phrase in text for phrase in _DISK_PHRASES)
+
+
+def print_error(error: BaseException) -> None:
+    if isinstance(error, ProgramFailed | RestartAsked):
+        print(str(error).partition("\n")[0], file=sys.stderr)
+    else:
+        traceback.print_exception(error)
+
+
 def describe(error: BaseException) -> tuple[FailureKind, str]:
     text = str(error) if isinstance(error, SartoError) else f"{type(error).__name__}: {error}"
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or any(p in text for p in _DISK_PHRASES):
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or blames_the_disk(text):
         return (
             "error",
             f"The disk or your quota is full ({text}). Free some, with `sarto gc` too, and run again.",
         )
-    if isinstance(error, LostProcess) or any(phrase in text for phrase in _PEER_PHRASES):
+    if isinstance(error, ProgramFailed | RestartAsked):
+        return "error" if isinstance(error, ProgramFailed) else "again", text
+    if isinstance(error, LostProcess) or blames_a_peer(text):
         return "peer", text
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in text:
         return "error", f"Out of memory ({text}). Raise `memory` in the site's resources, and run again."

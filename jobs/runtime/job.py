@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict, Unpack
 
@@ -126,9 +126,8 @@ class Job:
 
     @cached_property
     def orders(self) -> Orders:
-        record = read_record(self.folder / "orders.json")["orders"]
-        steps = tuple(Step(**{**step, "stage": Stage(**step["stage"])}) for step in record["steps"])
-        return Orders(**{**record, "steps": steps, "shape": Shape(**record["shape"])})
+        status = (path := self.folder / "orders.json").stat()
+        return _read_orders(path, (status.st_ino, status.st_size, status.st_mtime_ns))
 
     @property
     def stages(self) -> list[Stage]:
@@ -172,6 +171,14 @@ class Job:
             if attempt == last:
                 break
         return count
+
+
+@lru_cache(maxsize=256)
+def _read_orders(path: Path, _version: object) -> Orders:
+    """A job is looked up through each of its stages, and can have hundreds."""
+    record = read_record(path)["orders"]
+    steps = tuple(Step(**{**step, "stage": Stage(**step["stage"])}) for step in record["steps"])
+    return Orders(**{**record, "steps": steps, "shape": Shape(**record["shape"])})
 
 
 def claim_file(store: Store, entry: str) -> Path:

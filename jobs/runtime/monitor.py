@@ -9,6 +9,7 @@ from typing import TypedDict
 from sarto.configs.records import write_record
 from sarto.configs.schema.values import format_roughly
 from sarto.jobs.runtime import signals
+from sarto.jobs.runtime.final_metrics import describe_metrics
 
 PROGRESS = "progress.json"
 
@@ -35,6 +36,7 @@ class Progress(TypedDict, total=False):
     gpu_percent: float
     gpu_memory_bytes: int
     trials: list[TrialProgress]
+    metrics: dict[str, float]
     at: float
     saved_at: float
 
@@ -72,11 +74,20 @@ class Monitor:
 
     def progress(self, done: float, total: float, unit: str, **figures: object) -> None:
         """Note a `Progress`. It is cheap to call often. A `total` of 0 is one that is not known."""
+        if done == total:
+            self._written = -math.inf
+        self.note(**figures, done=done, total=total, unit=unit)
+
+    def note(self, **figures: object) -> None:
+        """The same for work that has no count. Even with no figures, it is news to `status`."""
         self.beat()
-        finite = {k: v for k, v in figures.items() if not isinstance(v, float) or math.isfinite(v)}
-        self._progress.update(finite, done=done, total=total, unit=unit)
-        if done == total or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES:
+        self._progress |= {k: v for k, v in figures.items() if not isinstance(v, float) or math.isfinite(v)}
+        if time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES:
             self._write()
+
+    def without_progress(self) -> "Monitor":
+        """For a part of a stage, whose saves count for the whole."""
+        return Monitor(None, self._saved_file)
 
     def saved(self) -> None:
         """Say that work was stored which a restart will not repeat. Restarts without any are bounded."""
@@ -99,7 +110,9 @@ def describe_progress(progress: Progress) -> str:
     if "total" in progress:
         total = f"/{progress['total']:,.0f}" if progress["total"] else ""
         parts.append(f"{progress['done']:,.0f}{total} {progress['unit']}")
-    if progress.get("loss") is not None:
+    if progress.get("metrics"):
+        parts.append(describe_metrics(progress["metrics"]))
+    elif progress.get("loss") is not None:
         parts.append(f"loss {progress['loss']:.3g}")
     if progress.get("tokens_per_second"):
         parts.append(f"{progress['tokens_per_second']:,.0f} tokens/s")

@@ -56,6 +56,8 @@ def decide(ending: Ending) -> Verdict:
         return Verdict("ended", "ended by Slurm")
     if stuck:
         return Verdict("again", f"stuck: {failure_cause(stuck[0], ending.several)}")
+    if asked := [failure for failure in fatal if failure["kind"] == "again"]:
+        return Verdict("again", asked[0]["message"])
     if "failed" in outcomes and ending.failures and not fatal:
         return Verdict("failed", failure_cause(ending.failures[0], ending.several))
     if lost or ending.status > 128:  # Not the status alone: srun gives 1 for a task that ran out of memory.

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import count, groupby
+from itertools import count
 from pathlib import Path
 from signal import SIGTERM
 from typing import Any, NoReturn
@@ -25,7 +25,7 @@ from sarto.configs.records import find_record
 from sarto.configs.schema.values import format_duration
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.runtime.failure import FailureKind, describe
+from sarto.jobs.runtime.failure import FailureKind, describe, print_error
 from sarto.jobs.runtime.job import STATUS_LINE, TRY_VARIABLE, Failure, Job, Outcome, Step, TaskRecord, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Interrupted, Monitor, describe_progress
 from sarto.jobs.runtime.provenance import Meter, provenance
@@ -42,6 +42,19 @@ def main() -> NoReturn:
     """What Submitit calls, in the job's folder."""
     signals.listen()
     Runner(Job(Path.cwd()), os.environ[TRY_VARIABLE], JobEnvironment().global_rank).run()
+
+
+def batches(steps: Sequence[Step]) -> list[list[Step]]:
+    """Neighbours that run together make one, unless one reads another. Each other step has its own."""
+    found: list[list[Step]] = []
+    for step in steps:
+        last, reads = found[-1] if found else [], step.stage.reads.values()
+        alike = last and step.together and last[0].together and last[0].module == step.module
+        if alike and not any(other.stage.entry in reads for other in last):
+            last.append(step)
+        else:
+            found.append([step])
+    return found
 
 
 class Runner:
@@ -81,9 +94,7 @@ class Runner:
                 f"The job was started {orders.max_idle_restarts} times in a row and saved nothing."
             )
         allocation = find_allocation(orders.shape, orders.interface, orders.memory)
-        # Neighbouring steps that run together make one batch, and each of the others its own.
-        batches = groupby(orders.steps, key=lambda step: step.module if step.together else step.stage.entry)
-        for number, batch in enumerate(list(steps) for _, steps in batches):
+        for number, batch in enumerate(batches(orders.steps)):
             self.current = batch[0].stage
             exchange = self.attempt.folder / f"exchange-{number}"
             steps = self._agree(batch, exchange)
@@ -153,7 +164,7 @@ class Runner:
     def _fail(self, stage: Stage, error: BaseException, fatal: bool) -> None:
         self._record_failure(stage, *describe(error), fatal)
         with suppress(OSError):
-            traceback.print_exception(error)
+            print_error(error)
 
     def _record_failure(self, stage: Stage, kind: FailureKind, message: str, fatal: bool) -> None:
         """A fatal failure ends the task. After any other, it goes on with the stages that it still can."""

@@ -21,7 +21,7 @@ from ray.tune.search import Searcher
 from sarto.configs.errors import SartoError
 from sarto.configs.schema.search import Search
 from sarto.jobs.ray_cluster.cluster import slots_per_node
-from sarto.jobs.sweep.experiment import Experiment, Update
+from sarto.jobs.sweep.experiment import HAS_ENDED, Experiment, Update
 from sarto.jobs.sweep.ledger import Entry, Mode
 from sarto.jobs.sweep.sampling import draw
 from sarto.jobs.sweep.worker import trainable
@@ -86,9 +86,10 @@ class Recorder(FIFOScheduler):
         entry, [point] = self.entries[trial.config["number"]], result["points"]
         if point["epoch"] <= len(entry.curve):  # A trial that resumes reports its last epoch again.
             return self.CONTINUE
+        is_over = point.pop(HAS_ENDED, False) or point["epoch"] == trial.config["spec"].epochs
         self._rule.on_trial_add(None, stub := self._stubs[entry.number])
         decision = self._rule.on_trial_result(None, stub, point)
-        stops = decision == self.STOP and point["epoch"] != trial.config["spec"].epochs
+        stops = decision == self.STOP and not is_over
         entry = entry.scored(point, self.experiment.mode)
         self.store(replace(entry, state="stopped") if stops else entry)
         return self.STOP if stops else self.CONTINUE

@@ -16,6 +16,7 @@ from typing import Any
 from ray import tune
 
 from sarto.jobs.ray_cluster.environment import Home
+from sarto.jobs.runtime.failure import print_error
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 
 _freeze_once = cache(gc.freeze)
@@ -82,8 +83,8 @@ def _output_to(path: Path) -> Iterator[None]:
             for descriptor in originals:
                 os.dup2(log.fileno(), descriptor)
         yield
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        print_error(error)
         raise
     finally:
         with suppress(OSError):

@@ -38,11 +38,14 @@ class Draft:
         """The shell lines that come before its tasks. Only the site's `setup` is not quoted."""
         threads = str(self.planned.shape.cpus_per_task)
         defaults = {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": threads, "RAYON_NUM_THREADS": threads}
+        asked = self.site.env.get("HF_HUB_OFFLINE")
         return [
             *(
                 f"{{ :; {line}\n}} || {{ echo 'Line {number} of the site setup failed.' >&2; exit 1; }}"
                 for number, line in enumerate(self.site.setup, 1)
             ),
+            # A user's program is not kept from the hub unless its user asks for that.
+            "export SARTO_HUB_OFFLINE=" + (shlex.quote(asked) if asked else '"${HF_HUB_OFFLINE:-0}"'),
             *(f"export {k}={shlex.quote(v)}" for k, v in (defaults | self.site.env | variables).items()),
             f'export PYTHONPATH={shlex.quote(str(self.code.folder))}"${{PYTHONPATH:+:$PYTHONPATH}}"',
             # Away from the user's folder, whose files Python would import before the installed ones.

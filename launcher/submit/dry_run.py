@@ -5,11 +5,13 @@ from rich.table import Table
 from sarto.configs.schema.values import format_bytes
 from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.kinds import KINDS, resource_class
+from sarto.jobs.stages.script_outputs import awaits_scripts
 from sarto.launcher.backends.backend import Draft
 from sarto.launcher.backends.backends import backend_of, observe
 from sarto.launcher.planning.sizing import estimate_disk, free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.launch import Intent, check_files
+from sarto.launcher.submit.reasons import reasons_to_rerun
 from sarto.launcher.terminal import out, plain, say
 from sarto.slurm.commands import SlurmDown, SlurmMissing
 from sarto.slurm.submit.request import Shape
@@ -39,7 +41,14 @@ def show(intent: Intent) -> None:
         job = job_of.get(stage.entry)
         table.add_row(stage.name, state, _describe(job.planned.shape) if job else "here" * (stage in due))
     out.print(table)
-    for stage in (stage for stage in due if stage.entry in job_of):
+    if reasons := reasons_to_rerun(intent, due):
+        out.print("\nTo run again:", *(plain(f"  {name}: {why}") for name, why in reasons.items()), sep="\n")
+    # Nothing is known yet of the size of what a script is going to write.
+    unknown: set[str] = set()
+    for stage in due:
+        if awaits_scripts(stage) or not unknown.isdisjoint(stage.reads.values()):
+            unknown.add(stage.entry)
+    for stage in (stage for stage in due if stage.entry in job_of and stage.entry not in unknown):
         ranks = job_of[stage.entry].planned.shape.tasks
         if work := KINDS[stage.kind].estimate(stage, intent.plan.named, store, ranks):
             out.print(f"\n{stage.name}: {work}.")

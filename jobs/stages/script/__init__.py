@@ -9,6 +9,7 @@ from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.job import Step
 from sarto.jobs.stages.graph import Found, Graph
 from sarto.jobs.stages.kind import ResourceClass, StageKind
+from sarto.jobs.stages.script.report import Scripts
 from sarto.jobs.stages.script.settings import ScriptSettings, find_scripts
 from sarto.jobs.stages.script_outputs import OUTPUT
 from sarto.jobs.store.run import Run
@@ -31,7 +32,7 @@ class ProgramKind(StageKind[ScriptSettings]):
 
 
 class ScriptKind(ProgramKind):
-    name = "script"
+    name, chapter = "script", Scripts()
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> Mapping[str, Found]:
         return dict(find_scripts(recipe, site))

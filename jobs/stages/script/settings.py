@@ -7,12 +7,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from sarto.configs.errors import InputError, placed
 from sarto.configs.loading.references import no_such_file
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.script import Script, fill, placeholders
+from sarto.configs.schema.section import Section
 from sarto.configs.schema.site import Site
 from sarto.jobs.stages.graph import Found
 from sarto.jobs.stages.script.code.archive import CodeCopy, Project
@@ -22,7 +21,7 @@ from sarto.jobs.store.fingerprint import fingerprint
 _INTERPRETER = re.compile(r"python[\d.]*|(ba|z|da)?sh|Rscript|julia|perl|ruby|node|lua")
 
 
-class ScriptSettings(BaseModel):
+class ScriptSettings(Section):
     script: Script
     code: CodeCopy
     files: dict[str, str]

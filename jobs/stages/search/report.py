@@ -57,7 +57,7 @@ class Sweeps(Chapter[SweepRecord]):
 
     def live_charts(self, run: Run) -> Iterator[LiveChart]:
         for stage in run.of_kind("search"):
-            sweep = find_record(file := _ledger(run, stage))
+            sweep = find_record(file := ledger_file(run, stage))
             if sweep and any(trial["curve"] for trial in sweep["trials"]):
                 yield LiveChart(
                     stage.name, (file,), partial(_chart, stage.name, sweep, _metric(run.recipe(), stage))
@@ -66,10 +66,11 @@ class Sweeps(Chapter[SweepRecord]):
 
 def sweeps_so_far(run: Run) -> dict[str, LedgerRecord]:
     """Each sweep's trials and winner, finished or not, by its stage's name."""
-    return {s.name: sweep for s in run.of_kind("search") if (sweep := find_record(_ledger(run, s)))}
+    stages = run.of_kind("search", "script_search")
+    return {s.name: sweep for s in stages if (sweep := find_record(ledger_file(run, s)))}
 
 
-def _ledger(run: Run, stage: Stage) -> Path:
+def ledger_file(run: Run, stage: Stage) -> Path:
     output = run.output(stage)
     return output / SEARCH_FILE if output else run.store.scratch(stage) / LEDGER_FILE
 

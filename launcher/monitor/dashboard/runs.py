@@ -13,6 +13,7 @@ from sarto.jobs.stages.kinds import CHAPTERS
 from sarto.jobs.stages.search.report import LedgerRecord, sweeps_so_far
 from sarto.jobs.store.run import Run
 from sarto.launcher.monitor.status.snapshot import StageStatus, Status, take_status
+from sarto.launcher.monitor.status.view import describe_spreads
 from sarto.launcher.workspace.runs import Workspace
 
 RUN_STATES = ("failed", "running", "waiting", "unknown", "stopped", "done")
@@ -55,6 +56,15 @@ class Watched:
     def sweeps(self) -> dict[str, LedgerRecord]:
         """Each sweep's trials and winner so far, by its stage's name."""
         return sweeps_so_far(self.run)
+
+    @property
+    def spreads(self) -> list[str]:
+        return describe_spreads(self.status)
+
+    def script_metric(self, sweep: str) -> str | None:
+        """What a script's sweep is scored by. Its scores are the program's own, and not shares."""
+        stage = next(stage for stage in self.run.stages if stage.name == sweep)
+        return stage.settings["script"]["search"]["metric"] if "script" in stage.labels else None
 
     @cached_property
     def curves(self) -> tuple[list[Chart], list[str]]:

@@ -12,6 +12,7 @@ from sarto.jobs.store.stage import Stage
 RESUME = "The same `sarto run` continues from what was saved."
 _MORE_MEMORY = "Raise `memory` in the site's resources, then run again."
 _MORE_TIME = "Raise the site's `warning` or `time`, or checkpoint more often, then run again."
+_SAVE_AND_RESUME = "Have the program save into {checkpoints} and resume from there, or give it more `time`."
 _NOT_REQUEUED = (
     "Run again. If the cluster forbids requeueing, set `requeue: false`, or raise `continuations`."
 )
@@ -42,6 +43,8 @@ def find_cause(stage: Stage, jobs: Sequence[Job], slurm_state: str | None) -> Ca
     last = next((v for v in verdicts if v and v.action == "failed"), verdicts[-1] if verdicts else None)
     if last and last.action == "failed":
         advice = _MORE_MEMORY if "memory" in last.cause else _MORE_TIME if "time limit" in last.cause else ""
+        if "script" in stage.labels and "saved nothing" in last.cause and advice != _MORE_MEMORY:
+            advice = _SAVE_AND_RESUME
         tail = f"\n{_log_tail(job)}" if "could record" in last.cause else ""
         return Cause("failed", last.cause + tail, advice)
     if last and last.action == "stopped":

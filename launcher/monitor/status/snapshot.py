@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict, cast
 
 from sarto.configs.records import find_record
+from sarto.jobs.runtime.final_metrics import FINAL, Spread, spread_over_seeds
 from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Progress
 from sarto.jobs.store.run import Run
@@ -36,7 +37,15 @@ class StageStatus(TypedDict, total=False):
     silent_for: int | None
     last_restart: str | None
     seconds: float | None
+    metrics: dict[str, float | None] | None
     restarts: int
+
+
+class ScriptStatus(TypedDict):
+    """Over the seeds that have finished."""
+
+    seeds: int
+    metrics: dict[str, Spread]
 
 
 class Status(TypedDict):
@@ -45,6 +54,7 @@ class Status(TypedDict):
     state: State
     note: str | None
     stages: list[StageStatus]
+    scripts: dict[str, ScriptStatus]
 
 
 def take_status(runs: Sequence[Run]) -> list[Status]:
@@ -84,7 +94,21 @@ def _run_status(run: Run, activities: Mapping[Job, Activity], note: str | None) 
         state = "stopped"  # What still runs was spared for another run, or is saving.
     if ids := [i for job in _superseded_jobs(run) if job in activities for i in activities[job].ids]:
         note = f"An earlier recipe of this run still has jobs. If no run needs them: scancel {' '.join(ids)}"
-    return Status(name=run.name, folder=str(run.folder), state=state, note=note, stages=list(stages.values()))
+    seeds: dict[str, list[dict[str, float | None]]] = {}
+    for stage in run.stages:
+        if metrics := stages[stage.name]["metrics"]:
+            seeds.setdefault(stage.labels["script"], []).append(metrics)
+    scripts = {
+        name: ScriptStatus(seeds=len(own), metrics=spread_over_seeds(own)) for name, own in seeds.items()
+    }
+    return Status(
+        name=run.name,
+        folder=str(run.folder),
+        state=state,
+        note=note,
+        stages=list(stages.values()),
+        scripts=scripts,
+    )
 
 
 def _stage_status(
@@ -97,6 +121,8 @@ def _stage_status(
         status |= _restarts(jobs[-1]) | {"job_id": next(iter(ids_of(jobs[-1])), None)}
     if run.output(stage):
         manifest = run.store.manifest(stage.entry)
+        if "script" in stage.labels and (result := find_record(run.record(stage) / FINAL)):
+            status["metrics"] = result["metrics"]
         return status | {"state": "done", "seconds": manifest.get("seconds") if manifest else None}
     progress: Progress = find_record(run.store.scratch(stage) / PROGRESS) or Progress()
     shown = {k: v for k, v in progress.items() if k not in ("format", "at", "saved_at")}

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sarto.configs.schema.values import format_bytes, format_roughly
+from sarto.jobs.runtime.final_metrics import describe_metrics
 from sarto.jobs.runtime.monitor import Progress, describe_progress
 from sarto.launcher.monitor.status.causes import RESUME
 from sarto.launcher.monitor.status.snapshot import StageStatus, Status
@@ -28,6 +29,8 @@ def describe_stage(stage: StageStatus) -> str:
     progress = stage["progress"] or {}
     if stage["state"] == "done" and stage["seconds"]:
         parts.append(format_roughly(stage["seconds"]))
+    if stage["metrics"]:
+        parts.append(describe_metrics(stage["metrics"]))
     if stage["silent_for"]:
         parts.append(f"SILENT for {format_roughly(stage['silent_for'])}")
     if stage["why"] and stage["state"] != "failed":
@@ -71,6 +74,17 @@ def explain_failures(status: Status) -> list[str]:
     ]
 
 
+def describe_spreads(status: Status) -> list[str]:
+    """A line for each script that has finished on several seeds."""
+    lines = []
+    for name, script in status["scripts"].items():
+        means = {metric: spread["mean"] for metric, spread in script["metrics"].items()}
+        sds = {metric: spread["sd"] for metric, spread in script["metrics"].items()}
+        if script["seeds"] > 1:
+            lines.append(f"{name}, over {script['seeds']} seeds: {describe_metrics(means, sds)}")
+    return lines
+
+
 def run_view(status: Status) -> RenderableType:
     numbered = any(stage["job_id"] for stage in status["stages"])
     table = _table("Stage", "State", "Job" * numbered, "")
@@ -80,7 +94,7 @@ def run_view(status: Status) -> RenderableType:
             table.add_row(group)
         for stage in stages:
             _add_stage(table, stage["name"].replace(f"{group}/", "  ", 1) if group else stage["name"], stage)
-    notes = [status["note"]] if status["note"] else []
+    notes = [*describe_spreads(status), *filter(None, [status["note"]])]
     if status["state"] == "stopped":
         notes.append(RESUME)
     heading = Text.assemble((status["name"], "bold"), ": ", state_text(status["state"]))

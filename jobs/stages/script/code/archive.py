@@ -13,10 +13,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from sarto.configs.errors import InputError
 from sarto.configs.schema.script import Script
+from sarto.configs.schema.section import Section
 from sarto.configs.schema.values import format_bytes
 from sarto.jobs.stages.script.code.listing import files_in, git, ignored_by_git, is_source
 from sarto.jobs.stages.script.code.uses import Uses, named_files
@@ -30,16 +29,16 @@ MOST_FILES = 10_000
 _RECIPE = re.compile(rb"^scripts:.*\bcommand:", re.MULTILINE | re.DOTALL)
 
 
-class CodeCopy(BaseModel):
+class CodeCopy(Section):
     """What a job needs to know of a script's code."""
 
     archive: str
     """Its path in the store. Each file is in it under its absolute path."""
     used: dict[str, str]
     """The digest of each file that is in the key, by its path from the script's folder."""
-    neighbours: list[str] = []
+    neighbours: list[str]
     """What lies beside the copied folders and is mentioned in the code, such as `../data`."""
-    import_roots: list[str] = []
+    import_roots: list[str]
     """The copied folders that Python would import from in place, as after `pip install -e`."""
     git_commit: str | None = None
     git_dirty: bool | None = None
@@ -106,10 +105,11 @@ class Project:
         return files
 
 
-def unpack(archive: Path, root: Path) -> None:
+def unpack(archive: Path, root: Path) -> list[str]:
     with zipfile.ZipFile(archive) as files:
         for member in files.infolist():
             Path(files.extract(member, root)).chmod(member.external_attr >> 16)
+        return files.namelist()
 
 
 def _zip(contents: dict[Path, bytes]) -> bytes:

@@ -1,0 +1,108 @@
+"""Whole runs of shell scripts on this machine."""
+
+import json
+import statistics
+
+import pytest
+
+from sarto.jobs.runtime.curves import read_curves
+from sarto.launcher import api
+from sarto.launcher.monitor.dashboard.runs import read_runs
+from sarto.launcher.monitor.status.view import describe_spreads
+from sarto.launcher.workspace.runs import Workspace
+from tests.user import REQUESTS, User
+
+pytestmark = pytest.mark.slow
+
+TRIAL = """
+echo "$1 $2 $HOME ${RAY_AUTH_MODE-}" >> "$3"
+case $1 in
+  4) echo '{"loss": 1, "score": NaN}' >> "$SARTO_METRICS"; exec sleep 600;;
+  5) echo '{"loss": 1}' >> "$SARTO_METRICS"; exit;;
+  6) [ -e saved.pt ] || { touch saved.pt; exit 75; };;
+esac
+for step in 1 2; do
+  echo '{"step": '$step', "score": '$(($1 * step + $2))'}' >> "$SARTO_METRICS"
+  [ $1 = 1 ] && sleep 600
+done
+echo $2 > "$SARTO_OUT/seed.txt"
+"""
+
+
+def test_a_sweep_stops_and_fails_trials_extends_and_runs_its_winner_on_each_seed(tmp_path):
+    user, starts = User(tmp_path), tmp_path / "starts"
+    (tmp_path / "trial.sh").write_text(TRIAL)
+    search = {"metric": "score", "method": "grid", "early_stopping": "asha", "trials": 4}
+    probe = {"command": ["sh", "trial.sh", "{x}", "{seed}", str(starts)], "seeds": [1, 3]}
+    probe["search"] = search | {"space": {"x": {"choice": [3, 1, 4, 5, 6]}}}
+    gather = {
+        "command": ["sh", "-c", 'cat "$0"/*/seed.txt > all.txt', "{all}"],
+        "inputs": {"all": {"script": "probe"}},
+    }
+    site = api.load_site("local", ["site.resources.finetune={cpus_per_node: 1, gpus_per_node: 0}"])
+    first = user.write({"scripts": {"probe": probe | {"seeds": [1]}}}, "first")
+    assert api.results(api.run(tmp_path / first, site, workspace=user.workspace))["scripts"]["probe"][
+        "params"
+    ] == {"x": 3}
+
+    probe["search"]["trials"] = 5
+    folder = api.run(
+        tmp_path / user.write({"scripts": {"probe": probe, "gather": gather}}), site, workspace=user.workspace
+    )
+
+    lines = [line.split(" ") for line in starts.read_text().splitlines()]
+    assert "".join(line[0] for line in lines) == "3145" + "3" + "66" + "66" * 2
+    assert {(home, ray) for _, _, home, ray in lines} == {(user.env["HOME"], "")}
+    record = api.results(folder)["scripts"]["probe"]
+    trials = record["sweep"]["trials"]
+    assert [trial["state"] for trial in trials] == ["finished", "stopped", "failed", "failed", "finished"]
+    assert trials[2]["error"] == "`score` is NaN. The metrics found are: loss, score."
+    assert trials[3]["error"] == "the program did not report `score`. The metrics found are: loss."
+    assert (record["params"], record["metrics"]["score"]) == ({"x": 6}, 14)
+    assert record["sd"]["score"] == statistics.stdev([13, 15])
+    assert "pydantic" in record["packages"]
+    assert (folder / "scripts/gather/all.txt").read_text() == "1\n3\n"
+    assert read_curves(folder / "scripts/probe/seed3/../record") == [
+        {"step": 1, "score": 9},
+        {"step": 2, "score": 15},
+    ]
+
+    watched = read_runs(Workspace(user.workspace)).by_name["recipe"]
+    assert describe_spreads(watched.status) == ["probe, over 2 seeds: score 14 ±1.4"]
+    assert (len(watched.curves[0]), watched.curves[1]) == (2, [])
+    assert (folder / "report.html").read_text().count("data:image/svg") == 2
+
+
+def test_a_scripts_file_is_checked_as_a_task_once_it_exists_and_a_failure_shows_its_last_lines(tmp_path):
+    user = User(tmp_path)
+    line = 'cp "$0" train.csv; echo "no label," >> bad.csv; cat "$0" bad.csv > faulty.csv'
+    clean = {"command": ["sh", "-c", line, "{rows}"], "inputs": {"rows": REQUESTS["train"]}}
+    tasks = {
+        name: {"train": {"script": "clean", "path": f"{name}.csv"}} for name in ("train", "faulty", "tarin")
+    }
+    failing = {"command": ["sh", "-c", "echo loading; echo no such layer; exit 3"], "resources": "corpus"}
+    said = user.sarto(
+        "run", user.write({"scripts": {"clean": clean, "failing": failing}, "tasks": tasks}), status=1
+    ).stderr
+
+    assert (
+        json.loads((user.run().folder / "tasks/train/task.json").read_text())["splits"]["train"]["rows"]
+        == 216
+    )
+    assert "tasks.faulty: " in said
+    assert "faulty.csv line 242" in said
+    assert "script/clean did not write tarin.csv. It wrote bad.csv, faulty.csv, train.csv." in said
+    assert "sh exited with status 3: no such layer\nIts last lines:\n  loading\n" in said
+    user.sarto("report", "recipe")
+    assert "no such layer" in (user.run().folder / "report.html").read_text()
+
+
+def test_a_program_that_never_saves_and_cannot_fit_its_time_limit_is_given_up(tmp_path):
+    user = User(tmp_path)
+    # It sends its task the warning that the time limit would, and exits with 0 when it is told to stop.
+    line = "trap 'exit 0' TERM; kill -USR2 $(cut -d' ' -f4 /proc/$PPID/stat); sleep 600 & wait"
+    said = user.sarto(
+        "run", user.write({"scripts": {"slow": {"command": ["sh", "-c", line]}}}), status=1
+    ).stderr
+    assert "started 2 times in a row and saved nothing. The last time: reached its time limit" in said
+    assert "save into {checkpoints}" in said
