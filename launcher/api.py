@@ -1,7 +1,7 @@
 """Sarto from Python. What `__all__` names is public, and nothing else in the package is."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from sarto.launcher.monitor.status.snapshot import take_status
 from sarto.launcher.submit.cancelling import cancel_run
 from sarto.launcher.submit.following import follow, read_results
 from sarto.launcher.submit.launch import intend, launch
+from sarto.launcher.tracking.sending import sending_afterwards
 from sarto.launcher.workspace.runs import Workspace
 
 __all__ = [
@@ -35,7 +36,7 @@ _TEXTS_AT_ONCE = 1024
 
 
 def run(
-    recipe: Recipe | StrPath,
+    recipe: Recipe | StrPath | Mapping[str, Any],
     site: Site | StrPath | None = None,
     *,
     workspace: StrPath | None = None,
@@ -46,8 +47,10 @@ def run(
     loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     place = site if isinstance(site, Site) else load_site(site)
     launched = launch(intend(loaded, place, _workspace(workspace), redo))
-    if (wait or not launched.backend.detached) and (launched.drafts or launched.shared):
-        follow(launched)
+    if wait or not launched.backend.detached:
+        with sending_afterwards(launched.run, place):
+            if launched.drafts or launched.shared:
+                follow(launched)
     return launched.run.folder
 
 

@@ -4,7 +4,9 @@ PyYAML parses, but the values are typed here, as YAML 1.2 would: to YAML 1.1, `n
 and `24:00:00` is 86400, and a repeated key silently wins.
 """
 
+import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ from sarto.configs.schema.values import Number, Text
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
+VARY = "vary"
+"""The one section whose own keys have dots."""
 
 Key = tuple[str | int, ...]
 
@@ -38,14 +42,28 @@ class Document:
         """Apply `dotted.key=value`. It replaces what is at the key, and `null` removes it."""
         place = f"override {assignment!r}"
         dotted, equals, text = assignment.removeprefix(prefix).partition("=")
-        *parents, last = key = tuple(dotted.split("."))
+        key = tuple(dotted.split("."))
         if not equals or not all(key):
             raise InputError(f"{place}: write it as key=value, such as finetune.main.epochs=3.")
-        self.places = {at: where for at, where in self.places.items() if at[: len(key)] != key}
-        self.places[key] = place
+        if key[0] == VARY and key[1:]:
+            key = (VARY, ".".join(key[1:]))
+        elif isinstance(varied := self.values.get(VARY), dict):
+            varied.pop(dotted, None)  # An override holds a key to one value.
+            if outer := next((other for other in varied if dotted.startswith(f"{other}.")), None):
+                raise InputError(f"{place}: `vary` replaces all of {outer}. Override vary.{outer} instead.")
+        self.forget_places(key, place)
         builder = _Builder(self.places, Path.cwd(), place, numbered=False)
         # Only lists, mappings and quoted text are YAML, so that `a #1.csv` and `a: b` stay whole.
-        value = builder.parse(text, key) if text[:1] in tuple("[{'\"") else builder.scalar(text)
+        self.put(key, builder.parse(text, key) if text[:1] in tuple("[{'\"") else builder.scalar(text), place)
+
+    def forget_places(self, key: Key, place: str) -> None:
+        """From now on, all that is at a key was written in this place."""
+        self.places = {at: where for at, where in self.places.items() if at[: len(key)] != key}
+        self.places[key] = place
+
+    def put(self, key: tuple[str, ...], value: Any, place: str) -> None:
+        """None removes the key."""
+        *parents, last = key
         mapping = self.values
         for depth, name in enumerate(parents, 1):
             if mapping.get(name) is None:
@@ -80,6 +98,12 @@ def read_document(path: Path, folder: Path, source: str) -> Document:
         raise InputError(f"{source}: expected settings, as lines of `key: value`.")
     document.values = values or {}
     return document
+
+
+def python_document(values: Mapping[str, Any], folder: Path, source: str) -> Document:
+    """The same for a dictionary, which is copied. It may hold paths, tuples, ranges and NumPy's numbers."""
+    builder = _Builder({}, folder, source, numbered=False)
+    return Document(source, builder.adopt(values, ()))
 
 
 @dataclass
@@ -119,6 +143,24 @@ class _Builder:
         written = Text(text)
         written.folder = self.folder
         return written
+
+    def adopt(self, value: Any, key: Key) -> Any:
+        self.count += 1
+        if len(key) > MAX_DEPTH or self.count > MAX_VALUES:
+            raise InputError(f"{self.source}: more than {MAX_DEPTH} levels or {MAX_VALUES:,} values.")
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if value is None or isinstance(value, int | float):
+            return value
+        if isinstance(value, str | os.PathLike):
+            return self.scalar(os.fsdecode(value), quoted=True)
+        if isinstance(value, Mapping):
+            return {str(name): self.adopt(item, (*key, str(name))) for name, item in value.items()}
+        if isinstance(value, Sequence) and not isinstance(value, bytes):
+            return [self.adopt(item, (*key, index)) for index, item in enumerate(value)]
+        raise InputError(
+            f"{self.source}: {'.'.join(map(str, key))}: a {type(value).__name__} cannot be a setting. "
+            "Use text, numbers, lists and dictionaries."
+        )
 
     def _at(self, mark: yaml.Mark | None) -> str:
         return f"{self.source} line {mark.line + 1}" if self.numbered and mark else self.source

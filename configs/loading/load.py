@@ -3,15 +3,17 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from sarto.configs.errors import InputError, suggest
 from sarto.configs.loading import references
-from sarto.configs.loading.document import Document, read_document
+from sarto.configs.loading.document import VARY, Document, python_document, read_document
 from sarto.configs.loading.validation import Fault, refuse, validate
+from sarto.configs.loading.variants import load_varied, read_back, variants_of
 from sarto.configs.schema.pretrain import split_step
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import Site
@@ -29,20 +31,30 @@ def sites_folder() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "sarto" / "sites"
 
 
-def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Recipe:
-    """Load a file, else a preset. Overrides that start with `site.` are left to `load_site`."""
-    path = Path(recipe)
-    if path.exists() and not path.is_dir():
-        document = read_document(path, path.absolute().parent, str(path))
-    elif preset := presets().get(str(recipe)):
-        document = read_document(preset, Path.cwd(), f"preset {recipe}")
+def load_recipe(recipe: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()) -> Recipe:
+    """Load a dictionary, a file, else a preset. Overrides that start with `site.` are left to `load_site`."""
+    if isinstance(recipe, Mapping):
+        document, stem = python_document(recipe, Path.cwd(), "the dictionary"), ""
     else:
-        nearby = [*presets(), *(str(other) for other in path.parent.glob("*.y*ml"))]
-        raise InputError(f"{recipe} is neither a recipe file nor a preset. {suggest(str(recipe), nearby)}")
+        document, stem = _read_recipe(recipe), Path(recipe).stem
     for assignment in overrides:
         if not assignment.startswith(SITE_PREFIX):
             document.override(assignment)
-    document.values.setdefault("name", re.sub(r"[^A-Za-z0-9_-]+", "-", path.stem).strip("-_")[:64] or "run")
+    document.values.setdefault("name", re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-_")[:64] or "run")
+    return load_varied(document, _checked)
+
+
+def _read_recipe(recipe: str | os.PathLike[str]) -> Document:
+    path = Path(recipe)
+    if path.exists() and not path.is_dir():
+        return read_document(path, path.absolute().parent, str(path))
+    if preset := presets().get(str(recipe)):
+        return read_document(preset, Path.cwd(), f"preset {recipe}")
+    nearby = [*presets(), *(str(other) for other in path.parent.glob("*.y*ml"))]
+    raise InputError(f"{recipe} is neither a recipe file nor a preset. {suggest(str(recipe), nearby)}")
+
+
+def _checked(document: Document) -> Recipe:
     refuse(document, _locate_base_folders(document))
     loaded = validate(document, Recipe)
     refuse(document, references.dangling_names(loaded))
@@ -77,8 +89,14 @@ def load_site(site: str | os.PathLike[str] | None = None, overrides: Sequence[st
 
 def dump_recipe(recipe: Recipe) -> str:
     """Every setting, as a file that loads to the same recipe from any folder."""
-    values = recipe.model_dump(mode="json", context=FOR_LOADING)
+    values = _as_written(recipe)
+    if recipe.vary:
+        values[VARY] = read_back(recipe.vary, list(map(_as_written, variants_of(recipe))))
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def _as_written(recipe: Recipe) -> dict[str, Any]:
+    return recipe.model_dump(mode="json", context=FOR_LOADING)
 
 
 class _Dumper(yaml.SafeDumper):

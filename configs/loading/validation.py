@@ -13,6 +13,8 @@ S = TypeVar("S", bound=Section)
 
 Fault = tuple[Key, str]
 
+_ONE_VALUE = ("float_type", "int_type", "bool_type", "string_type", "literal_error")
+
 
 def validate(document: Document, schema: type[S]) -> S:
     refuse(
@@ -30,7 +32,7 @@ def validate(document: Document, schema: type[S]) -> S:
         key = _written_part(error, values)
         follows = error["type"] == "too_short" and any(other[: len(key)] == key for other in faults)
         if not follows and not (error["type"] == "missing" and error["loc"][:-1] in misspelt):
-            faults.setdefault(key, _explain(error, schema))
+            faults.setdefault(key, _explain(error, schema, ".".join(map(str, key))))
     raise _refusal(document, faults.items())
 
 
@@ -59,8 +61,10 @@ def _written_part(error: Mapping[str, Any], values: Any) -> Key:
     return key
 
 
-def _explain(error: Mapping[str, Any], schema: type[Section]) -> str:
+def _explain(error: Mapping[str, Any], schema: type[Section], dotted: str) -> str:
     given = "nothing" if error["input"] is None else repr(error["input"])
+    if isinstance(error["input"], list) and error["type"] in _ONE_VALUE and "vary" in schema.model_fields:
+        return f"this takes one value, not a list. To run each, write `vary: {{{dotted}: {given}}}`."
     match error["type"]:
         case "extra_forbidden":
             return f"unknown key. {suggest(str(error['loc'][-1]), _keys_at(schema, error['loc'][:-1]))}"

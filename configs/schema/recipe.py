@@ -1,6 +1,6 @@
 """The recipe: what to compute."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -63,6 +63,8 @@ class Recipe(Section):
     """Your own programs."""
     report: Report = Report()
     """What the result tables show."""
+    vary: dict[str, tuple[Any, ...]] = Field(default_factory=dict)
+    """Dotted keys, each with a list of values. Every combination runs as a [variant](variants.md)."""
 
     def encoder_names(self) -> list[str]:
         """All that can be named as an encoder: each one, and its kept steps as `NAME@STEP`."""

@@ -7,9 +7,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 
 from sarto.configs.errors import suggest
 from sarto.configs.schema.section import Section
+from sarto.configs.schema.trackers import Trackers
 from sarto.configs.schema.values import Duration, Line, Location, Memory, OneOrMore
 
 RESOURCE_CLASSES = ("corpus", "pretrain", "finetune")
+OF_A_VARIANT = "/variant."
+"""With a number, it ends the name of a stage that differs between a recipe's variants."""
 MEMORY_SETTINGS = ("memory", "memory_per_cpu", "memory_per_gpu")
 
 # Sarto relies on what it sets these to.
@@ -123,6 +126,8 @@ class Site(Placement):
     """Whether `run` refuses work that it expects not to fit on the workspace's disk."""
     publish_status: bool = False
     """Whether jobs show their progress in their Slurm comment, which every user of the cluster can read."""
+    trackers: Trackers = Trackers()
+    """Where the login node sends metrics."""
 
     @field_validator("resources")
     @classmethod
@@ -136,6 +141,7 @@ class Site(Placement):
 
     def resources_for(self, resource_class: str, stage: str) -> Resources:
         """The site's settings, overlaid with the class's, then the stage's group's, then its own."""
+        stage = stage.partition(OF_A_VARIANT)[0]
         merged = {name: getattr(self, name) for name in Placement.model_fields}
         group = "/".join(stage.replace("search/", "finetune/", stage.startswith("search/")).split("/")[:2])
         for name in (resource_class, group, stage):

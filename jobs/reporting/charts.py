@@ -55,6 +55,17 @@ def pretraining_chart(name: str, points: Points) -> Chart:
         return _chart(figure, f"{name}: masked-language-model loss.")
 
 
+def held_out_chart(caption: str, curves: Mapping[str, Points]) -> Chart:
+    with _figure(3 + 0.2 * (len(curves) // 2)) as figure:
+        axes = figure.subplots()
+        for number, (name, points) in enumerate(curves.items()):
+            style = ("o-", "s--", "^:")[number // 10 % 3]
+            axes.plot(*_series(points, "step", "held_out_loss"), style, color=f"C{number}", label=name)
+        _label(axes, "Step", "Held-out loss")
+        figure.legend(loc="outside lower center", ncols=2)
+        return _chart(figure, caption)
+
+
 def finetuning_chart(task: str, curves: Mapping[str, Sequence[Points]], metric: str) -> Chart:
     """`curves` holds each model's points, seed by seed."""
     measure = METRICS[metric]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from sarto.configs.errors import InputError, suggest
 from sarto.configs.records import read_record
@@ -17,12 +17,14 @@ if TYPE_CHECKING:
 
 PLAN = "plan.json"
 RESULTS = "results.json"
+VARIANTS = "variants"
 
 
 class PlanRecord(TypedDict):
     recipe: dict[str, Any]
     stages: list[Any]
     links: dict[str, str]
+    variant: NotRequired[int]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,13 @@ class Run:
 
     @property
     def name(self) -> str:
-        return self.plan["recipe"]["name"]
+        name = self.plan["recipe"]["name"]
+        return f"{name}/{VARIANTS}/{self.plan['variant']}" if "variant" in self.plan else name
+
+    @property
+    def vary(self) -> dict[str, list[Any]]:
+        """If it has any, its stages are those of all its variants, and its results are their comparison."""
+        return self.plan["recipe"].get("vary", {})
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -81,7 +89,13 @@ class Run:
         return select_stages(self.stages, name)
 
     def history(self) -> list["Run"]:
-        plans = (self.folder / "history").glob(f"*/{PLAN}")
+        return self._numbered("history")
+
+    def variants(self) -> list["Run"]:
+        return self._numbered(VARIANTS)
+
+    def _numbered(self, folder: str) -> list["Run"]:
+        plans = (self.folder / folder).glob(f"*/{PLAN}")
         return [
             Run(plan.parent, self.store) for plan in sorted(plans, key=lambda path: path.parent.name.zfill(9))
         ]

@@ -8,13 +8,23 @@ import typer
 
 from sarto.configs.errors import SartoError
 from sarto.jobs.runtime.failure import describe
-from sarto.launcher.cli.commands import inspect, models, preparing, running, sandbox, watching
+from sarto.launcher.cli.commands import (
+    comparing,
+    inspect,
+    models,
+    preparing,
+    running,
+    sandbox,
+    tracking,
+    watching,
+)
 from sarto.launcher.terminal import say
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(running.run, preparing.init, preparing.doctor, watching.status, watching.logs, running.cancel),
     *(watching.report, models.predict, models.evaluate, models.export, models.fill_mask, inspect.inspect),
+    *(comparing.compare, tracking.track),
     *(watching.queue, watching.dashboard, running.gc, preparing.schema),
 ):
     app.command()(command)

@@ -1,13 +1,14 @@
 """`results.json`, from whichever of a run's stages have finished. docs/results.md describes it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from sarto.jobs.reporting.chapter import Chapter
 from sarto.jobs.stages.kinds import CHAPTERS
 from sarto.jobs.store.manifest import Origin
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
+from sarto.launcher.compare.records import Comparison
 
 FORMAT = 1
 
@@ -31,13 +32,20 @@ class Results(TypedDict):
     complete: bool
     missing: list[str]
     stages: list[StageResult]
+    comparison: NotRequired[Comparison]
 
 
 def gather(run: Run) -> Results:
     stages = run.stages[:-1] or run.stages  # Less the report, which an errand lacks.
     missing = [stage.name for stage in stages if not run.output(stage)]
     head = {"format": FORMAT, "run": run.name, "complete": not missing, "missing": missing}
-    chapters = {chapter.key: chapter.gather(run) for chapter in CHAPTERS}
+    chapters: dict[str, object] = {
+        chapter.key: {} if run.vary else chapter.gather(run) for chapter in CHAPTERS
+    }
+    if run.vary:
+        from sarto.launcher.compare.comparison import compare
+
+        chapters["comparison"] = compare(run.variants())
     finished = [_provenance(run, stage) for stage in stages if run.output(stage)]
     return cast(Results, {**head, **chapters, "stages": finished})
 

@@ -13,6 +13,7 @@ from sarto.configs.loading.load import dump_recipe
 from sarto.jobs.reporting.chapter import Block, Code, Fold, Paragraph, Part
 from sarto.jobs.reporting.table import NOTHING, Cell, Table, count, number
 from sarto.jobs.store.run import Run
+from sarto.launcher.compare.tables import comparison_parts
 from sarto.launcher.report.gather import Results, StageResult, chapters_of
 from sarto.launcher.terminal import one_line
 
@@ -22,9 +23,10 @@ TEMPLATES = Path(__file__).parent / "templates"
 def sections_of(run: Run, results: Results) -> list[Part]:
     """In the order of the work, less those that have nothing to show."""
     recipe = Fold("The recipe, with every setting", [Code(dump_recipe(run.recipe()))])
+    own = (part for chapter, records in chapters_of(results) for part in chapter.parts(run, records))
     parts = [
         Part("Summary", list(_summary(results))),
-        *(part for chapter, records in chapters_of(results) for part in chapter.parts(run, records)),
+        *(comparison_parts(results["comparison"]) if "comparison" in results else own),
         Part("Compute", [compute_table(results)]),
         Part("To repeat it", [origins_table(results), versions_table(results), recipe]),
     ]
@@ -65,6 +67,8 @@ def _summary(results: Results) -> Iterator[Block]:
         yield Paragraph(f"{text} Missing: {', '.join(missing)}.", warning=True)
     else:
         yield Paragraph(f"All {done} stages are done. F1 and accuracy are in percent.")
+    if "comparison" in results:
+        yield Paragraph("Each variant has a full report of its own, in variants/N/report.html.")
     for chapter, records in chapters_of(results):
         yield from chapter.summary(records)
 

@@ -1,5 +1,6 @@
 """`results.json` on the terminal. To be quick, this reads no other file and imports no numeric library."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from rich import box
@@ -11,6 +12,7 @@ from rich.text import Text
 from sarto.jobs.reporting.chapter import Paragraph
 from sarto.jobs.reporting.table import Table
 from sarto.launcher import terminal
+from sarto.launcher.compare.tables import brief
 from sarto.launcher.report.gather import Results, chapters_of
 from sarto.launcher.terminal import one_line
 
@@ -20,18 +22,24 @@ _NO_SPREAD = " " * len(" ±0.00")
 
 def print_results(results: Results, console: Console = terminal.out) -> None:
     """The main tables. The scores come last, where they stay in view."""
-    said: set[str] = set()
     blocks = [block for chapter, records in chapters_of(results) for block in chapter.brief(records)]
+    if "comparison" in results:
+        blocks += brief(results["comparison"])
+    print_blocks(blocks, console)
+    if missing := results["missing"]:
+        more = f" and {len(missing) - _MISSING_NAMED} more" if len(missing) > _MISSING_NAMED else ""
+        names = ", ".join(missing[:_MISSING_NAMED])
+        console.print(Text(one_line(f"The run is unfinished. Missing: {names}{more}."), style="yellow"))
+
+
+def print_blocks(blocks: Sequence[Table | Paragraph], console: Console = terminal.out) -> None:
+    said: set[str] = set()
     for block, following in pairwise([*blocks, None]):
         if isinstance(block, Table):
             _print_table(block, console, said)
         elif block:
             console.print(Text(one_line(block.text), style="yellow" if block.warning else ""))
             console.line(not isinstance(following, Paragraph))
-    if missing := results["missing"]:
-        more = f" and {len(missing) - _MISSING_NAMED} more" if len(missing) > _MISSING_NAMED else ""
-        names = ", ".join(missing[:_MISSING_NAMED])
-        console.print(Text(one_line(f"The run is unfinished. Missing: {names}{more}."), style="yellow"))
 
 
 def _print_table(table: Table, console: Console, said: set[str]) -> None:

@@ -22,7 +22,17 @@ def write_reports(store: Store, key: str) -> None:
     """The `report` stage. Its run may have been given another recipe since, and moved into its history."""
     for version in Workspace(store.path.parent).runs_and_history():
         if version.stages[-1].key == key:
+            report_finished_variants(version)
             write_report(version, gather(version), version.folder)
+
+
+def report_finished_variants(run: Run) -> None:
+    """A variant's `report` stage does not run again where the store has it from an earlier recipe."""
+    for variant in run.variants():
+        if not (variant.folder / RESULTS).exists() and variant.stages[-1].entry in run.store.finished(
+            variant.stages
+        ):
+            write_report(variant, gather(variant), variant.folder)
 
 
 def write_report(run: Run, results: Results, folder: Path) -> None:
@@ -33,7 +43,8 @@ def write_report(run: Run, results: Results, folder: Path) -> None:
         for table in tables_in(sections)
         for suffix, convert in _FORMATS.items()
     }
-    files |= {name: file.read_bytes() for each in CHAPTERS for name, file in each.attachments(run).items()}
+    for chapter in () if run.vary else CHAPTERS:
+        files |= {name: file.read_bytes() for name, file in chapter.attachments(run).items()}
     (folder / TABLES).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         write_atomically(folder / TABLES / name, content)

@@ -24,7 +24,9 @@ def cancel_run(run: Run) -> list[str]:
         others = [
             other
             for other in Workspace(store.path.parent).runs()
-            if other.folder != run.folder and any(stage.entry in making for stage in other.stages)
+            # A run with `vary` waits on nothing but what its variants do.
+            if not (other.vary or other.folder.is_relative_to(run.folder))
+            and any(stage.entry in making for stage in other.stages)
         ]
         last_jobs = {job: other for other in others for job in jobs_of(store, other.stages[-1])[-1:]}
         activities = observe([*jobs, *last_jobs])

@@ -15,15 +15,17 @@ from sarto.configs.schema.site import RESOURCE_CLASSES, Site
 from sarto.jobs.runtime.job import all_jobs
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import S, StageKind
-from sarto.jobs.stages.kinds import KINDS, plan_recipe, resource_class
+from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.jobs.stages.script_outputs import awaits_scripts
 from sarto.jobs.store.run import PLAN, RESULTS, Run, select_stages
 from sarto.jobs.store.stage import Stage
 from sarto.launcher.backends.backend import Backend, Draft, Shared
 from sarto.launcher.backends.backends import backend_of, observe, stop, wait_until_settled
 from sarto.launcher.planning.sizing import check_disk
+from sarto.launcher.report.write import report_finished_variants
 from sarto.launcher.submit import dispatch
 from sarto.launcher.terminal import say
+from sarto.launcher.variants.planning import plan_variants
 from sarto.launcher.workspace.lock import locked
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.submit.request import check_folder
@@ -38,6 +40,7 @@ class Intent:
     workspace: Workspace
     plan: Graph
     redo: list[Stage]
+    variants: Sequence[Graph] = ()
 
     def is_reported(self) -> bool:
         """Whether the run's folder holds results, and they are this plan's."""
@@ -67,7 +70,7 @@ def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str]
     site = backend_of(site).fit(site)
     folder = workspace.path / recipe.name
     runs = sorted(workspace.runs_and_history(), key=lambda run: run.folder != folder)
-    plan = plan_recipe(recipe, site, {name: kind.find(recipe, site, runs) for name, kind in KINDS.items()})
+    plan, variants = plan_variants(recipe, site, runs)
     if len(plan.stages) == 1:
         raise InputError(f"The recipe '{recipe.name}' is empty. `sarto init demo` writes one to start from.")
     contents = {path.name for path in folder.iterdir()} if folder.exists() else set()
@@ -81,7 +84,7 @@ def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str]
         except InputError as error:  # Not refused, as one site serves many recipes.
             say(f"warning: the site's resources.{name} is unused. {error}", "yellow")
     redone = [stage for name in redo for stage in select_stages(plan.stages, name)]
-    return Intent(recipe, site, workspace, plan, redone)
+    return Intent(recipe, site, workspace, plan, redone, variants)
 
 
 def check_files(stages: Sequence[Stage]) -> None:
@@ -124,7 +127,8 @@ def launch(intent: Intent) -> Launched:
             store.remove(stage)
         if stages[-1] in due:
             store.discard(store.folder(stages[-1]))
-        run = intent.workspace.save_run(intent.recipe, stages, intent.plan.links)
+        run = intent.workspace.save_run(intent.recipe, stages, intent.plan.links, intent.variants)
+        report_finished_variants(run)
         if report_only:
             dispatch.run_here(store, stages[-1])
         elif drafts or underway.jobs:

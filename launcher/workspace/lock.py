@@ -21,8 +21,8 @@ ABANDONED_AFTER = 120
 
 
 @contextmanager
-def locked(store: Store) -> Iterator[None]:
-    lock = store.path / "lock"
+def locked(store: Store, name: str = "lock") -> Iterator[None]:
+    lock = store.path / name
     try:
         store.path.mkdir(parents=True, exist_ok=True)
         _take(lock)
@@ -66,7 +66,7 @@ def _take(lock: Path) -> None:
             (lock / f"{os.getpid()}@{socket.gethostname()}").touch()
             return
         if looks == 10:
-            say("Waiting for another command in this workspace to finish submitting.")
+            say("Waiting for another command in this workspace to finish.")
         with suppress(FileNotFoundError):
             _break_if_abandoned(lock)
         time.sleep(0.2)

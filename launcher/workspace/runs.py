@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import InputError, SartoError, suggest
 from sarto.configs.records import find_record, write_record
-from sarto.jobs.store.run import PLAN, RESULTS, PlanRecord, Run
+from sarto.jobs.store.run import PLAN, RESULTS, VARIANTS, PlanRecord, Run
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import STORE, Store
 
 if TYPE_CHECKING:
     from sarto.configs.schema.recipe import Recipe
+    from sarto.jobs.stages.graph import Graph
 
-_KEPT_IN_HISTORY = ("recipe.yaml", RESULTS, "report.html", "tables", PLAN)
+_KEPT_IN_HISTORY = ("recipe.yaml", RESULTS, "report.html", "tables", VARIANTS, PLAN)
 
 
 class Workspace:
@@ -27,13 +28,14 @@ class Workspace:
     def read_runs(self) -> tuple[list[Run], dict[str, str]]:
         """The runs, and by name why any other cannot be read: one damaged plan must not hide the rest."""
         runs, unreadable = [], {}
-        for plan in sorted(self.path.glob(f"*/{PLAN}")):
-            run = Run(plan.parent, self.store)
+        named = [Run(plan.parent, self.store) for plan in sorted(self.path.glob(f"*/{PLAN}"))]
+        for run in (run for each in named for run in (each, *each.variants())):
             try:
                 if run.name and run.stages:
                     runs.append(run)
             except (SartoError, OSError, KeyError, TypeError) as error:
-                unreadable[run.folder.name] = f"The plan of {run.folder.name} cannot be read: {error}"
+                name = self.name_of(run)
+                unreadable[name] = f"The plan of {name} cannot be read: {error}"
         return runs, unreadable
 
     def runs(self) -> list[Run]:
@@ -41,7 +43,13 @@ class Workspace:
 
     def runs_and_history(self) -> Iterator[Run]:
         for run in self.runs():
-            yield from (run, *run.history())
+            yield run
+            for old in run.history():
+                yield from (old, *old.variants())
+
+    def name_of(self, run: Run) -> str:
+        """What finds it. A copied or earlier run keeps the name in its recipe."""
+        return str(run.folder.relative_to(self.path) if run.folder.is_relative_to(self.path) else run.folder)
 
     def find_run(self, name: str | os.PathLike[str]) -> Run:
         """By its name here, or by its folder in any workspace."""
@@ -51,21 +59,40 @@ class Workspace:
                 if root := next((up for up in folder.parents if (up / STORE).is_dir()), None):
                     return Run(folder, Store(root / STORE))
                 raise InputError(f"{folder} has no {STORE} beside it. Move a workspace as a whole.")
-        names = [run.folder.name for run in self.runs()]
+        names = list(map(self.name_of, self.runs()))
         hint = suggest(str(name), names) if names else "Name the workspace with --workspace."
         raise InputError(f"There is no run '{name}' in {self.path}. {hint}")
 
-    def save_run(self, recipe: "Recipe", stages: Sequence[Stage], links: dict[str, str]) -> Run:
+    def save_run(
+        self,
+        recipe: "Recipe",
+        stages: Sequence[Stage],
+        links: dict[str, str],
+        variants: Sequence["Graph"] = (),
+    ) -> Run:
         """Make this the run's plan. An earlier one that differs moves into `history`, with its results."""
-        from sarto.configs.loading.load import dump_recipe
-
         folder = self.path / recipe.name
-        plan = PlanRecord(
-            recipe=recipe.model_dump(mode="json"), stages=list(map(asdict, stages)), links=links
-        )
         earlier = Run(folder, self.store)
         if find_record(folder / PLAN) and earlier.stages[-1].key != stages[-1].key:
             self._archive(earlier)
+        run = self._write(folder, recipe, stages, links)
+        for number, graph in enumerate(variants, 1):
+            variant = self._write(
+                folder / VARIANTS / str(number), graph.recipe, graph.stages, graph.links, number
+            )
+            variant.link("logs", folder / "logs")
+        return run
+
+    def _write(
+        self, folder: Path, recipe: "Recipe", stages: Sequence[Stage], links: dict[str, str], variant: int = 0
+    ) -> Run:
+        from sarto.configs.loading.load import dump_recipe
+
+        plan = PlanRecord(
+            recipe=recipe.model_dump(mode="json"), stages=list(map(asdict, stages)), links=links
+        )
+        if variant:
+            plan["variant"] = variant
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / "recipe.yaml", dump_recipe(recipe))
         write_record(folder / PLAN, plan)
@@ -85,4 +112,7 @@ class Workspace:
         for name in _KEPT_IN_HISTORY:
             if (run.folder / name).exists():
                 (run.folder / name).rename(archive / name)
-        Run(archive, self.store).link_outputs()
+        archived = Run(archive, self.store)
+        for moved in (archived, *archived.variants()):
+            (moved.folder / "logs").unlink(missing_ok=True)
+            moved.link_outputs()

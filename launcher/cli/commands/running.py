@@ -1,13 +1,19 @@
 """`sarto run`, `cancel` and `gc`: the commands that change a workspace."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sarto.configs.errors import InputError
 from sarto.launcher.cli.commands.options import DEFAULT_WORKSPACE, RunArgument, SiteOption, WorkspaceOption
-from sarto.launcher.terminal import one_line, say
+from sarto.launcher.terminal import err, one_line, out, say
 from sarto.launcher.workspace.runs import Workspace
+
+if TYPE_CHECKING:
+    from sarto.configs.schema.recipe import Recipe
+    from sarto.configs.schema.site import Site
 
 
 def run(
@@ -31,19 +37,38 @@ def run(
 ) -> None:
     """Run a recipe, or continue it from where it stopped."""
     from sarto.configs.loading.load import load_recipe, load_site
+
+    settings = load_recipe(recipe, overrides or ()), load_site(site, overrides or ())
+    start(*settings, workspace, dry_run=dry_run, wait=wait, redo=redo or ())
+
+
+def start(
+    recipe: "Recipe", site: "Site", workspace: Path, *, dry_run: bool, wait: bool, redo: Sequence[str] = ()
+) -> None:
+    """Launch a recipe, and tell the user of it."""
     from sarto.launcher.backends.backends import ids_of
     from sarto.launcher.monitor.status.snapshot import take_status
     from sarto.launcher.report.printing import print_results
     from sarto.launcher.submit.following import follow, read_results
     from sarto.launcher.submit.launch import intend, launch
+    from sarto.launcher.tracking.sending import check_installed, sending_afterwards, trackers_of
+    from sarto.launcher.variants.view import variants_view
 
-    settings = load_recipe(recipe, overrides or ()), load_site(site, overrides or ())
-    intent = intend(*settings, Workspace(workspace), redo or ())
+    intent = intend(recipe, site, Workspace(workspace), redo)
+    for tracker in trackers_of(site):
+        try:
+            check_installed(tracker)
+        except InputError as error:
+            say(f"warning: {error} The run does not need it.", "yellow")
     if dry_run:
         from sarto.launcher.submit.dry_run import show
 
         show(intent)
+        if recipe.vary:
+            out.print("", variants_view(recipe.vary))
         return
+    if recipe.vary:
+        err.print(variants_view(recipe.vary))
     launched = launch(intent)
     name = launched.run.name
     if shared := {job.orders.name for job in launched.shared.values()}:
@@ -59,10 +84,13 @@ def run(
             say(
                 f"You can log out. Follow it with `sarto status {name}`; results go to {launched.run.folder}."
             )
+            if trackers_of(site):
+                say(f"`sarto track {name}` sends its metrics so far, and --watch keeps sending them.")
             return
-    if launched.drafts or shared:
-        follow(launched)
-    print_results(read_results(launched.run))
+    with sending_afterwards(launched.run, site):
+        if launched.drafts or shared:
+            follow(launched)
+        print_results(read_results(launched.run))
     say(f"Results and report: {launched.run.folder}")
 
 

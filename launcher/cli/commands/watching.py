@@ -47,6 +47,10 @@ def status(
                 if watch:
                     out.clear()
                 out.print(run_view(statuses[0]) if run else runs_view(statuses))
+                if run and runs[0].vary:
+                    from sarto.launcher.variants.view import variants_view
+
+                    out.print("", variants_view(runs[0].vary, take_status(runs[0].variants())))
             for problem in unreadable.values():
                 say(f"warning: {problem}", "yellow")
             if not watch:

@@ -8,6 +8,7 @@ import markupsafe
 import prometheus_client
 from flask import Flask, Response, abort, render_template, request, send_file
 from werkzeug.exceptions import HTTPException
+from werkzeug.routing import BaseConverter
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.jobs.runtime.job import jobs_of
@@ -39,8 +40,13 @@ _HEADERS = {
 }
 
 
+class _RunName(BaseConverter):
+    regex, part_isolating = r"[^/]+(?:/variants/\d+)?", False
+
+
 def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -> Flask:
     app = Flask(__name__)
+    app.url_map.converters["run"] = _RunName
     app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "finalize": visible}
     app.jinja_env.globals.update(workspace=workspace.path, poll=seconds / 2, stage_line=stage_line)
     app.jinja_env.filters.update(
@@ -71,13 +77,13 @@ def _add_views(app: Flask, workspace: Workspace, seconds: float) -> None:
         queue = latest_queue(wanted).peek()
         return render_template("queue.html", at=queue and queue.snapshot["at"], queue=queue, filters=FILTERS)
 
-    @app.get("/runs/<name>")
+    @app.get("/runs/<run:name>")
     def run(name: str) -> str:
         watched = find(name)
         failures = explain_failures(watched.status)
         return render_template("run.html", at=latest_runs.get().at, watched=watched, failures=failures)
 
-    @app.get("/runs/<name>/report")
+    @app.get("/runs/<run:name>/report")
     def report(name: str) -> Response:
         watched = find(name)
         if not watched.has_report:
@@ -86,7 +92,7 @@ def _add_views(app: Flask, workspace: Workspace, seconds: float) -> None:
         response.headers["Content-Security-Policy"] = _REPORT_POLICY
         return response
 
-    @app.get("/runs/<name>/logs/<path:stage>")
+    @app.get("/runs/<run:name>/logs/<path:stage>")
     def log(name: str, stage: str) -> str:
         watched = find(name)
         run, stages = watched.run, zip(watched.run.stages, watched.status["stages"], strict=True)

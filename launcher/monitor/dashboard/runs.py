@@ -34,7 +34,7 @@ class Watched:
     @property
     def name(self) -> str:
         """Its folder's, since a copied run keeps the name in its recipe."""
-        return self.run.folder.name
+        return str(self.run.folder.relative_to(self.run.store.path.parent))
 
     @property
     def counts(self) -> Counter[str]:

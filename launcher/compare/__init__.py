@@ -1,0 +1,1 @@
+"""Runs side by side: `sarto compare`, and the report of a recipe with `vary`."""

@@ -1,0 +1,66 @@
+"""A comparison, from whatever its runs have finished."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from sarto.configs.records import find_record
+from sarto.jobs.store.run import RESULTS, Run
+from sarto.launcher.compare.losses import compare_losses
+from sarto.launcher.compare.records import ComparedRun, Comparison, Hours
+from sarto.launcher.compare.scores import compare_scores
+from sarto.launcher.compare.settings import differences
+from sarto.launcher.report.gather import FORMAT, Results, StageResult, gather
+from sarto.launcher.workspace.runs import Workspace
+
+
+def compare(runs: Sequence[Run]) -> Comparison:
+    """The first is the reference."""
+    names = _names(runs)
+    siblings = len({run.folder.parent for run in runs}) == 1 and all("variant" in run.plan for run in runs)
+    labelled = {run.folder.name if siblings else name: run for run, name in zip(runs, names, strict=True)}
+    results = {label: _results(run) for label, run in labelled.items()}
+    settings = dict(differences([run.recipe().model_dump(mode="json", exclude={"name"}) for run in runs]))
+    splits, unpaired = compare_scores(labelled, results)
+    losses, unlike = compare_losses(labelled)
+    return Comparison(
+        runs=[
+            ComparedRun(
+                label=label,
+                name=names[place],
+                missing=found["missing"],
+                settings={key: values[place] for key, values in settings.items()},
+                hours=_hours(found["stages"]),
+            )
+            for place, (label, found) in enumerate(results.items())
+        ],
+        hours=_hours(stage for found in results.values() for stage in found["stages"]),
+        splits=splits,
+        losses=losses,
+        warnings=[*unpaired, *unlike],
+    )
+
+
+def _names(runs: Sequence[Run]) -> list[str]:
+    names = [Workspace(run.store.path.parent).name_of(run) for run in runs]
+    return names if len(set(names)) == len(names) else [str(run.folder) for run in runs]
+
+
+def _results(run: Run) -> Results:
+    """A whole report is kept, since it may be all that a purge has left."""
+    stored: Results | None = find_record(run.folder / RESULTS, FORMAT)
+    fresh = (
+        stored
+        and stored["complete"]
+        and (run.output(run.stages[-1]) or not all(map(run.output, run.stages[:-1])))
+    )
+    return stored if stored and fresh else gather(run)
+
+
+def _hours(stages: Iterable[StageResult]) -> Hours:
+    """A result that several share counts once."""
+    distinct = {stage["key"]: stage for stage in stages}.values()
+
+    def total(unit: Literal["cpus", "gpus"] | None = None) -> float:
+        return sum((s["seconds"] or 0) * ((s[unit] or 0) if unit else 1) for s in distinct) / 3600
+
+    return Hours(wall=total(), cpu=total("cpus"), gpu=total("gpus"))

@@ -1,0 +1,1 @@
+"""A recipe with `vary` as one submission, and as one run for each variant."""

@@ -1,0 +1,103 @@
+import json
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from sarto.configs.loading.load import load_recipe
+from sarto.configs.schema.site import Site
+from sarto.launcher import api
+from sarto.launcher.cli import app
+from sarto.launcher.monitor.dashboard.access import Tokens
+from sarto.launcher.monitor.dashboard.app import create_app
+from sarto.launcher.planning.grouping import plan_jobs
+from sarto.launcher.submit.launch import intend
+from sarto.launcher.workspace.garbage import find_garbage
+from sarto.launcher.workspace.runs import Workspace
+from tests.computed_run import computed_run
+from tests.user import QUICK, REQUESTS, User
+
+C = "finetune.ngrams.linear_c"
+
+
+def test_variants_share_what_they_have_in_common_and_get_jobs_of_their_own_for_the_rest(
+    tmp_path, small_model, capsys
+):
+    values = {
+        "tasks": {"requests": REQUESTS},
+        "encoders": {"tapt": {"base": small_model, "pretrain": {"task": "requests"}}},
+        "finetune": {"main": {"task": "requests", "encoders": "tapt", "seeds": [1, 2]}},
+    }
+    vary = {"encoders.tapt.pretrain.lr": [1e-4, 5e-4], "finetune.main.epochs": [2, 3]}
+    site = Site(resources={"pretrain/tapt": {"qos": "long"}, "report": {"qos": "short"}})
+
+    def planned(*overrides, **more):
+        return intend(load_recipe(values | more, overrides), site, Workspace(tmp_path), ["pretrain/tapt"])
+
+    intent = planned(vary=vary)
+    alone = planned("encoders.tapt.pretrain.lr=5e-4", "finetune.main.epochs=2")
+    assert intent.variants[2].stages == alone.plan.stages
+    assert [stage.name for stage in intent.redo] == ["pretrain/tapt/variant.1", "pretrain/tapt/variant.3"]
+    jobs = plan_jobs([stage for stage in intent.plan.stages if stage.kind not in ("base", "task")], site)
+    assert sorted((job.stages[0].kind, len(job.stages), job.resources.qos) for job in jobs) == [
+        *[("pretrain", 1, "long")] * 2,
+        *[("report", 1, "short")] * 5,
+        ("tokenize", 1, None),
+        *[("trial", 2, None)] * 4,
+    ]
+    assert capsys.readouterr().err == ""
+    planned(vary={"encoders.tapt.pretrain.zero_stage": [0, 1]})
+    assert "nothing that changes a result (2 is 1)" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_each_variant_is_a_run_and_the_report_compares_them(tmp_path):
+    user, recipe = User(tmp_path), {**QUICK, "ensembles": {}, "name": "recipe"}
+    workspace = Workspace(user.workspace)
+
+    def sarto(*words):
+        return CliRunner().invoke(app, words, env=user.env, catch_exceptions=False).stdout
+
+    # The store then has the second variant whole, with its report, from a recipe that is to be replaced.
+    computed_run(user.workspace, load_recipe(recipe))
+    api.run(recipe, "local", workspace=user.workspace)
+    printed = sarto("run", str(tmp_path / user.write(recipe)), f"vary.{C}=[0.0001,1]")
+    assert "ngrams.linear_c" in printed
+    assert len(list(workspace.store.path.glob("jobs/linear-*"))) == 1
+
+    folder, names = user.workspace / "recipe", ["recipe", "recipe/variants/1", "recipe/variants/2"]
+    own = [api.results(name, workspace=user.workspace) for name in names]
+    assert [results["run"] for results in own] == names
+    assert [(s["name"], s["state"]) for s in json.loads(sarto("status", "--json"))["runs"]] == [
+        (n, "done") for n in names
+    ]
+    [dev] = own[0]["comparison"]["splits"]
+    means = [
+        results["tasks"]["requests"]["models"][0]["scores"]["dev"]["weighted_f1"]["mean"]
+        for results in own[1:]
+    ]
+    assert [score["mean"] for score in dev["scores"]] == means
+    assert json.loads(sarto("compare", "recipe", "--json")) == {
+        "format": 1,
+        **own[0]["comparison"],
+    }
+    assert "2 done 1.0" in " ".join(sarto("status", "recipe").split())
+    assert "Settings that differ" in (folder / "report.html").read_text()
+    assert "Published finetune/ngrams" in sarto("logs", names[1], "finetune")
+    assert api.predict(folder / "variants/1/finetune/ngrams/linear-seed1", ["a pothole"])
+    client = create_app(workspace, tokens := Tokens(metrics="m" * 32)).test_client()
+    client.get("/", query_string={"token": tokens.page})
+    for page in ("", "/report", "/logs/report"):
+        assert [client.get(f"/runs/{name}{page}").status_code for name in names] == [200] * 3
+    assert client.get(f"/runs/{names[1]}/report").data == (folder / "variants/1/report.html").read_bytes()
+
+    # Other values move the variants into the history, where they still open and keep their models.
+    api.run(load_recipe(recipe | {"vary": {C: [1, 0.0001]}}), "local", workspace=user.workspace)
+    assert api.results(folder)["comparison"]["splits"][0]["scores"][0]["mean"] == means[1]
+    assert api.results(folder / "variants/2")["tasks"] == own[1]["tasks"]
+    assert (folder / "history/2/variants/1/finetune/ngrams/linear-seed1/scores.json").exists()
+    api.run(recipe, "local", workspace=user.workspace)
+    assert not (folder / "variants").exists()
+    assert not [path for path in find_garbage(workspace) if path.parent.name == "linear"]
+    shutil.rmtree(folder / "history")
+    assert len([path for path in find_garbage(workspace) if path.parent.name == "linear"]) == 1
