@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from benchmarks.speed import finetuning_inputs as inputs
 from benchmarks.speed.finetuning_inputs import BATCH, SEED
-from benchmarks.speed.row import Options, Row, Stopwatch, Timing
+from benchmarks.speed.row import MODERNBERT, Options, Row, Stopwatch, Timing
 from sarto.configs.schema.training import Training
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
@@ -44,12 +45,16 @@ def sarto(gpu: bool, options: Options) -> Timing:
     return watch.timing()
 
 
-def stock(gpu: bool, options: Options) -> Timing:
+def stock(gpu: bool, options: Options, same_allocator: bool = False) -> Timing:
     """On the CPU a batch is 16 x 2, as SJ_AJ's is."""
     import torch
     import transformers
 
     torch.set_num_threads(options.threads)
+    if same_allocator:
+        from sarto.jobs.encoders.device import keep_freed_memory
+
+        keep_freed_memory()
     watch = Stopwatch(options)
     data = json.loads((options.inputs / "stock.json").read_text())
 
@@ -126,6 +131,12 @@ ROWS = {
     "finetune-xlmr": _row("fine-tuning, XLM-R, Kannada, batch 32", 3, XLMR),
     "finetune-mbert-grouped": _row("mBERT against a Trainer that groups by length", 1.1, MBERT, True),
     "finetune-xlmr-grouped": _row("XLM-R against a Trainer that groups by length", 1.1, XLMR, True),
+    "finetune-modernbert": replace(
+        _row(
+            "ModernBERT against a Trainer that groups by length and keeps freed memory", 1.3, MODERNBERT, True
+        ),
+        stock=partial(stock, False, same_allocator=True),
+    ),
     "finetune-gpu": Row(
         "fine-tuning, mBERT's shape, synthetic short texts, batch 32, bf16",
         1,

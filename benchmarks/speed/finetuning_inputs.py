@@ -28,7 +28,7 @@ Rows = Sequence[tuple[str, str]]
 
 def kannada(model: str, grouped: bool, options: Options) -> None:
     (options.inputs / "encoder").symlink_to(model_folder(options.model or model))
-    _arrange(_kannada("train"), grouped, options)
+    _arrange(kannada_rows("train"), grouped, options)
 
 
 def mbert_shape(options: Options) -> None:
@@ -52,16 +52,16 @@ def kannada_classifier(model: str, options: Options) -> None:
     from sarto.jobs.stages.trial.training import train
 
     encoder, folder = model_folder(options.model or model), options.inputs
-    task = _write_task(list({label: (text, label) for text, label in _kannada("train")}.values()), folder)
+    task = _write_task(list({label: (text, label) for text, label in kannada_rows("train")}.values()), folder)
     settings = TrialSettings(training=Training(epochs=1), seed=SEED)
     context = Context("trial", settings, {"task": task}, folder, Allocation(cpus_per_trial=options.threads))
     train(context, settings.training, encoder, folder / "model")
-    texts = [text for text, _ in _kannada("dev")]
+    texts = [text for text, _ in kannada_rows("dev")]
     tokens = sum(map(len, load_tokenizer(encoder)(texts, truncation=True).input_ids))
     (folder / "dev.json").write_text(json.dumps({"texts": texts, "tokens": tokens}))
 
 
-def _kannada(split: str) -> Rows:
+def kannada_rows(split: str) -> Rows:
     rows = read_rows(real_data() / f"dravidian/kannada_offensive_{split}.csv", Reading(), True)
     return [(trim(row.text, 300), str(row.label)) for row in rows]
 
@@ -75,7 +75,7 @@ def _arrange(rows: Rows, grouped: bool, options: Options) -> None:
     steps, warm = options.warmup + options.steps, options.warmup * BATCH
     if steps * BATCH > len(rows):
         raise InputError(f"This row has data for {len(rows) // BATCH} steps, warm-up included.")
-    theirs = _grouped(lengths, options) if grouped else draw.permutation(len(rows))[: steps * BATCH]
+    theirs = grouped_batches(lengths, options) if grouped else draw.permutation(len(rows))[: steps * BATCH]
     ours = np.r_[theirs[:warm], draw.permutation(theirs[warm:]) if grouped else theirs[warm:]]
     places = np.empty(len(rows), dtype=int)
     places[epoch_order(SEED, 0, len(rows))] = np.r_[ours, np.setdiff1d(np.arange(len(rows)), ours)]
@@ -87,7 +87,7 @@ def _arrange(rows: Rows, grouped: bool, options: Options) -> None:
     (options.inputs / "stock.json").write_text(json.dumps({"classes": len(classes), "rows": stock}))
 
 
-def _grouped(lengths: np.ndarray, options: Options) -> np.ndarray:
+def grouped_batches(lengths: np.ndarray, options: Options) -> np.ndarray:
     """Batches of an epoch as `Trainer` groups it, evenly spaced from short to long.
 
     Its first ones would be its longest, and grouping only a few would leave them more padding than it has.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed import pretraining_inputs as inputs
-from benchmarks.speed.row import Options, Row, Stopwatch, Timing
+from benchmarks.speed.row import MODERNBERT, Options, Row, Stopwatch, Timing
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
 from sarto.corpus.tokens.sequences import Sequences
@@ -32,6 +32,8 @@ class Setup:
     concatenated: bool = False
     """`Trainer` gets the same tokens cut into rows of exactly 512, and so needs no padding."""
     gpu: bool = False
+    tuned: bool = False
+    """`Trainer` groups by length and keeps freed memory, and ModernBERT predicts at masked positions only."""
 
 
 def sarto(setup: Setup, options: Options) -> Timing:
@@ -61,6 +63,13 @@ def stock(setup: Setup, options: Options) -> Timing:
     rows = [ids for batch in _batches(setup, options) for ids in batch]
     if setup.concatenated:
         rows = list(np.resize(np.concatenate(rows), (len(rows), 512)))
+    if setup.tuned:
+        from sarto.jobs.encoders.device import keep_freed_memory
+
+        keep_freed_memory()
+        warm = options.warmup * setup.batch_size
+        rows[warm:] = sorted(rows[warm:], key=len, reverse=True)
+    sparse = {"sparse_prediction": True} if setup.tuned else {}
 
     class Ticking(transformers.TrainerCallback):
         def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -86,7 +95,7 @@ def stock(setup: Setup, options: Options) -> Timing:
         disable_tqdm=True,
     )
     transformers.Trainer(
-        transformers.AutoModelForMaskedLM.from_pretrained(options.inputs / "encoder"),
+        transformers.AutoModelForMaskedLM.from_pretrained(options.inputs / "encoder", **sparse),
         arguments,
         transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=MASKED_SHARE),
         [{"input_ids": ids.tolist(), "special_tokens_mask": np.isin(ids, special).tolist()} for ids in rows],
@@ -129,6 +138,14 @@ _GPU = Setup(512, 64, concatenated=True, gpu=True)
 ROWS = {
     "tapt-mbert": _row("MLM, mBERT, Kannada, batch 8", 2, partial(inputs.kannada, MBERT), Setup(8, 8)),
     "tapt-xlmr": _row("MLM, XLM-R, Kannada, batch 8", 2, partial(inputs.kannada, XLMR), Setup(8, 8)),
+    "tapt-modernbert": _row(
+        "MLM, ModernBERT, Kannada, batch 32, against a Trainer with length grouping and sparse prediction",
+        1.3,
+        partial(inputs.kannada_grouped, MODERNBERT),
+        Setup(inputs.BATCH, 16, tuned=True),
+        4,
+        1,
+    ),
     "mlm-xlmr": _row(
         "MLM, XLM-R, joined Italian, 16 x 512", 2, partial(inputs.italian, XLMR), Setup(16, 2, True), 1, 1
     ),

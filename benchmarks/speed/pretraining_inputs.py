@@ -5,7 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.ready_sequences import write_sequences
+from benchmarks.speed.finetuning_inputs import BATCH, grouped_batches, kannada_rows
 from benchmarks.speed.row import Options, model_folder, real_data
+from sarto.configs.schema.pretrain import Pretrain
+from sarto.corpus.tokens.order import Order
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 
@@ -14,14 +17,22 @@ UMBERTO_TOKENS = 40_305
 
 def kannada(model: str, options: Options) -> None:
     """The training texts cut at 300 characters, one a sequence."""
-    from sarto.configs.schema.reading import Reading
-    from sarto.corpus.readers import read_rows
-    from sarto.corpus.text.trim import trim
+    write_sequences(options.inputs / "tokens", {"text": _kannada_ids(model, options)})
 
-    rows = read_rows(real_data() / "dravidian/kannada_offensive_train.csv", Reading(), True)
+
+def kannada_grouped(model: str, options: Options) -> None:
+    """The texts of a few of `Trainer`'s grouped batches, placed so that the stage warms up on the same."""
+    ids = _kannada_ids(model, options)
+    chosen = grouped_batches(np.array([len(sequence) for sequence in ids]), options)
+    warm = options.warmup * BATCH
+    ours = np.r_[chosen[:warm], np.random.default_rng(0).permutation(chosen[warm:])]
+    places = Order({"text": range(len(ours))}, Pretrain(corpus="text").seed).indices(0, 0, len(ours))
+    write_sequences(options.inputs / "tokens", {"text": [ids[index] for index in ours[np.argsort(places)]]})
+
+
+def _kannada_ids(model: str, options: Options) -> list[list[int]]:
     tokenizer = load_tokenizer(_link_encoder(model, options))
-    texts = [trim(row.text, 300) for row in rows]
-    write_sequences(options.inputs / "tokens", {"text": tokenizer(texts, truncation=True).input_ids})
+    return tokenizer([text for text, _ in kannada_rows("train")], truncation=True).input_ids
 
 
 def italian(model: str, options: Options) -> None:

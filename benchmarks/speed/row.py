@@ -10,6 +10,8 @@ from typing import Any
 from benchmarks.speed.profile import Profile
 from sarto.configs.errors import InputError
 
+MODERNBERT = "answerdotai/ModernBERT-base"
+
 
 @dataclass(frozen=True)
 class Options:

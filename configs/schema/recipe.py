@@ -25,6 +25,8 @@ class Encoder(Section):
     Or a script's output, as `{script: NAME}`."""
     revision: Line | None = None
     """The hub's branch, tag or commit. A workspace stays with the commit that it first found."""
+    trust_remote_code: bool = False
+    """Run the Python code that comes with the base, if it has any. Read that code first."""
     vocab: Vocab | None = None
     """Add a corpus's terms to its vocabulary."""
     pretrain: Pretrain | None = None

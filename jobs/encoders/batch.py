@@ -1,5 +1,6 @@
 """What an encoder is given. It stays on the host, so that planning a pass never waits for a GPU."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -44,3 +45,24 @@ def batch_of(
     places = [start + np.asarray(own, int) for start, own in zip(starts_of(lengths), reads, strict=True)]
     joined = None if segments is None else np.concatenate(segments).astype(np.int64)
     return Batch(np.concatenate(sequences), lengths, np.concatenate(places), segments=joined)
+
+
+def like_sizes(
+    items: np.ndarray, sizes: np.ndarray, most_padding: int, most_in_all: float = math.inf
+) -> list[list[int]]:
+    """Largest first, a group takes items until it is too large or holds too much padding."""
+    groups: list[list[int]] = []
+    largest = padding = 0
+    for item in items[np.argsort(-sizes[items], kind="stable")].tolist():
+        padding += largest - int(sizes[item])
+        if not groups or padding > most_padding or largest * (len(groups[-1]) + 1) > most_in_all:
+            groups.append([])
+            largest, padding = int(sizes[item]), 0
+        groups[-1].append(item)
+    return groups
+
+
+def padded_rows(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that fill a rectangle, each sequence repeating its last, and which of them are real."""
+    columns = np.arange(counts.max())
+    return (starts[:, None] + np.minimum(columns, counts[:, None] - 1)).ravel(), columns < counts[:, None]

@@ -59,6 +59,11 @@ def send(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
+def is_sharded(model: torch.nn.Module) -> bool:
+    """Under ZeRO 3, each call of a module gathers its weights, so all ranks must make the same calls."""
+    return hasattr(next(model.parameters()), "ds_id")
+
+
 # glibc's <malloc.h>
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 _THREAD_HEAP = 64 << 20

@@ -1,8 +1,10 @@
 """What an encoder is to the rest of Sarto: a transformers model with one head, and a way to run it."""
 
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,8 @@ from torch.nn import functional
 
 from sarto.jobs.encoders.batch import IGNORED, Batch, MaskedBatch
 from sarto.jobs.encoders.device import autocast, send
-from sarto.jobs.encoders.families import Family
+from sarto.jobs.encoders.families import Family, padding_id
+from sarto.jobs.encoders.files.own_code import runs_own_code
 from sarto.jobs.encoders.loading import load_encoder
 
 _FUNCTIONS = {"gelu": functional.gelu, "relu": torch.relu, "tanh": torch.tanh}
@@ -28,6 +31,11 @@ class EncoderModel(ABC):
     folder: Path
     drawn: Sequence[str]
     """The weights that the folder lacked, which are random."""
+
+    @property
+    def random_head(self) -> list[str]:
+        """The drawn weights outside the encoder."""
+        return [name for name in self.drawn if not name.startswith(f"{self.stock.base_model_prefix}.")]
 
     @abstractmethod
     def hidden(self, batch: Batch) -> torch.Tensor:
@@ -62,12 +70,44 @@ class EncoderModel(ABC):
             rows = (_FUNCTIONS.get(step) or self.stock.get_submodule(step))(rows)
         return rows
 
+    def depths(self) -> dict[nn.Parameter, int]:
+        """How far each weight lies below the head: 1 in the last layer, and most in the embeddings."""
+        body = self.stock.base_model
+        stacks = [module for module in body.modules() if isinstance(module, nn.ModuleList)]
+        layers = max(
+            stacks, key=lambda stack: sum(w.numel() for w in stack.parameters()), default=nn.ModuleList()
+        )
+        in_layers = {
+            weight: len(layers) - n for n, layer in enumerate(layers) for weight in layer.parameters()
+        }
+        # What is declared before the layers feeds them, and so does any table, such as of relative positions.
+        below = {*takewhile(lambda weight: weight not in in_layers, body.parameters())}
+        below |= {module.weight for module in body.modules() if isinstance(module, nn.Embedding)}
+        bottom = len(layers) + 1
+        return {w: in_layers.get(w, bottom if w in below else 0) for w in self.stock.parameters()}
+
+    @property
+    def has_plain_table(self) -> bool:
+        """Whether the word embeddings are a mere lookup, of the batch's own ids and the padding row."""
+        table, config = self.stock.get_input_embeddings(), self.stock.config
+        if type(table) is not nn.Embedding or getattr(config, "is_encoder_decoder", False):
+            return False
+        return (table.padding_idx or 0) == padding_id(config) and not runs_own_code(self.folder)
+
     def save_masked_lm(self, folder: Path) -> None:
         """With any pooler that its own folder has: masked models drop it, but classifiers read it."""
-        bare = load_encoder(self.folder, "none")
-        if hasattr(bare.stock, "pooler") and not bare.drawn:
-            self.stock.base_model.pooler = bare.stock.pooler
-        self.stock.save_pretrained(folder)
+        body, state = self.stock.base_model, self.stock.state_dict()
+        if runs_own_code(self.folder):  # Transformers would save the code of this head alone.
+            folder.mkdir(parents=True, exist_ok=True)
+            for file in self.folder.glob("*.py"):
+                shutil.copyfile(file, folder / file.name)
+        elif getattr(body, "pooler", True) is None:
+            bare = load_encoder(self.folder, "none")
+            if bare.stock.pooler is not None and not bare.drawn:
+                state |= bare.stock.pooler.state_dict(prefix=f"{self.stock.base_model_prefix}.pooler.")
+        # A pooler that was drawn and never trained must not pass for a pretrained one.
+        kept = {name: w for name, w in state.items() if not (name in self.drawn and ".pooler." in name)}
+        self.stock.save_pretrained(folder, state_dict=kept)
 
 
 class MaskedLoss(nn.Module):

@@ -1,15 +1,15 @@
-"""The families of encoder that Sarto accepts, with what transformers' interface does not tell of each.
+"""The families of encoder that have a packed path, with what transformers' interface does not tell.
 
 Modules are named by their attribute paths. A head is its steps in order: modules, or `gelu`, `relu`, `tanh`.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
 class Wiring:
-    """Where the packed path finds the modules of a layer, and of the heads."""
+    """Where the packed path finds the modules of a layer like BERT's, and of the heads."""
 
     layers: str
     projections: tuple[str, str, str]
@@ -28,13 +28,15 @@ class Wiring:
 
 @dataclass(frozen=True)
 class Family:
-    """`Family()` runs on the stock path."""
+    """`Family()` runs on the stock path, and stands for every type that is not listed."""
 
     positions_follow_padding: bool = False
     """Whether a sequence's positions count on from the padding id, and not from 0."""
     pooler_head: tuple[str, ...] = ()
     """For `head: pooler`, where the stock classifier discards the pooler. The first step takes its place."""
-    packed: Wiring | None = None
+    stored_as: tuple[str, str] | None = None
+    """In a file of weights, the prefix of the encoder's names, and the name of its layers."""
+    packed: Wiring | Literal["modernbert"] | None = None
 
 
 _BERT = Wiring(
@@ -62,17 +64,23 @@ _LM_HEAD = ("lm_head.dense", "gelu", "lm_head.layer_norm")
 _ROBERTA = Family(
     positions_follow_padding=True,
     pooler_head=_POOLER,
+    stored_as=("roberta", _BERT.layers),
     packed=replace(_BERT, masked_head=_LM_HEAD, text_head=("classifier.dropout", *_POOLER)),
 )
 
 FAMILIES = {
-    "bert": Family(packed=_BERT),
-    "distilbert": Family(packed=_DISTILBERT),
+    "bert": Family(stored_as=("bert", _BERT.layers), packed=_BERT),
+    "distilbert": Family(stored_as=("distilbert", _DISTILBERT.layers), packed=_DISTILBERT),
     "roberta": _ROBERTA,
     "xlm-roberta": _ROBERTA,
     "camembert": _ROBERTA,
+    "modernbert": Family(stored_as=("model", "layers"), packed="modernbert"),
 }
 """By `model_type`."""
+
+
+def family_of(model_type: str) -> Family:
+    return FAMILIES.get(model_type, Family())
 
 
 def first_position(model_type: str, pad_token_id: int | None) -> int:
@@ -84,3 +92,7 @@ def first_position(model_type: str, pad_token_id: int | None) -> int:
 def has_segments(config: Any) -> bool:
     """Whether a model tells the two texts of a pair apart by their token types."""
     return getattr(config, "type_vocab_size", 0) > 1
+
+
+def padding_id(config: Any) -> int:
+    return getattr(config, "pad_token_id", None) or 0

@@ -28,7 +28,7 @@ def as_written(tokenizer: Any, spec: dict[str, Any]) -> TokenizersBackend:
     )
 
 
-def open_tokenizer(folder: Path) -> Any:
+def open_tokenizer(folder: Path, **options: Any) -> Any:
     """`AutoTokenizer`, also for a folder whose only tokenizer file is a SentencePiece BPE model.
 
     CamemBERT's class fails on such a file. XLM-R's reads it as Unigram, takes merge ranks for log
@@ -38,13 +38,15 @@ def open_tokenizer(folder: Path) -> Any:
     alone = file.exists() and not (folder / "tokenizer.json").exists()
     proto = _SCHEMA.ModelProto.FromString(file.read_bytes()) if alone else None
     if proto is None or proto.trainer_spec.model_type != _SCHEMA.TrainerSpec.BPE:
-        return AutoTokenizer.from_pretrained(folder, local_files_only=True)
+        return AutoTokenizer.from_pretrained(folder, local_files_only=True, **options)
 
     # Passed off as Unigram, it gets the family's ids, special tokens and normaliser.
     proto.trainer_spec.model_type = _SCHEMA.TrainerSpec.UNIGRAM
     with tempfile.NamedTemporaryFile(suffix=".model") as disguised:
         Path(disguised.name).write_bytes(proto.SerializeToString())
-        tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, vocab_file=disguised.name)
+        tokenizer = AutoTokenizer.from_pretrained(
+            folder, local_files_only=True, vocab_file=disguised.name, **options
+        )
     spec = json.loads(tokenizer.backend_tokenizer.to_str())
     scores = {piece.piece: piece.score for piece in proto.pieces if piece.type == piece.NORMAL}
     spec["model"] = {

@@ -23,6 +23,7 @@ from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record
 from sarto.configs.schema.values import format_duration
+from sarto.jobs.encoders.files.own_code import trust_store
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.failure import FailureKind, describe, print_error
@@ -87,6 +88,7 @@ class Runner:
 
     def _run_steps(self) -> None:
         orders = self.job.orders
+        trust_store(self.store.path)
         if self.job.cancelled.exists():
             raise Interrupted
         if self.job.idle_starts(self.attempt) > orders.max_idle_restarts:

@@ -5,13 +5,14 @@ Queries, keys and values are `[tokens, heads, head size]`. A sequence may have f
 
 import functools
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from sarto.jobs.encoders.batch import starts_of
+from sarto.jobs.encoders.batch import like_sizes, padded_rows, starts_of
 from sarto.jobs.encoders.device import send
 from sarto.jobs.encoders.packed.dropout import dropout
 from sarto.jobs.encoders.torch_private import flash_attention
@@ -46,7 +47,7 @@ class BucketedAttention:
     query_sizes: list[int]
     key_sizes: list[int]
     masks: list[torch.Tensor]
-    """For each bucket, which keys are real: `[sequences, 1, 1, keys]`."""
+    """For each bucket, which keys count: `[sequences, 1, 1 or queries, keys]`."""
 
     def __call__(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, p: float) -> torch.Tensor:
         queries = query.index_select(0, self.query_rows).split(self.query_sizes)
@@ -69,6 +70,32 @@ def plan_attention(
     if has_fused_attention(device, dtype, head_size):
         return _fused(queries, keys, device)
     return _bucketed(queries, keys, device)
+
+
+def plan_windows(
+    asking: np.ndarray, lengths: np.ndarray, reach: int | None, device: torch.device
+) -> BucketedAttention:
+    """Queries are at the sorted places `asking`. They see `reach` tokens to each side, or all.
+
+    A long sequence is cut into blocks of queries, each with the keys in its reach. So the cost of local
+    attention is linear in the length.
+    """
+    starts = starts_of(lengths)
+    if reach is None or reach >= lengths.max() - 1:
+        return _bucketed(np.diff(np.searchsorted(asking, np.r_[starts, lengths.sum()])), lengths, device)
+    block = max(2 * reach, 1)
+    blocks = np.where(lengths > 2 * block, -(-lengths // block), 1)
+    owners = np.repeat(np.arange(len(lengths)), blocks)
+    edges = np.r_[
+        starts[owners] + block * (np.arange(len(owners)) - starts_of(blocks)[owners]), lengths.sum()
+    ]
+    first = np.maximum(edges[:-1] - reach, starts[owners])
+    keys = np.minimum(edges[1:] + reach, (starts + lengths)[owners]) - first
+
+    def near(query_rows: np.ndarray, key_rows: np.ndarray) -> np.ndarray:
+        return abs(asking[query_rows] - key_rows) <= reach
+
+    return _bucketed(np.diff(np.searchsorted(asking, edges)), keys, device, first, near)
 
 
 @functools.cache
@@ -112,16 +139,27 @@ def _fused(queries: np.ndarray, keys: np.ndarray, device: torch.device) -> Fused
     return FusedAttention(query_bounds, key_bounds, int(max(queries.max(), keys.max())))
 
 
-def _bucketed(queries: np.ndarray, keys: np.ndarray, device: torch.device) -> BucketedAttention:
-    query_starts, key_starts = starts_of(queries), starts_of(keys)
+def _bucketed(
+    queries: np.ndarray,
+    keys: np.ndarray,
+    device: torch.device,
+    key_starts: np.ndarray | None = None,
+    sees: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+) -> BucketedAttention:
+    """With `key_starts`, the runs of keys may overlap. `sees` tells by their rows which pairs count."""
+    query_starts, key_starts = starts_of(queries), starts_of(keys) if key_starts is None else key_starts
     query_rows, key_rows, real_queries, masks = [], [], [], []
-    for members in _buckets(np.flatnonzero(queries), keys, device):
-        rows, real = _padded_rows(query_starts[members], queries[members])
-        query_rows.append(rows)
+    limits = _PADDED_PAIRS[device.type], _BUCKET_PAIRS[device.type]
+    for members in like_sizes(np.flatnonzero(queries), keys.astype(np.int64) ** 2, *limits):
+        asking, real = padded_rows(query_starts[members], queries[members])
+        query_rows.append(asking)
         real_queries.append(real.ravel())
-        rows, real = _padded_rows(key_starts[members], keys[members])
+        rows, real = padded_rows(key_starts[members], keys[members])
         key_rows.append(rows)
-        masks.append(send(real[:, None, None], device))
+        mask = real[:, None, None]
+        if sees:
+            mask = mask & sees(asking.reshape(len(members), 1, -1, 1), rows.reshape(mask.shape))
+        masks.append(send(mask, device))
     gathered, places = np.concatenate(query_rows), np.flatnonzero(np.concatenate(real_queries))
     return BucketedAttention(
         query_rows=send(gathered, device),
@@ -131,27 +169,3 @@ def _bucketed(queries: np.ndarray, keys: np.ndarray, device: torch.device) -> Bu
         key_sizes=[len(rows) for rows in key_rows],
         masks=masks,
     )
-
-
-def _buckets(sequences: np.ndarray, lengths: np.ndarray, device: torch.device) -> list[list[int]]:
-    """Longest first, a bucket takes sequences until it is too large or holds too much padding."""
-    buckets: list[list[int]] = []
-    pairs = padding = 0
-    for sequence in sequences[np.argsort(-lengths[sequences], kind="stable")].tolist():
-        own = int(lengths[sequence]) ** 2
-        padding += pairs - own
-        if (
-            not buckets
-            or padding > _PADDED_PAIRS[device.type]
-            or pairs * (len(buckets[-1]) + 1) > _BUCKET_PAIRS[device.type]
-        ):
-            buckets.append([])
-            pairs, padding = own, 0
-        buckets[-1].append(sequence)
-    return buckets
-
-
-def _padded_rows(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that fill a rectangle, each sequence repeating its last, and which of them are real."""
-    columns = np.arange(counts.max())
-    return (starts[:, None] + np.minimum(columns, counts[:, None] - 1)).ravel(), columns < counts[:, None]

@@ -53,8 +53,6 @@ def load_network_predictor(folder: Path, gpu: bool) -> NetworkPredictor:
     info = read_model_info(folder)
     training = Training.model_validate(info.settings)
     names = info.kind.columns(info.labels)
-    # Without this file transformers makes up an empty vocabulary, and says nothing.
-    (folder / "tokenizer.json").stat()
     network: Network
     if info.model == "fusion":
         network = load_fusion(folder, len(names), training)

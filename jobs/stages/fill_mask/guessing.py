@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from more_itertools import constrained_batches
@@ -11,6 +12,7 @@ from sarto.configs.errors import InputError
 from sarto.jobs.encoders.batch import batch_of
 from sarto.jobs.encoders.device import CPU
 from sarto.jobs.encoders.loading import length_limit, load_encoder, load_tokenizer
+from sarto.jobs.encoders.python_tokenizer import PythonTokenizer
 from sarto.jobs.stages.fill_mask.questions import MASK, Question
 from sarto.jobs.stages.fill_mask.record import Candidate
 from sarto.jobs.stages.vocab.subwords import normalize, plain_backend
@@ -27,16 +29,20 @@ class Blank:
     place: int
 
 
+def backend_of(tokenizer: Any) -> Any:
+    return plain_backend(tokenizer) if tokenizer.is_fast else PythonTokenizer(tokenizer)
+
+
 class Guesser:
     """A masked language model with its tokenizer."""
 
     def __init__(self, folder: Path, device: torch.device = CPU) -> None:
         tokenizer = load_tokenizer(folder)
-        self._backend = plain_backend(tokenizer)
+        self._backend = backend_of(tokenizer)
         self._mask, self._mask_id = tokenizer.mask_token, tokenizer.mask_token_id
         self._limit = length_limit(folder)
         self._encoder = load_encoder(folder, "masked")
-        if self._encoder.drawn or self._mask is None:
+        if self._encoder.random_head or self._mask is None:
             raise InputError(
                 f"{folder} has no trained language-model head, so its guesses would be random. Give a "
                 "pretrained encoder, not a fine-tuned or sentence-embedding model."
@@ -49,6 +55,10 @@ class Guesser:
         Writing the mask into the text would change its neighbours: SentencePiece puts a space before
         whatever follows a special token.
         """
+        if isinstance(self._backend, PythonTokenizer):  # These split at spaces, and give no offsets.
+            before = self._backend.encode(question.text[: question.start].rstrip()).ids[:-1]
+            after = self._backend.encode(question.text[question.end :]).ids[1:]
+            return self._fit([*before, self._mask_id, *after], len(before))
         encoding = self._backend.encode(question.text)
         inside = [
             place

@@ -17,10 +17,10 @@ from sarto.corpus.terms.scored import open_terms
 from sarto.jobs.encoders.device import choose_device
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.stages.fill_mask.guessing import Guesser
+from sarto.jobs.stages.fill_mask.guessing import Guesser, backend_of
 from sarto.jobs.stages.fill_mask.questions import Question, draw_questions
 from sarto.jobs.stages.fill_mask.record import Accuracies, Candidate, FillMaskRecord, ShownGap, TopK
-from sarto.jobs.stages.vocab.subwords import ids_of_word, plain_backend
+from sarto.jobs.stages.vocab.subwords import ids_of_word
 
 _SHOWN = 5
 
@@ -47,7 +47,7 @@ def run(context: Context[FillMask]) -> None:
 
 
 def _single_in_all(encoders: Sequence[Path]) -> Callable[[str], bool]:
-    tokenizers = [(plain_backend(each), each.unk_token_id) for each in map(load_tokenizer, encoders)]
+    tokenizers = [(backend_of(each), each.unk_token_id) for each in map(load_tokenizer, encoders)]
 
     @functools.cache
     def single(word: str) -> bool:

@@ -161,7 +161,8 @@ class FineTuning:
             if self.training.head == "pooler":
                 network.encoder.take_pooler(self.encoder)
         ids = chain.from_iterable(example.ids for example in chain(examples, scored))
-        network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
+        if network.encoder.has_plain_table:
+            network.stock.set_input_embeddings(UsedRows(network.stock.get_input_embeddings(), ids))
         if self.device.type == "cpu":
             keep_freed_memory()
         return Learner(network.to(self.device), examples, len(columns), self.training, self.seed, kind)
@@ -171,13 +172,13 @@ class FineTuning:
         return self.preparation.examples(inputs, self.preparation.kind.targets(self.data.labels, gold))
 
     def _export(self, network: Network, best_epoch: int, out: Path) -> None:
-        network.cpu().stock.set_input_embeddings(network.stock.get_input_embeddings().whole())
+        if isinstance(table := network.cpu().stock.get_input_embeddings(), UsedRows):
+            network.stock.set_input_embeddings(table.whole())
         # Written aside, so that a kill cannot leave a library's temporary files in the result.
         aside = self.checkpoints / "model"
         shutil.rmtree(aside, ignore_errors=True)
         network.save(aside)
         tokenizer = self.preparation.tokenizer
-        tokenizer.backend_tokenizer.no_truncation()
         tokenizer.model_max_length = self.preparation.limit
         save_tokenizer(tokenizer, aside)
         out.mkdir(parents=True, exist_ok=True)

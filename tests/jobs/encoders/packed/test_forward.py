@@ -86,7 +86,8 @@ def test_dropout_is_applied_where_stock_applies_it(tmp_path, family, output):
         torch.testing.assert_close(*(getattr(e, output)(given) for e in encoders), atol=1e-4, rtol=1e-4)
 
 
-def test_a_head_that_drops_twice_draws_as_stock_does(tmp_path):
+def test_a_head_that_drops_twice_draws_as_stock_does(tmp_path, monkeypatch):
+    monkeypatch.setattr("sarto.jobs.encoders.stock._MOST_PADDING", {"cpu": 1000})  # One pass, one draw.
     folder, outputs = tiny_model(tmp_path, "roberta", dropout=0.0, classifier_dropout=0.5), []
     for encoder in both_paths(folder, "text"):
         torch.manual_seed(1)

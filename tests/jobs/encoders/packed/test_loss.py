@@ -5,7 +5,7 @@ import torch
 from sarto.jobs.encoders.device import CPU
 from sarto.jobs.encoders.loading import load_masked_lm, load_tokenizer
 from sarto.jobs.encoders.packed.cpu_loss import CpuLoss
-from sarto.jobs.encoders.packed.encoder import _aligned_loss
+from sarto.jobs.encoders.packed.encoder import aligned_loss
 from sarto.jobs.encoders.stock import StockEncoder
 from sarto.jobs.stages.pretrain.masking import Masker
 from tests.jobs.stages.pretrain.reference import stock_loss
@@ -21,7 +21,7 @@ def test_loss_and_gradients_of_both_paths_equal_transformers_own(tmp_path, famil
     batch = Masker.of(tokenizer, len(tokenizer), 0.15).mask(texts, np.arange(9), "key")
     expected = stock_loss(plain.stock.train(), batch)
     expected.backward()
-    for encoder in (packed, StockEncoder(other.stock, other.family, tmp_path, [])):
+    for encoder in (packed, StockEncoder(other.stock, other.family, tmp_path, []).probed(masked=True)):
         loss = encoder.masked_loss(CPU, torch.float32).train()(batch) / batch.masked
         loss.backward()
         torch.testing.assert_close(loss, expected)
@@ -37,7 +37,7 @@ def test_each_path_says_why_it_is_not_compiled(tmp_path):
     assert "type 'bert'" in stock.masked_loss(CPU, torch.float32).use_compiled(64)
 
 
-@pytest.mark.parametrize("loss", [_aligned_loss, CpuLoss(torch.nn.Embedding(1, 1), torch.zeros(1))])
+@pytest.mark.parametrize("loss", [aligned_loss, CpuLoss(torch.nn.Embedding(1, 1), torch.zeros(1))])
 def test_both_output_layers_equal_plain_cross_entropy(loss):
     torch.manual_seed(0)
     inputs = [torch.randn(size, requires_grad=True) for size in ((4, 8), (101, 8), (101,))]

@@ -8,7 +8,6 @@ from transformers import AutoModel, AutoModelForMaskedLM, AutoTokenizer
 from sarto.configs.errors import InputError
 from sarto.configs.schema.vocab import FillMask
 from sarto.corpus.terms.scored import open_terms
-from sarto.jobs.encoders.families import FAMILIES
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.fill_mask import stage
@@ -16,7 +15,7 @@ from sarto.jobs.stages.fill_mask.guessing import Guesser
 from sarto.jobs.stages.fill_mask.questions import Question, draw_questions
 from sarto.jobs.stages.fill_mask.record import Candidate
 from tests.scored_corpus import scored_corpus
-from tests.tiny_models import UNLISTED, WORDS, on_the_stock_path, sentences, tiny_model
+from tests.tiny_models import FAMILIES, UNLISTED, WORDS, sentences, tiny_model, tiny_phobert
 
 KS = [1, 10, 40]
 
@@ -51,9 +50,7 @@ def test_top_k_counts_ranks_up_to_k_and_has_wilsons_interval():
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, *UNLISTED])
-def test_one_mask_replaces_a_whole_word_and_candidates_equal_stock(family, tmp_path, monkeypatch):
-    if family in UNLISTED:
-        monkeypatch.setitem(FAMILIES, family, on_the_stock_path(family))
+def test_one_mask_replaces_a_whole_word_and_candidates_equal_stock(family, tmp_path):
     guesser = Guesser(tiny_model(tmp_path, family))
     tokenizer, model = AutoTokenizer.from_pretrained(tmp_path), AutoModelForMaskedLM.from_pretrained(tmp_path)
     expected = tokenizer.encode("il comune banca, non paga")
@@ -163,3 +160,14 @@ def test_a_corpus_with_nothing_held_out_is_refused(inputs, tmp_path):
     scored_corpus(tmp_path, {"pa": sentences(10)})
     with pytest.raises(InputError, match="Raise its `held_out`"):
         run({**inputs[0], "corpus": tmp_path / "corpus", "terms": tmp_path / "terms"}, tmp_path / "work")
+
+
+def test_a_tokenizer_in_python_is_asked_as_transformers_would_ask_it(tmp_path):
+    guesser = Guesser(tiny_phobert(tmp_path))
+    tokenizer, model = AutoTokenizer.from_pretrained(tmp_path), AutoModelForMaskedLM.from_pretrained(tmp_path)
+    expected = tokenizer.encode("il comune <mask> non paga")
+    blank = guesser.blank(asking("il comune Zqxw non paga", "Zqxw"))
+    assert [blank] == guesser.blanks("il comune [MASK] non paga")
+    assert blank.ids == expected
+    best = model(torch.tensor([expected])).logits[0, blank.place].topk(5).indices
+    assert [c["word"] for c in next(guesser.guess([blank], 5))] == [tokenizer.decode([id_]) for id_ in best]

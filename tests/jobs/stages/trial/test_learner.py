@@ -108,7 +108,7 @@ def test_training_gives_the_losses_and_weights_of_stock_transformers(
     network.stock.set_input_embeddings(used.whole())
     trained, expected = network.stock.state_dict(), stock.state_dict()
     # Softmax ignores a key's bias. Its gradient is rounding error, which Adam scales up to full steps.
-    for name in [name for name in expected if name.endswith(("key.bias", "k_lin.bias"))]:
+    for name in [name for name in expected if name.endswith(("key.bias", "k_lin.bias", "attn.k.bias"))]:
         del trained[name], expected[name]
     torch.testing.assert_close(trained, expected, atol=2e-5, rtol=0)
     assert (stock.get_input_embeddings().weight[-1] - table_before[-1]).abs().max() > 1e-3, "decay is visible"
