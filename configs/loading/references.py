@@ -20,6 +20,11 @@ def dangling_names(recipe: Recipe) -> Iterator[Fault]:
         at = ("encoders", name)
         if split_step(encoder.base)[0] in recipe.encoders:
             yield from known_encoders((*at, "base"), [encoder.base], recipe)
+        if encoder.scratch:
+            yield from _known((*at, "scratch", "corpus"), [encoder.scratch.corpus], "corpus", recipe.corpora)
+        if encoder.trim:
+            yield from _known((*at, "trim", "corpus"), encoder.trim.corpus, "corpus", recipe.corpora)
+            yield from _known((*at, "trim", "task"), encoder.trim.task, "task", recipe.tasks)
         if encoder.vocab:
             yield from _known((*at, "vocab", "corpus"), [encoder.vocab.corpus], "corpus", recipe.corpora)
         if pretrain := encoder.pretrain:

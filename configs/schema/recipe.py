@@ -13,7 +13,7 @@ from sarto.configs.schema.script_output import ModelLocation
 from sarto.configs.schema.section import Section
 from sarto.configs.schema.task import Task
 from sarto.configs.schema.values import Line, Name, OneOrMore
-from sarto.configs.schema.vocab import FillMask, Vocab
+from sarto.configs.schema.vocab import FillMask, Scratch, Trim, Vocab
 from sarto.configs.task_kinds import ChosenMetric
 
 
@@ -27,6 +27,10 @@ class Encoder(Section):
     """The hub's branch, tag or commit. A workspace stays with the commit that it first found."""
     trust_remote_code: bool = False
     """Run the Python code that comes with the base, if it has any. Read that code first."""
+    scratch: Scratch | None = None
+    """Start from a new tokenizer and random weights."""
+    trim: Trim | None = None
+    """Drop the tokens that your text does not need, before any new terms."""
     vocab: Vocab | None = None
     """Add a corpus's terms to its vocabulary."""
     pretrain: Pretrain | None = None

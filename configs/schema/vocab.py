@@ -1,9 +1,9 @@
-"""What is derived from a corpus's words: an encoder's `vocab`, and a recipe's `fill_mask` tests."""
+"""What is derived from a corpus's words: an encoder's tokens, and a recipe's `fill_mask` tests."""
 
 import unicodedata
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from sarto.configs.schema.pretrain import EncoderName
 from sarto.configs.schema.section import Section
@@ -41,6 +41,34 @@ class Vocab(Section):
         if both := [word for word in self.add if word.lower() in banned]:
             raise ValueError(f"{both[0]!r} is in both `add` and `ban`. Remove it from one")
         return self
+
+
+class Trim(Section):
+    """Keep only the tokens that some text needs, and all single characters."""
+
+    corpus: Annotated[tuple[Name, ...], OneOrMore] = ()
+    """Corpora whose text must be split as before, held-out text included."""
+    task: Annotated[tuple[Name, ...], OneOrMore] = ()
+    """Tasks whose texts must be split as before, in all splits. Their labels are not read."""
+
+    @model_validator(mode="after")
+    def _has_text(self) -> Self:
+        if not self.corpus and not self.task:
+            raise ValueError("give a `corpus`, a `task`, or both")
+        return self
+
+
+class Scratch(Section):
+    """A new tokenizer of the base's type, and random weights in the base's shape."""
+
+    corpus: Name
+    """The corpus to train the tokenizer on."""
+    vocab_size: int = Field(32000, ge=64)
+    """Tokens in all, special tokens included."""
+    sample_mb: PositiveFloat = 100
+    """Megabytes of the corpus to train on at most, taken evenly from all of it. This bounds the memory."""
+    seed: int = Field(0, ge=0)
+    """The seed of the random weights."""
 
 
 class FillMask(Section):

@@ -51,7 +51,8 @@ def _metadata(info: ModelInfo, models: Sequence[Path]) -> str:
     fields: dict[str, Any] = {"pipeline_tag": info.kind.pipeline, "tags": ["sarto"]}
     if info.model == "transformer":
         fields["library_name"] = "transformers"
-    origins = filter(None, map(_origin, models))
+    derived = (m for m in models if all(KINDS[e.manifest["kind"]].keeps_weights for e in encoder_history(m)))
+    origins = filter(None, map(_origin, derived))
     if from_hub := sorted({origin["model"] for origin in origins if origin["revision"]}):
         fields["base_model"] = from_hub
     return "\n".join(["---", *(f"{name}: {json.dumps(value)}" for name, value in fields.items()), "---"])

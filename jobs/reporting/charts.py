@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Chart
 from sarto.jobs.stages.search.report import LedgerRecord
+from sarto.jobs.tasks.records import ModelResult
 from sarto.jobs.tasks.scored_split import ScoredSplit
 
 Points = Sequence[Mapping[str, float]]
@@ -139,6 +140,23 @@ def score_chart(split: ScoredSplit) -> Chart:
         if any(model["name"] == split.task["baseline"] for model in models):
             caption += f" The dashed line is {split.task['baseline']}."
         return _chart(figure, caption)
+
+
+def steps_chart(split: ScoredSplit, lines: Mapping[str, Mapping[int, ModelResult]]) -> Chart:
+    """Each line has its models by the pretraining step that they started from."""
+    metric = split.task["metric"]
+    with _figure(2.9) as figure:
+        axes = figure.subplots()
+        for name, models in lines.items():
+            scores = [split.of(model)[metric] for model in models.values()]
+            mean, low, high = (
+                METRICS[metric].scale * np.array([[s["mean"], *s["interval"]] for s in scores]).T
+            )
+            (line,) = axes.plot(list(models), mean, "o-", label=name)
+            axes.fill_between(list(models), low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+        _label(axes, "Pretraining steps", f"{METRICS[metric].title} on {split.split}")
+        axes.legend()
+        return _chart(figure, f"{split.name}: the score by pretraining steps. Bands are 95% intervals.")
 
 
 def scatter_chart(name: str, gold: Sequence[float], answers: Sequence[float]) -> Chart:

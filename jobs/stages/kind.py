@@ -41,6 +41,8 @@ class StageKind(Generic[S]):
     """Whether `run_all` gets all such stages of a job at once, in place of `run`."""
     joins: str | None = None
     """The role of an input whose job it shares. If that is done or under way, its readers share a new one."""
+    keeps_weights = True
+    """Whether the encoder that it makes has any weights of the one that it read, for a model card."""
     disk: tuple[float, float] = (0, 0)
     """The room that it keeps, and needs on top while it runs, as multiples of its `bytes` label."""
     chapter: Chapter[Any] | None = None
@@ -56,6 +58,9 @@ class StageKind(Generic[S]):
     def check(self, stage: Stage) -> Sequence[str]:
         """Before anything is queued: raise for bad input, and return warnings."""
         return ()
+
+    def check_inputs(self, stage: Stage, stages: Mapping[str, Stage], store: Store) -> None:
+        """Also before anything is queued, once the base encoders are in the store: raise for bad input."""
 
     def runs_on(self, stage: Stage) -> ResourceClass | None:
         """Which of the site's resources it gets. The login node cannot wait for a script."""

@@ -11,7 +11,8 @@ from sarto.jobs.stages.kind import ResourceClass, StageKind
 from sarto.jobs.store.stage import Stage
 
 _MODULES = (
-    *("shard", "task", "base", "terms", "vocab", "tokenize", "pretrain", "kept_step", "fill_mask"),
+    *("shard", "task", "base", "from_scratch", "trim", "terms", "vocab"),
+    *("tokenize", "pretrain", "kept_step", "fill_mask"),
     *("search", "fold", "trial", "linear", "soup", "ensemble", "decision"),
     *("script", "script.search", "report"),
     *("predict", "doctor"),

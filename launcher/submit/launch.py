@@ -109,6 +109,8 @@ def launch(intent: Intent) -> Launched:
                 say(f"Preparing {stage.name}")
                 with placed(stage.name):
                     dispatch.run_here(store, stage)
+        for stage in unfinished:
+            KINDS[stage.kind].check_inputs(stage, intent.plan.named, store)
         redone = [stage for stage in intent.redo if resource_class(stage)]
         forgotten = {stage.entry for stage in redone + ([] if intent.is_reported() else stages[-1:])}
         underway = dispatch.find_underway(store, stages, forgotten)

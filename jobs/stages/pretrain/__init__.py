@@ -8,7 +8,7 @@ from sarto.configs.records import find_record
 from sarto.configs.schema.pretrain import Pretrain, split_step
 from sarto.configs.schema.values import format_roughly
 from sarto.corpus.records import TokensRecord
-from sarto.jobs.stages import base, kept_step, tokenize, vocab
+from sarto.jobs.stages import base, from_scratch, kept_step, tokenize, trim, vocab
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.pretrain import lengthening
@@ -92,6 +92,10 @@ def add_encoder(graph: Graph, reference: str) -> Stage:
     encoder = graph.recipe.encoders[name]
     derived = encoder.base in graph.recipe.encoder_names()
     stage = add_encoder(graph, encoder.base) if derived else base.add(graph, name)
+    if encoder.scratch:
+        stage = from_scratch.add(graph, name, stage, encoder.scratch)
+    if encoder.trim:
+        stage = trim.add(graph, name, stage, encoder.trim)
     if encoder.vocab:
         stage = vocab.add(graph, name, stage, encoder.vocab)
     if encoder.pretrain:

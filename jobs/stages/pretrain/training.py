@@ -81,7 +81,7 @@ def pretrain(context: Context[Pretrain], team: Team, until: int | None = None) -
 
     def export(weights: dict[str, torch.Tensor], folder: Path) -> None:
         """Through a fresh model, as ZeRO has flattened or emptied the trained one's weights."""
-        for leftover in filter(Path.is_file, list(folder.iterdir())):
+        for leftover in filter(Path.is_file, list(folder.glob("*"))):
             leftover.unlink()
         _load(encoder, settings, weights).save_masked_lm(folder)
         save_tokenizer(load_tokenizer(encoder), folder)

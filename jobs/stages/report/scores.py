@@ -8,6 +8,7 @@ from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Block, Chapter, Chart, Fold, LiveChart, Paragraph, Part
 from sarto.jobs.reporting.table import NOTHING, Cell, Table, between, score, setting, spread
 from sarto.jobs.runtime.curves import CURVES, read_curves
+from sarto.jobs.stages.kept_step.curve import by_pretraining_steps
 from sarto.jobs.stages.report.tables import overview
 from sarto.jobs.store.run import Run
 from sarto.jobs.tasks.kinds import TASK_KINDS
@@ -86,7 +87,7 @@ def summary_table(records: Mapping[str, TaskResult]) -> Table:
 
 
 def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
-    from sarto.jobs.reporting.charts import score_chart
+    from sarto.jobs.reporting.charts import score_chart, steps_chart
 
     kind, stages = TASK_KINDS[task["kind"]], {stage.name: stage for stage in run.stages}
     sizes = ", ".join(
@@ -101,6 +102,8 @@ def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
         yield scores
         if split.scored:
             yield score_chart(split)
+        if lines := by_pretraining_steps(run, split):
+            yield steps_chart(split, lines)
         yield from others
         for model in split.scored:
             first = model["runs"][0]["stage"]

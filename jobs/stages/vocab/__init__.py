@@ -3,15 +3,14 @@
 from sarto.configs.schema.vocab import Vocab
 from sarto.jobs.stages import shard, terms
 from sarto.jobs.stages.graph import Graph
-from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.stages.token_kind import TokenKind
 from sarto.jobs.stages.vocab.report import Vocabularies
 from sarto.jobs.store.manifest import StoreEntry
 from sarto.jobs.store.stage import Labels, Stage
 
 
-class VocabKind(StageKind[Vocab]):
-    name, settings, chapter = "vocab", Vocab, Vocabularies()
-    disk = (1, 0)
+class VocabKind(TokenKind[Vocab]):
+    name, setting, settings, chapter = "vocab", "vocab", Vocab, Vocabularies()
 
     def describe(self, entry: StoreEntry) -> str:
         return f"Given new tokens from a corpus, with `new_terms` {entry.manifest['settings']['new_terms']}."

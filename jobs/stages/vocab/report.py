@@ -1,16 +1,36 @@
-"""New terms in the report."""
+"""New terms in the report, and what other changes to an encoder's tokens share with them."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import cast
 
 from sarto.configs.records import read_content
-from sarto.jobs.reporting.chapter import Block, Chapter, Fold, Paragraph, Part
+from sarto.jobs.reporting.chapter import Block, Chapter, Fold, Paragraph, Part, R
 from sarto.jobs.reporting.table import NOTHING, Cell, Table, count, number, percent
-from sarto.jobs.stages.vocab.record import ListedTerm, VocabFigures, VocabResult
+from sarto.jobs.stages.vocab.record import Growth, ListedTerm, VocabFigures, VocabResult
 from sarto.jobs.store.run import Run
 
 _TERMS_LISTED = 200
+
+
+class TokenChapter(Chapter[R]):
+    """One table, with a row for each encoder that a kind of stage has changed."""
+
+    kind: str
+    file: str
+    title: str
+
+    def table(self, records: Mapping[str, R]) -> Table:
+        raise NotImplementedError
+
+    def gather(self, run: Run) -> dict[str, R]:
+        return {s.labels["encoder"]: read_content(folder / self.file) for s, folder in run.outputs(self.kind)}
+
+    def brief(self, records: Mapping[str, R]) -> Iterable[Table]:
+        return [self.table(records)]
+
+    def parts(self, run: Run, records: Mapping[str, R]) -> list[Part]:
+        return [Part(self.title, [self.table(records)])]
 
 
 class Vocabularies(Chapter[VocabResult]):
@@ -47,9 +67,14 @@ def _vocabulary(folder: Path) -> VocabResult:
     )
 
 
-def _change(before: float | None, after: float | None, spec: str) -> Cell:
+def change(before: float | None, after: float | None, spec: str) -> Cell:
     text = NOTHING if before is None else f"{before:{spec}} → {after:{spec}}"
     return Cell(text, {"before": before, "after": after})
+
+
+def size_cells(tokens: Growth, parameters: Growth) -> list[Cell]:
+    millions = change(parameters["before"] / 1e6, parameters["after"] / 1e6, ".1f")
+    return [change(tokens["before"], tokens["after"], ",.0f"), millions]
 
 
 def vocabulary_table(records: Mapping[str, VocabResult]) -> Table:
@@ -57,9 +82,8 @@ def vocabulary_table(records: Mapping[str, VocabResult]) -> Table:
         [
             Cell(name),
             count(v["added"]),
-            _change(v["tokens"]["before"], v["tokens"]["after"], ",.0f"),
-            _change(v["parameters"]["before"] / 1e6, v["parameters"]["after"] / 1e6, ".1f"),
-            _change(v["tokens_per_word"]["all"]["before"], v["tokens_per_word"]["all"]["after"], ".2f"),
+            *size_cells(v["tokens"], v["parameters"]),
+            change(v["tokens_per_word"]["all"]["before"], v["tokens_per_word"]["all"]["after"], ".2f"),
         ]
         for name, v in records.items()
     ]

@@ -21,7 +21,8 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.vocab.record import NewTerm, TokensPerWord, VocabRecord
 from sarto.jobs.stages.vocab.selection import Decision, explain_shortfall, passed_over, pick_terms
-from sarto.jobs.stages.vocab.subwords import Subwords, Term, ids_of_word, plain_backend
+from sarto.jobs.stages.vocab.subwords import Subwords, Term, ids_of_word
+from sarto.jobs.vocabulary.spec import plain_backend, read_spec
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def run(context: Context[Vocab]) -> None:
     before, after = save_grown_model(base, subwords.size, [term.pieces for term in terms], out)
     monitor.check()
 
-    old, new = plain_backend(tokenizer), plain_backend(load_tokenizer(out))
+    old, new = (plain_backend(read_spec(own, "vocab")) for own in (tokenizer, load_tokenizer(out)))
     check_ids(old, new, terms)
     split: Split = "held_out" if corpus.shards("held_out") else "train"
     lengths = _check_corpus(old, new, corpus, split, monitor)

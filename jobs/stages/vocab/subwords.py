@@ -11,18 +11,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from tokenizers import Tokenizer
 from transformers import TokenizersBackend
 
-from sarto.configs.errors import InputError
 from sarto.corpus.terms.counting import LETTER
 from sarto.jobs.encoders.loading import save_tokenizer
-from sarto.jobs.encoders.sentencepiece_bpe import as_written
-
-Spec = dict[str, Any]
-"""The content of a tokenizer.json."""
+from sarto.jobs.vocabulary.spec import Spec, plain_backend, read_spec, save_spec
 
 # Words are looked at after another one: that is where most of them stand, and byte-level BPE spells the
 # first word of a text differently.
@@ -58,34 +53,15 @@ def normalize(tokenizer: Tokenizer, text: str) -> str:
     return str(tokenizer.normalizer.normalize_str(text)) if tokenizer.normalizer else text
 
 
-def plain_backend(tokenizer: TokenizersBackend) -> Tokenizer:
-    """A copy of the pipeline, without the padding or truncation that some folders have built in."""
-    backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-    backend.no_padding()
-    backend.no_truncation()
-    return backend
-
-
 class Subwords:
     """A tokenizer that is about to gain terms."""
 
     def __init__(self, tokenizer: TokenizersBackend) -> None:
-        if not isinstance(tokenizer, TokenizersBackend):
-            raise InputError(
-                f"{type(tokenizer).__name__} is not built on the tokenizers library, so it cannot gain "
-                "terms. Remove `vocab`, or use another base."
-            )
-        self._tokenizer = tokenizer
-        self._spec: Spec = json.loads(tokenizer.backend_tokenizer.to_str())
+        self._tokenizer, self._spec = tokenizer, read_spec(tokenizer, "vocab")
         self.model: str = self._spec["model"]["type"]
-        if self.model not in _EXTEND:
-            raise InputError(
-                f"The base has a {self.model} tokenizer, and terms go only into {', '.join(_EXTEND)}. "
-                "Remove `vocab`, or use another base."
-            )
         if self.model == "BPE":
             _part_words_from_punctuation(self._spec)
-        self.backend = Tokenizer.from_str(json.dumps({**self._spec, "padding": None, "truncation": None}))
+        self.backend = plain_backend(self._spec)
         self.size: int = max(self.backend.get_vocab().values()) + 1
         """The first free id."""
 
@@ -112,13 +88,13 @@ class Subwords:
         spec = json.loads(json.dumps(self._spec))
         _EXTEND[self.model](spec, terms, self.size)
         if self.model == "BPE":
-            save_tokenizer(as_written(self._tokenizer, spec), folder)
+            save_spec(spec, self._tokenizer, folder)
             return
         save_tokenizer(self._tokenizer, folder)
         Tokenizer.from_str(json.dumps(spec)).save(str(folder / "tokenizer.json"))
         # The vocabulary's older forms would lack the terms.
-        for stale in ("vocab.txt", "sentencepiece.bpe.model"):
-            (folder / stale).unlink(missing_ok=True)
+        for stale in (folder / "vocab.txt", *folder.glob("*.model")):
+            stale.unlink(missing_ok=True)
 
 
 def _extend_table(spec: Spec, terms: Sequence[Term], first_id: int) -> None:

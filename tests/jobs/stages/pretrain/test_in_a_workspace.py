@@ -7,17 +7,25 @@ import pytest
 import yaml
 
 from sarto.configs.loading.load import load_recipe, load_site
+from sarto.jobs.models.card import model_card
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.provenance import provenance
+from sarto.jobs.stages.kept_step.curve import by_pretraining_steps
 from sarto.jobs.stages.kinds import KINDS
+from sarto.jobs.stages.search.winner import resolve
+from sarto.jobs.stages.trial.training import train
 from sarto.jobs.store.manifest import entry_at
+from sarto.jobs.tasks.scored_split import ScoredSplit
 from sarto.launcher.planning.grouping import plan_jobs
+from sarto.launcher.report.gather import gather
+from sarto.launcher.report.write import write_report
 from sarto.launcher.submit import dry_run
 from sarto.launcher.submit.dispatch import run_here
 from sarto.launcher.submit.launch import intend
 from sarto.launcher.workspace.runs import Workspace
 from tests.jobs.stages.pretrain.reference import published
 from tests.tiny_models import sentences, tiny_model
+from tests.tiny_tasks import classification_task
 
 pytestmark = pytest.mark.slow
 
@@ -26,17 +34,24 @@ WSD = {"schedule": "wsd", "warmup_steps": 1, "decay_ratio": 0.25}
 
 def _compute(store, stages):
     """As a job's only task would."""
-    for together, batch in groupby(stages, lambda stage: KINDS[stage.kind].together):
+    for name, batch in groupby(stages, lambda stage: stage.kind):
         named = {stage.name: stage for stage in batch}
-        if not together:
+        kind = KINDS[name]
+        if not kind.together:
             for stage in named.values():
                 run_here(store, stage)
             continue
-        kind = KINDS["kept_step"]
         contexts = [Context(s.name, kind.read(s), store.inputs(s), store.scratch(s)) for s in named.values()]
         for context in contexts:
             context.out.mkdir(parents=True)
-        kind.run_all(contexts, lambda c, _, n=named: store.publish(n[c.name], provenance(c.scratch)))
+        run_all = _train_without_ray if name == "trial" else kind.run_all
+        run_all(contexts, lambda c, _, n=named: store.publish(n[c.name], provenance(c.scratch)))
+
+
+def _train_without_ray(contexts, finish):
+    for context in contexts:
+        train(context, *resolve(context), context.out)
+        finish(context, None)
 
 
 class Project:
@@ -45,11 +60,11 @@ class Project:
         tiny_model(folder / "bert")
         (folder / "text.txt").write_text("\n".join(sentences(60)))
 
-    def intend(self, workspace="runs", others=None, **pretrain):
+    def intend(self, workspace="runs", others=None, sections=None, **pretrain):
         long = {"base": "./bert", "pretrain": {"corpus": "text", "batch_size": 8, "lr": 1e-3} | pretrain}
         recipe = {"corpora": {"text": {"domains": {"all": "text.txt"}}}, "encoders": {"long": long}}
         recipe["encoders"] |= others or {}
-        (self.folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+        (self.folder / "recipe.yaml").write_text(yaml.safe_dump(recipe | (sections or {})))
         site = load_site("local", ["site.resources.pretrain.gpus_per_node=0"])
         return intend(load_recipe(self.folder / "recipe.yaml"), site, Workspace(self.folder / workspace))
 
@@ -58,6 +73,7 @@ class Project:
         intent = self.intend(*where, **settings)
         store, due = intent.workspace.store, intent.unfinished()[:-1]
         self.process.submit(_compute, store, due).result()
+        self.last = intent.workspace.save_run(intent.recipe, intent.plan.stages, intent.plan.links)
         links = intent.plan.links.items()
         encoders = {
             link.partition("/")[2]: store.path / entry for link, entry in links if "encoders/" in link
@@ -96,9 +112,7 @@ def test_a_step_that_is_kept_later_is_the_same_model_and_redoes_nothing_else(pro
     assert {name: model(later[name]) for name in later if name != "more"} == {
         name: model(first[name]) for name in first if name != "long@6"
     }
-    start = entry_at(later["more"]).input("encoder")
-    assert "`max_steps` 6" in KINDS["kept_step"].describe(start)
-    assert "after step 2" in KINDS["kept_step"].describe(start)
+    assert entry_at(later["more"]).input("encoder").folder == later["long@2"]
 
 
 def test_kept_steps_share_their_pretrainings_job_or_else_one_of_their_own(project):
@@ -132,3 +146,38 @@ def test_with_another_schedule_a_dry_run_says_how_to_continue(project):
     told = project.dry_run(max_steps=4)
     assert "It starts over, although a run of 2 steps is finished" in told
     assert "add an encoder with `base: long`" in told
+
+
+def test_the_report_and_the_card_show_scratch_trim_and_the_score_by_steps(project, tmp_path):
+    task = classification_task(tmp_path / "moods")[1].model_dump(exclude_defaults=True)
+    encoders = {
+        "fresh": {
+            "base": "./bert",
+            "scratch": {"corpus": "text", "vocab_size": 150},
+            "trim": {"task": "moods"},
+        },
+        "long": {"base": "fresh", "pretrain": {"task": "moods", "max_steps": 5, "keep_steps": [2, 3]}},
+    }
+    curve = {"task": "moods", "encoders": ["long", "long@2", "fresh"], "epochs": 1}
+    project.run(others=encoders, sections={"tasks": {"moods": task}, "finetune": {"curve": curve}})
+    run = project.last
+    write_report(run, results := gather(run), run.folder)
+    lines = by_pretraining_steps(run, ScoredSplit("moods", results["tasks"]["moods"], "dev"))
+    assert {step: model["encoder"] for step, model in lines.pop("curve/long").items()} == {
+        0: "fresh",
+        2: "long@2",
+        5: "long",
+    }
+    assert not lines
+    page, kept = (run.folder / "report.html").read_text(), results["trimmed"]["fresh"]["tokens"]["after"]
+    assert "moods: the score by pretraining steps" in page
+    assert f"150 → {kept}" in page
+    assert "Encoders from scratch" in page
+    card = model_card(run.folder / "finetune/curve/long@2-seed1")
+    steps = (
+        "new WordPiece tokenizer of 150",
+        f"from 150 tokens to the {kept}",
+        "`max_steps` 5",
+        "after step 2",
+    )
+    assert sorted(steps, key=card.index) == list(steps)

@@ -11,12 +11,11 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from benchmarks.old_camembert import write_old_camembert
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.vocab import Vocab
-from sarto.jobs.encoders.families import FAMILIES
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.vocab import stage
 from tests.scored_corpus import OWN, SHARED, domain_sentences, scored_corpus
-from tests.tiny_models import WORDS, sentences, tiny_model
+from tests.tiny_models import FAMILIES, UNLISTED, WORDS, sentences, tiny_model
 
 TERMS = {*SHARED, *OWN["pa"], *OWN["bank"]}
 AWKWARD = [
@@ -55,12 +54,14 @@ def make_base(folder, kind):
             (folder / "added_tokens.json").write_text(json.dumps({"<law>": 75, "<act>": 76}))
         return folder
     family, _, variant = kind.partition("+")
-    tiny_model(folder, family, tie_word_embeddings=variant != "untied")
+    unbiased = {"decoder_bias": False} if variant == "unbiased" else {}
+    tiny_model(folder, family, tie_word_embeddings=variant != "untied", **unbiased)
     model, tokenizer = AutoModelForMaskedLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
     if variant == "extra":
         tokenizer.add_special_tokens({"extra_special_tokens": ["<law>", "<act>"]})
         model.resize_token_embeddings(len(tokenizer) + 3, mean_resizing=False)
-    torch.nn.init.normal_(model.get_output_embeddings().bias)
+    if not unbiased:
+        torch.nn.init.normal_(model.get_output_embeddings().bias)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
@@ -70,6 +71,8 @@ def make_base(folder, kind):
     scope="module",
     params=[
         *FAMILIES,
+        *UNLISTED,
+        *("modernbert+untied", "modernbert+unbiased", "albert+untied", "deberta-v2+extra"),
         *("bert+untied", "roberta+untied", "bert+extra", "roberta+extra", "xlm-roberta+extra"),
         *("old-unigram", "old-bpe", "old-unigram-extra", "old-bpe-extra"),
     ],
@@ -113,7 +116,7 @@ def test_new_rows_are_the_mean_of_the_old_pieces(extended):
 
     def tables(model):
         output = model.get_output_embeddings()
-        return model.get_input_embeddings().weight, output.weight, output.bias
+        return model.get_input_embeddings().weight, *output.parameters()
 
     kept = min(len(tokenizer), old.config.vocab_size)
     for before, after in zip(tables(old), tables(new), strict=True):

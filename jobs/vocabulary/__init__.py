@@ -1,0 +1,1 @@
+"""Tokenizers with other tokens than their base has: trimmed, or trained anew."""
