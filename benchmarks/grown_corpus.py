@@ -3,6 +3,10 @@
 The real text is repeated, and each sentence gains a serial number and a coined word. The number keeps the
 sentences distinct. The words follow Zipf's law over an endless stock, so the vocabulary keeps growing: by
 about 4 million words in 6.7 GB.
+
+That makes every line a template, filled in hundreds of times, and the share of near-duplicates grows with the
+size. With `distinct`, long words also change places with others of their length in each repeat, and a fixed
+share of the lines is then written again with one word added.
 """
 
 import os
@@ -11,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from more_itertools import map_reduce, peekable
 
 from sarto.corpus.text.cleaning import normalize
 from sarto.corpus.text.splitting import split_sentences
@@ -22,6 +27,8 @@ SHARES = {"pa": 4300 / 6774, "banking": 1800 / 6774, "insurance": 674 / 6774}
 _SLOT = b"\0????????? 000 000 000 "
 _CONSONANTS, _VOWELS = (np.frombuffer(letters, np.uint8) for letters in (b"bcdfglmnprstvz", b"aeiou"))
 _ZIPF = 1.15
+_COPIED_ONE_IN = 10
+"""Of the lines that have 100 words or more."""
 
 
 def italian_folder() -> Path:
@@ -30,11 +37,12 @@ def italian_folder() -> Path:
     return Path(os.environ["SARTO_DATA"]) / "italian"
 
 
-def grow_corpus(real: Path, folder: Path, size: int, files: int) -> dict[str, str]:
+def grow_corpus(real: Path, folder: Path, size: int, files: int, distinct: bool = False) -> dict[str, str]:
     """Write about `size` bytes in about `files` files, and return each domain's folder."""
     for number, (domain, share) in enumerate(SHARES.items()):
         count = max(1, round(files * share))
         passes = _passes(_template(real / domain), first_serial=number * 300_000_000)
+        passes = _with_copies(_shuffled(passes)) if distinct else passes
         text, start, written = b"", 0, 0
         for index in range(count):
             path = folder / domain / f"{index // 1000:03}" / f"{index:06}.txt"
@@ -79,3 +87,24 @@ def _passes(template: bytes, first_serial: int) -> Iterator[bytes]:
             text[slots + place] = ord("0") + serials // 10**digit % 10
         yield text.tobytes()
         serials += len(slots)
+
+
+def _shuffled(passes: Iterator[bytes]) -> Iterator[bytes]:
+    """Every pass has its words in the same places. Coined ones, which have 10 letters, stay in theirs."""
+    passes, random = peekable(passes), np.random.default_rng(0)
+    found = (word.span() for word in re.finditer(rb"(?<= )[a-z]{5,9}(?= )", passes.peek()))
+    places = map_reduce(found, lambda span: span[1] - span[0], lambda span: span[0], np.array)
+    for text in map(bytearray, passes):
+        for length, starts in places.items():
+            words = np.ndarray(len(text) - length + 1, f"V{length}", text, strides=1)
+            words[starts] = words[random.permutation(starts)]
+        yield bytes(text)
+
+
+def _with_copies(passes: Iterator[bytes]) -> Iterator[bytes]:
+    """Each pass ends with near copies of some of its long lines."""
+    passes = peekable(passes)
+    long = [line.span() for line in re.finditer(rb".+\n", passes.peek()) if line[0].count(b" ") >= 100]
+    for number, text in enumerate(passes):
+        lines = (text[start:stop] for start, stop in long[number % _COPIED_ONE_IN :: _COPIED_ONE_IN])
+        yield text + b"".join(line.replace(b" ", b" pure ", 1) for line in lines)

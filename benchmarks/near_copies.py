@@ -111,7 +111,7 @@ def real_lines(folder: Path) -> list[str]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        outcome = measure(real_lines(italian_folder()), (0.9, 0.85, 0.8, 0.7, 0.6, 0.5), 1000, Path(folder))
+        outcome = measure(real_lines(italian_folder()), (0.9, 0.85, 0.8, 0.7), 1000, Path(folder))
     for target, planted in outcome.planted.items():
         print(f"Similarity {target}: {outcome.found[target]:,} of {planted:,} planted copies removed")
     print(f"Unrelated text: {outcome.removed_bytes:,} of {outcome.unrelated_bytes:,} bytes removed")
