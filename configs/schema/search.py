@@ -15,6 +15,10 @@ _FORMS = "{choice: [a, b, ...]}, {uniform: [low, high]} or {loguniform: [low, hi
 _UNSEARCHABLE = {
     "metric": "trials are compared by it. Set it beside `search`",
     "refit": "it happens after the dev score is taken. Set it beside `search`",
+    **dict.fromkeys(
+        ("folds", "average", "thresholds", "calibrate"),
+        "it applies to the sweep's winner. Set it beside `search`",
+    ),
     "encoder": "list several under `encoders`, and the sweep chooses among them",
     "encoders": "list several under `encoders`, and the sweep chooses among them",
     "seed": "the winner is trained on each of `seeds`",

@@ -24,6 +24,8 @@ class Training(Section):
     """The peak learning rate, which then decays linearly to zero."""
     head_lr: PositiveFloat | None = None
     """The peak rate of all that is on top of the encoder: by default `lr`, or 1e-3 in the fusion model."""
+    layer_decay: float = Field(1.0, gt=0, le=1)
+    """The encoder's top layer learns at `lr`, and each layer below it at this times the rate above."""
     warmup_ratio: float = Field(0.1, ge=0, le=1)
     """The share of steps over which the rate rises."""
     weight_decay: float = Field(0.01, ge=0)

@@ -23,6 +23,7 @@ from sarto.jobs.models.lineage import is_refitted, task_columns, task_notation
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.settings import PredictSettings
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.records import Scores
 
 Items = Iterator[Item]
@@ -85,13 +86,17 @@ def evaluate_file(
     predictor = load_predictor(model, gpu)
     gold: list[Any] = []
     answers: list[Any] = []
+    plain, plain_answers = TASK_KINDS[info.task_kind], []
     for batch in _batches(items):
         inputs = [item.input for item in batch]
         gold += [item.gold for item in batch]
-        answers += info.kind.decode(info.labels, predictor.probabilities(inputs), inputs)
+        answers += info.kind.decode(info.labels, found := predictor.probabilities(inputs), inputs)
+        plain_answers += plain.decode(info.labels, found, inputs) if info.thresholds else []
     if not gold:
         raise InputError(f"{file} has no rows. Name a file with texts and their labels.")
     scores = info.kind.score(info.labels, gold, answers)
+    if info.thresholds:
+        scores["without_thresholds"] = plain.score(info.labels, gold, plain_answers)
     if unknown := [c["label"] for c in scores.get("classes", ()) if c["label"] not in info.labels]:
         names = listed(unknown)
         notes.warn(file, f"the model never learnt {names}, so it is wrong on each. Check the spelling.")

@@ -40,6 +40,8 @@ class Scored(TypedDict, Generic[T], total=False):
     seen_in_train: int
     unseen: "Scored[T] | None"
     """The same on the rows whose text is not in train, where some are and some are not."""
+    without_thresholds: "Scored[T]"
+    """From `sarto evaluate`, for a model that has tuned ones."""
 
 
 class Difference(TypedDict):

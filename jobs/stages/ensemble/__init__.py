@@ -55,7 +55,9 @@ def _thresholds(ensemble: Ensemble, groups: Sequence[Finetune]) -> bool | str | 
     """Members vote with their own thresholds. Any other ensemble tunes anew, as its members asked."""
     if ensemble.method == "vote":
         return ensemble.thresholds or False
-    return next((one.thresholds for one in (ensemble, *groups) if one.thresholds is not None), None)
+    asking: list[Ensemble | Finetune] = [ensemble, *groups]
+    first = next((one for one in asking if one.thresholds is not None), ensemble)
+    return (ensemble.metric or first.metric or True) if first.thresholds is True else first.thresholds
 
 
 def _folds_to_learn_from(name: str, ensemble: Ensemble, groups: dict[str, Finetune]) -> int | None:

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save
 
-from sarto.configs.atomic import write_atomically
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.models.folder import read_model_info, write_model_info
 from sarto.jobs.models.network.predictor import load_network_predictor
@@ -22,7 +21,7 @@ _WEIGHTS_FILE = "model.safetensors"
 def run(context: Context[SoupSettings]) -> None:
     models, out, monitor = context.numbered("model"), context.out, context.monitor
     share_files(models[0], out, _WEIGHTS_FILE)
-    write_atomically(out / _WEIGHTS_FILE, save(_mean_weights(models, monitor.check), {"format": "pt"}))
+    (out / _WEIGHTS_FILE).write_bytes(save(_mean_weights(models, monitor.check), {"format": "pt"}))
     write_model_info(out, replace(read_model_info(models[0]), seed=None, best_epoch=None))
     task = open_task(context.inputs["task"])
     predictor = load_network_predictor(out, context.allocation.gpus_per_node > 0)

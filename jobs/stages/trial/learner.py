@@ -43,9 +43,7 @@ class Learner:
         self._weights = kind.loss_weights(targets, classes, training.class_weights)
         if units := kind.output_units(targets, self._weights):
             network.rescale(*units)
-        head_lr = training.head_lr or (_FUSION_HEAD_LR if training.model == "fusion" else training.lr)
-        body = set(network.stock.base_model.parameters())
-        peak_lrs = {weight: training.lr if weight in body else head_lr for weight in network.parameters()}
+        peak_lrs = _peak_lrs(network, training)
         self._optimizer = torch.optim.AdamW(parameter_groups(peak_lrs, training.weight_decay), fused=True)
         self._rate = lr_schedule(self.steps_per_epoch * training.epochs, training.warmup_ratio)
         self._scale = LossScale(network.parameters(), self._dtype)
@@ -56,7 +54,7 @@ class Learner:
         return [self._examples[index] for index in order[place * size : (place + 1) * size]]
 
     def lr(self) -> float:
-        """The encoder's learning rate in the last step."""
+        """The top layer's learning rate in the last step."""
         return self._training.lr * self._rate(self.step - 1)
 
     def advance(self, check: Callable[[], None]) -> torch.Tensor:
@@ -115,6 +113,17 @@ class Learner:
             (loss * self._scale.value).backward()
             total += loss.detach()
         return total
+
+
+def _peak_lrs(network: Network, training: Training) -> dict[torch.nn.Parameter, float]:
+    """The encoder's top layer learns at `lr`, and so does whatever of the encoder lies above it."""
+    head_lr = training.head_lr or (_FUSION_HEAD_LR if training.model == "fusion" else training.lr)
+    depths = network.encoder.depths()
+    body = {
+        weight: training.lr * training.layer_decay ** max(depths[weight] - 1, 0)
+        for weight in network.stock.base_model.parameters()
+    }
+    return {weight: body.get(weight, head_lr) for weight in network.parameters()}
 
 
 @lru_cache(maxsize=1)

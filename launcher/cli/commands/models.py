@@ -102,6 +102,8 @@ def _show_scores(scores: "Scores") -> None:
     for header in headline(scores):
         overall.add_column(header, justify="right")
     overall.add_row(*headline(scores).values())
+    if plain := scores.get("without_thresholds"):
+        overall.add_row(*headline(plain).values(), "without its thresholds")
     by_label.add_column("Label", overflow="fold")
     for header in ("Precision", "Recall", "F1", "Support"):
         by_label.add_column(header, justify="right", min_width=len(header))

@@ -22,7 +22,7 @@ from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.stream import evaluate_file
 from sarto.jobs.models.thresholds import label_thresholds
-from sarto.jobs.stages.kinds import KINDS, plan_recipe
+from sarto.jobs.stages.kinds import KINDS, plan_recipe, resource_class
 from sarto.jobs.tasks.predictions import gold_of, inputs_of, read_probabilities, read_scores
 from sarto.launcher import api
 from sarto.launcher.planning.grouping import plan_jobs
@@ -73,7 +73,7 @@ def values(folder):
             "ngrams": {"task": "topics", "model": "linear"},
             "seeds": {"task": "topics", **QUICK, "seeds": [1, 2], "average": True, "calibrate": True},
             "moods": {"task": "moods", **QUICK},
-            "mood-line": {"task": "moods", "model": "linear"},
+            "mood-line": {"task": "moods", "model": "linear", "max_chars": 8},
             "mood-grams": {"task": "moods", "model": "linear", "folds": 2, "seeds": [1, 2]},
             "ratings": {"task": "ratings", **QUICK, "folds": 2, "average": True, "metric": "rmse"},
             "rating-grams": {"task": "ratings", "model": "linear"},
@@ -201,7 +201,7 @@ def test_the_report_marks_each_score_whose_rows_chose_something(run, results):
     assert all(text in page for text in ("topics, out of fold", "out of fold §", "dev §", "ECE after"))
 
 
-def test_scores_without_and_with_thresholds_are_scikit_learns(run, results):
+def test_scores_without_and_with_thresholds_are_scikit_learns(run, results, values):
     model, task = run.folder / "finetune/mood-line/linear-seed1", open_task(run.folder / "tasks/moods")
     truth = MultiLabelBinarizer(classes=task.labels).fit_transform(gold_of(task, "dev"))
     probabilities, thresholds = read_probabilities(model, "dev"), read_model_info(model).thresholds
@@ -214,6 +214,8 @@ def test_scores_without_and_with_thresholds_are_scikit_learns(run, results):
         rows = probabilities[rest], truth[rest]
         chosen[~rest] = probabilities[~rest] >= label_thresholds(*rows, partial(macro_f1, *rows))
     assert before < after != tuned["cross_fitted"] == pytest.approx(macro_f1(chosen, truth, 0.5))
+    scores, _ = evaluate_file(model, values["tasks"]["moods"]["dev"])
+    assert [scores["without_thresholds"]["macro_f1"], scores["macro_f1"]] == pytest.approx([before, after])
     answers = api.predict(model, inputs_of(task, "dev"))
     assert [a["labels"] for a in answers] == [
         np.compress(p >= thresholds, task.labels).tolist() for p in probabilities
@@ -250,8 +252,19 @@ def test_thresholds_and_calibration_retrain_nothing_and_a_groups_folds_share_a_j
     stages = planned(folder, values)
     new = {stage.entry for stage in stages} - {stage.entry for stage in planned(folder, plain)}
     assert {entry.partition("/")[0] for entry in new} == {"decision", "ensemble", "report"}
-    jobs = plan_jobs([stage for stage in stages if KINDS[stage.kind].resource_class], Site(backend="local"))
+    jobs = plan_jobs([stage for stage in stages if resource_class(stage)], Site(backend="local"))
     assert [[s.kind for s in job.stages] for job in jobs if job.name == "finetune/folded"] == [["trial"] * 3]
+
+
+def test_folds_of_a_task_that_a_script_writes_are_cut_in_that_tasks_job(folder):
+    values = {
+        "scripts": {"clean": {"command": ["touch", "{out}/train.csv"], "resources": "corpus"}},
+        "tasks": {"late": {"train": {"script": "clean", "path": "train.csv"}}},
+        "finetune": {"ngrams": {"task": "late", "model": "linear", "folds": 2}},
+    }
+    stages = [stage for stage in planned(folder, values) if resource_class(stage)]
+    kinds = [[stage.kind for stage in job.stages] for job in plan_jobs(stages, Site(backend="local"))]
+    assert kinds.index(["task", "fold", "fold"]) < kinds.index(["linear"])
 
 
 @pytest.mark.parametrize(

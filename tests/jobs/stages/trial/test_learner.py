@@ -64,7 +64,7 @@ def stock_loss(model, batch, kind, weight=None):
     [
         *((family, {}) for family in FAMILIES),
         *((f"stock {family}", {"micro_batch_tokens": 40}) for family in ("roberta", *UNLISTED)),
-        ("bert", {"micro_batch_tokens": 20}),
+        ("bert", {"micro_batch_tokens": 20, "layer_decay": 0.7}),
         ("xlm-roberta", {"micro_batch_tokens": 20, "class_weights": "balanced"}),
     ],
 )
@@ -84,9 +84,15 @@ def test_training_gives_the_losses_and_weights_of_stock_transformers(
     learner = fast_learner(network, examples, training)
 
     spared = ("bias", "LayerNorm.weight", "norm.weight")
+    below_top = {"bert.embeddings.": 2, "bert.encoder.layer.0.": 1}
     groups = [
-        {"params": [p for n, p in stock.named_parameters() if n.endswith(spared) == off], "weight_decay": d}
-        for off, d in ((True, 0), (False, training.weight_decay))
+        {
+            "params": [weight],
+            "weight_decay": 0 if name.endswith(spared) else training.weight_decay,
+            "lr": training.lr
+            * training.layer_decay ** sum(n for at, n in below_top.items() if name.startswith(at)),
+        }
+        for name, weight in stock.named_parameters()
     ]
     optimizer = torch.optim.AdamW(groups, lr=training.lr)
     schedule = get_linear_schedule_with_warmup(optimizer, 2, 6)

@@ -15,8 +15,10 @@ from sarto.configs.schema.task import Task
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.models.network.predictor import load_network_predictor
+from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from sarto.jobs.stages import fold
 from sarto.jobs.stages.task.stage import build_task
 from sarto.jobs.stages.trial.loop import load_checkpoint, save_checkpoint
 from sarto.jobs.tasks.predictions import inputs_of, read_probabilities, read_scores
@@ -37,6 +39,15 @@ def task(tmp_path_factory):
 @pytest.fixture(scope="module")
 def entities(tmp_path_factory):
     return entity_task(tmp_path_factory.mktemp("entities"))[0]
+
+
+@pytest.fixture(scope="module")
+def one_fold(task, tmp_path_factory):
+    context = Context(
+        "fold", fold.FoldSettings(number=1, folds=8), {"task": task}, tmp_path_factory.mktemp("fold")
+    )
+    fold.KIND.run(context)
+    return context.out
 
 
 class Killed(BaseException):
@@ -146,13 +157,14 @@ def test_another_seed_gives_another_model(task, encoder, tmp_path):
         ("task", Interrupted, 8, {"refit": True}),
         ("task", Killed, 19, {"refit": True}),
         ("task", Interrupted, 12, {"model": "fusion", "epochs": 2}),
+        ("one_fold", Interrupted, 10, {"epochs": 2}),
         ("entities", Interrupted, 17, {"micro_batch_tokens": 100, "epochs": 2}),
     ],
 )
 def test_an_interrupted_trial_ends_with_the_same_bytes(
     request, encoder, tmp_path, kind, fault, every, settings
 ):
-    """An epoch has 12 steps or more. So a stop after fewer gets anywhere only by saving in mid-epoch."""
+    """An epoch has 11 steps or more. So a stop after fewer gets anywhere only by saving in mid-epoch."""
     task = request.getfixturevalue(kind)
     expected = fit(task, encoder, tmp_path / "calm", **settings)
     heard = {}
