@@ -3,17 +3,20 @@
 import io
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
+from sarto.configs.decoding import detect_encoding
 from sarto.configs.schema.section import Section
-from sarto.configs.schema.values import Line, locate
+from sarto.configs.schema.values import Line, Location, locate
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 
 
 Column = int | str
+SplitName = Literal["train", "dev", "test"]
+_ForTrain = BeforeValidator(lambda value: value if isinstance(value, dict | None) else {"train": value})
 
 
 class Columns(Section):
@@ -29,6 +32,8 @@ class Columns(Section):
     """An identifier, which predictions keep."""
     group: Column | None = None
     """Rows with the same value here, such as an author, stay in the same cross-validation fold."""
+    sentence: Column | None = None
+    """In a table with one token a row, the column whose value changes where a sentence starts."""
 
     def given(self, role: str) -> tuple[Column, ...]:
         """The columns that are set for a role."""
@@ -57,8 +62,13 @@ class Reading(Section):
     """What separates the labels in a cell of a multi-label task."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark in a regression's values."""
-    format: Literal["text", "csv", "json", "conll"] | None = None
-    """What a text file holds: plain lines, a table with any delimiter, JSON or JSON Lines, or CoNLL."""
+    label_file: Annotated[dict[SplitName, Location] | None, _ForTrain] = None
+    """Where the labels are in a second file, that file for each of `train`, `dev` and `test`."""
+    split: Annotated[dict[SplitName, Line] | None, _ForTrain] = None
+    """Where one JSON object holds several splits, its key for each of `train`, `dev` and `test`."""
+    format: Literal["text", "csv", "json", "conll", "label_first"] | None = None
+    """What a text file holds: plain lines, a table with any delimiter, JSON or JSON Lines, CoNLL, or lines
+    whose first word is the label."""
     encoding: str | None = None
     """The files' encoding, such as `utf-8` or `cp1252`."""
     delimiter: str | None = None
@@ -67,10 +77,38 @@ class Reading(Section):
     """Whether a table has a row of column names."""
     quoting: bool | None = None
     """Whether double quotes enclose values, as in standard CSV. If not, they are part of the text."""
+    quote_char: str | None = None
+    """What encloses values, if it is not the double quote."""
+    escape_char: str | None = None
+    """What makes the next character part of the text, such as a backslash. Without it, quotes are doubled."""
     skip_lines: int = Field(0, ge=0)
     """Lines to pass over at the top of a table, where its title is not recognised as one."""
     sheet: str | None = None
     """The sheet of a workbook that has several."""
+
+    _role: str | None = None
+
+    def for_split(self, role: str) -> Self:
+        """These settings, for one of a task's files."""
+        copy = self.model_copy()
+        copy._role = role
+        return copy
+
+    @property
+    def role(self) -> str | None:
+        """Which of a task's files is being read, if any."""
+        return self._role
+
+    @property
+    def own_label_file(self) -> str | None:
+        return self._own(self.label_file)
+
+    @property
+    def own_split(self) -> str | None:
+        return self._own(self.split)
+
+    def _own(self, by_split: dict[Any, str] | None) -> str | None:
+        return (by_split or {}).get(self._role or "train")
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -94,6 +132,13 @@ class Reading(Section):
             raise ValueError(f"{name!r} is not an encoding. Try utf-8, utf-16 or cp1252") from None
         return name
 
+    @field_validator("quote_char", "escape_char")
+    @classmethod
+    def _is_one_sign(cls, sign: str | None) -> str | None:
+        if sign is not None and not re.fullmatch(r"[^\w\s,;\0]", sign):
+            raise ValueError(f"{sign!r} cannot be used. Give one sign that is no delimiter, such as ' or \\")
+        return sign
+
     @field_validator("delimiter")
     @classmethod
     def _is_one_character(cls, name: str | None) -> str | None:
@@ -109,12 +154,13 @@ class Reading(Section):
 
 def _names_in(path: Path) -> list[str]:
     try:
-        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+        encoding = detect_encoding(path.read_bytes())
+        text = path.read_text("utf-8-sig" if encoding == "utf_8" else encoding)
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror}. Give a file of names, or a list of them") from None
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as that") from None
-    if not lines:
+    if not (lines := [line.strip() for line in text.splitlines() if line.strip()]):
         raise ValueError(f"{path} is empty. Write one name on each line")
     numbered = [re.fullmatch(rf"{number}[\s,;:]+(.+)", line) for number, line in enumerate(lines)]
     return [match[1] for match in numbered if match] if all(numbered) else lines

@@ -8,4 +8,5 @@ from sarto.corpus.readers.documents import FilePart, check_corpus, read_document
 from sarto.corpus.readers.files import File, FileListing, list_files
 from sarto.corpus.readers.findings import Notes, Unreadable
 from sarto.corpus.readers.rows import Row, read_rows
-from sarto.corpus.readers.tagged import Tagged, looks_tagged, read_tagged
+from sarto.corpus.readers.sentences import Tagged
+from sarto.corpus.readers.tagged import looks_tagged, read_tagged

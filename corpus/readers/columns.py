@@ -37,6 +37,21 @@ TAGGED_NAMES: Names = {
     "label": ("ner_tags", "tags", "labels", "ner", "tag", "label", "ner_tag"),
     "id": _IDS,
 }
+TOKEN_NAMES: Names = TAGGED_NAMES | {
+    "sentence": (
+        *(
+            "sentence_id",
+            "sentence_#",
+            "sentence#",
+            "sent_id",
+            "sentence_idx",
+            "sentence_index",
+            "sentence_no",
+        ),
+        *("sentence_number", "sentence"),
+    )
+}
+"""For a table with one token in each row."""
 
 
 class MissingColumn(InputError):
@@ -73,10 +88,8 @@ def are_ids(values: Sequence[str]) -> bool:
     )
 
 
-def choose_columns(
-    table: FileTable, columns: Columns, labelled: bool | None, notes: Notes, known: Names = ROW_NAMES
-) -> Chosen:
-    """Settings first, then the format, the headers and the values. Where these leave doubt, it refuses."""
+def given_columns(table: FileTable, columns: Columns, labelled: bool | None) -> Chosen:
+    """Those that the settings name. A file that need not be labelled may lack the label and the group."""
     found: Chosen = {}
     for role in Columns.model_fields:
         try:
@@ -90,17 +103,25 @@ def choose_columns(
         raise InputError(
             f"{table.path}: `columns` gives one column two roles. Name a different one for each."
         )
+    return found
+
+
+def choose_columns(
+    table: FileTable, columns: Columns, labelled: bool | None, notes: Notes, known: Names = ROW_NAMES
+) -> Chosen:
+    """Settings first, then the format, the headers and the values. Where these leave doubt, it refuses."""
+    found = given_columns(table, columns, labelled)
     if columns.label is not None and "label" not in found:
         labelled = False
-    found = {role: indices for role, indices in table.roles.items() if indices[0] not in own} | found
+    found = {role: indices for role, indices in table.roles.items() if _free(found, indices)} | found
     if table.names is None:
         _by_values(table, found, labelled)
     else:
         _by_names(table, found, labelled, known, notes)
     if labelled and "label" not in found:
         raise InputError(
-            f"{table.path}: found no label column in {_describe(table)}. Add labels, or set `columns.label` "
-            "or `delimiter`."
+            f"{table.path}: found no label column in {_describe(table)}. Set `columns.label` or `delimiter`, "
+            "`format: label_first` if each line starts with its label, or `label_file` if they are elsewhere."
         )
     if labelled is False:
         found.pop("label", None)
@@ -126,6 +147,8 @@ def note_left_out(
 
     def may_matter(index: int) -> bool:
         values = values_of(table, index)
+        if index in table.bookkeeping:
+            return False
         if labelled is False:
             words = sum(len(row[index].split()) for row in table.sample if isinstance(row[index], str))
             return words > 3 * len(values) and not repeats(values)

@@ -1,6 +1,7 @@
 """From files, folders and globs to a list of files. Only names and sizes are looked at, so it is cheap."""
 
 import glob
+import hashlib
 import json
 import os
 import re
@@ -15,6 +16,8 @@ from sarto.corpus.records import SkippedFile
 _COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 TABLES = (".csv", ".tsv", ".tab")
 JSON = (".json", ".jsonl", ".ndjson")
+SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
+"""The usual names of splits, with what each is in a task."""
 _TEXT = ("", ".txt", ".text", ".md")
 _KNOWN = {*_TEXT, *TABLES, *JSON, ".parquet", ".arrow", ".feather", ".xlsx", ".pdf", ".docx"}
 _ABOUT_THE_DATA = re.compile(r"(?i:readme|licen[cs]e)(\.md|\.txt)?|(README|LICEN[CS]E)[-_.].*")
@@ -44,7 +47,7 @@ def extension(name: str) -> str:
 
 
 def data_files(path: Path | str) -> list[Path]:
-    """The files that hold one table: the file itself, or the parts of a folder saved by `datasets`."""
+    """The files that hold one table: the file itself, a folder's texts, or what `datasets` saved."""
     path = Path(path)
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises where a parent is not readable)
         raise InputError(f"{path}: there is no such file. Check the path.")
@@ -54,7 +57,7 @@ def data_files(path: Path | str) -> list[Path]:
         splits = ", ".join(sorted(str(state.parent) for state in path.glob("*/state.json")))
         raise InputError(f"{path} holds a data set's splits. Name one of them: {splits}.")
     if not (path / "state.json").exists():
-        raise InputError(f"{path} is a folder. Name a file in it.")
+        return [Path(file.path) for file in text_files(path).files]
     try:
         parts = json.loads((path / "state.json").read_bytes())["_data_files"]
         return [path / Path(part["filename"]).name for part in parts]
@@ -62,6 +65,42 @@ def data_files(path: Path | str) -> list[Path]:
         raise InputError(
             f"{path / 'state.json'} does not list the data set's files. Save it again."
         ) from None
+
+
+def text_files(folder: Path) -> FileListing:
+    """A folder that has one text in each file. If it has subfolders, they are classes."""
+    try:
+        files, skipped = list_files([folder])
+    except InputError as error:
+        raise InputError(f"{folder} is a folder. Name a file in it. {error}") from None
+    if inner := [file for file in files if "/" in file.name]:
+        skipped += [
+            SkippedFile(name=f.name, reason="in no class's subfolder") for f in files if "/" not in f.name
+        ]
+        files = inner
+    for file in files:
+        *above, name = file.name.split("/")
+        if extension(name) not in (*_TEXT, ".pdf", ".docx") or above[1:] or SPLITS.keys() & above:
+            raise InputError(
+                f"{folder} is a folder, and holds {file.name}. Name a file, or a folder that has a subfolder "
+                "of text files for each class."
+            )
+    return FileListing(files, skipped)
+
+
+def fingerprints(*paths: str | None) -> list[list[str]]:
+    """All that decides how these files or folders are read, wherever they are."""
+    found = []
+    for path in map(Path, filter(None, paths)):
+        names_count = path.is_dir() and not (path / "state.json").exists()
+        for file in data_files(path):
+            name = os.path.relpath(file, path) if names_count else extension(file.name)
+            try:
+                with file.open("rb") as content:
+                    found.append([name, hashlib.file_digest(content, "sha256").hexdigest()])
+            except OSError as error:
+                raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    return found
 
 
 def list_files(patterns: Iterable[str | Path]) -> FileListing:

@@ -11,7 +11,9 @@ from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers.columns import choose_columns, note_left_out
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.formats.delimited import open_delimited
+from sarto.corpus.readers.formats.folders import open_folders
 from sarto.corpus.readers.formats.json_records import open_json
+from sarto.corpus.readers.label_file import with_labels
 from sarto.corpus.readers.source import Source, open_source
 from sarto.corpus.readers.table import FileTable
 
@@ -48,7 +50,25 @@ def read_rows(
 
 
 def open_table(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> FileTable:
+    if reading.own_split is not None and source.format != "json":
+        raise InputError(f"{source.path} is not a JSON object, so it has no splits. Remove `split`.")
+    if reading.own_label_file is None or labelled is False:
+        return _open_format(source, reading, labelled, notes)
+    texts = _open_format(source, reading, False, notes)
+    chosen = (
+        choose_columns(texts, reading.columns, False, Notes())
+        if texts.names or texts.sample
+        else {"text": [0]}
+    )
+    plain = Reading(encoding=reading.encoding, header=False, delimiter=None if "id" in chosen else "tab")
+    labels = _open_format(open_source(reading.own_label_file, plain, Notes()), plain, True, Notes())
+    return with_labels(texts, chosen, labels, notes)
+
+
+def _open_format(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> FileTable:
     match source.format:
+        case "folders":
+            return open_folders(source.path, reading, labelled, notes)
         case "json":
             return open_json(source, reading, notes)
         case "parquet" | "arrow":
@@ -59,7 +79,7 @@ def open_table(source: Source, reading: Reading, labelled: bool | None, notes: N
             from sarto.corpus.readers.formats.workbook import open_workbook
 
             return open_workbook(source.path, reading, notes)
-        case "csv" | "text":
+        case "csv" | "text" | "label_first":
             return open_delimited(source, reading, labelled, notes)
     raise InputError(
         f"{source.path} is {source.format.upper()}, not a table of texts. Use it "
@@ -79,17 +99,13 @@ def rows_of(
     if len(headers) > 1 and not raw:
         raise InputError(f"{table.path}: `columns.label` lists several columns. Set `kind: multilabel`.")
     labels = AllOrNone(labelled, "label")
-
-    def key(values: dict[str, list[Any]], line: int, role: str) -> str | None:
-        return (table.text(values[role][0], line, role).strip() or None) if role in values else None
-
     for line, values in table.by_role(chosen):
         parts = [table.text(value, line, "text") for value in values["text"]]
         text = "\n".join(filter(str.strip, parts)) if len(parts) > 1 else parts[0]
         pair = table.text(values["text_pair"][0], line, "text_pair") if "text_pair" in values else None
         if labelled is not False and not (text.strip() and (pair is None or pair.strip())):
             notes.warn(table.path, "the text is empty.", f"{table.unit} {line}")
-        row = Row(text, None, key(values, line, "id"), line, pair, key(values, line, "group"))
+        row = Row(text, None, table.key(values, line, "id"), line, pair, table.key(values, line, "group"))
         if headers and raw:
             row = row._replace(cells=dict(zip(headers, values["label"], strict=True)))
         elif headers:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from sarto.configs.decoding import detect_encoding
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
@@ -34,6 +35,8 @@ _CONTAINERS = {
     "office": rb"\xd0\xcf\x11\xe0",
 }
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:....)*..[\0-\x7f]{2}|\xff\xfe|\xfe\xff")
+"""Four bytes that end in two of ASCII end a character in every Unicode encoding. So does UTF-16's mark."""
 
 # Decoded text never holds a lone surrogate, so one can mark a bad byte until its line is known.
 _BAD_BYTE = "\udcff"
@@ -46,7 +49,7 @@ class Source:
 
     path: Path
     format: str
-    """text, csv, json, conll, xlsx, parquet, arrow, pdf or docx. Only its name makes a file csv here."""
+    """One of `Reading.format`, or xlsx, parquet, arrow, pdf, docx or folders. Csv is by the name."""
     compression: str | None = None
     encoding: str | None = None
     first_line: str = ""
@@ -66,7 +69,7 @@ def open_source(path: Path | str, reading: Reading, notes: Notes) -> Source:
 
 def _identify(path: Path, reading: Reading) -> Source:
     if data_files(path) != [path]:
-        return Source(path, "arrow")
+        return Source(path, "arrow" if (path / "state.json").exists() else "folders")
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device, which can be read only once. Save it to a file.")
     head = _head(path, None)
@@ -82,8 +85,10 @@ def _identify(path: Path, reading: Reading) -> Source:
     if head[257:262] == b"ustar" and b"\0" in head:
         raise Unreadable(path, "a tar archive. Unpack it, and name the files")
 
-    encoding = codecs.lookup(reading.encoding or _encoding(head)).name
-    text = head.decode(encoding, "replace").lstrip("\ufeff")
+    if len(head) == _HEAD_BYTES:
+        head = match[0] if (match := _WHOLE_CHARACTERS.match(head)) else head
+    encoding = codecs.lookup(reading.encoding or detect_encoding(head)).name
+    text = _without_marks(head.decode(encoding, "replace"))
     if text.count("\0") * 500 > len(text) + 500:
         raise Unreadable(path, "not text. If it is UTF-16 with no byte-order mark, set `encoding: utf-16-le`")
     suffix = extension(path.name)
@@ -96,12 +101,9 @@ def _identify(path: Path, reading: Reading) -> Source:
     return Source(path, kind, compression, encoding, re.split(r"[\r\n]", text[:2000].lstrip(), maxsplit=1)[0])
 
 
-def _encoding(head: bytes) -> str:
-    from bs4 import UnicodeDammit
-
-    if len(head) == _HEAD_BYTES:  # It may end inside a character.
-        head = head.rstrip(bytes(range(128, 256))).ljust(_HEAD_BYTES)
-    return UnicodeDammit(head, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
+def _without_marks(text: str) -> str:
+    """A byte-order mark starts a file, and so each part of files that were joined."""
+    return re.sub("(?m)^\ufeff+", "", text) if "\ufeff" in text else text
 
 
 def _head(path: Path, compression: str | None) -> bytes:
@@ -152,14 +154,16 @@ def open_bytes(path: Path, compression: str | None) -> Iterator[BinaryIO]:
 
 def read_chunks(source: Source, start: int = 0, end: int | None = None) -> Iterator[str]:
     """The text, in pieces of bounded size, with every line end as `\\n`."""
+    before = "\n"
     for number, chunk in enumerate(_decode(source, start, end)):
         if _BAD_BYTE in chunk:
             line = _line_at(source, start, end, number) + chunk.count("\n", 0, chunk.index(_BAD_BYTE))
             raise InputError(
                 f"{source.path} line {line}: a byte that is not valid {source.encoding}. Set `encoding` to "
-                "the file's own, such as cp1252, or mend that line."
+                "the file's own, such as cp1252, cp1251 or gbk, or mend that line."
             )
-        yield chunk if number or start else chunk.lstrip("\ufeff")
+        yield _without_marks(before + chunk)[1:] if "\ufeff" in chunk else chunk
+        before = chunk[-1]
 
 
 def read_blocks(source: Source, start: int = 0, end: int | None = None) -> Iterator[str]:
@@ -185,11 +189,11 @@ def read_lines(source: Source, skip: int = 0) -> Iterator[tuple[int, str]]:
     """Numbered lines, without their ends. Form feeds and Unicode's separators are part of a line."""
     number = 0
     for block in read_blocks(source):
-        # Joined files have a byte-order mark at each joint, and DOS ended a file with Ctrl-Z.
+        # DOS ended a file with Ctrl-Z.
         for line in block.removesuffix("\x1a").removesuffix("\n").split("\n"):
             number += 1
             if number > skip:
-                yield number, line.removeprefix("\ufeff")
+                yield number, line
 
 
 def _decode(source: Source, start: int, end: int | None) -> Iterator[str]:

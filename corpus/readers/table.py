@@ -36,6 +36,8 @@ class FileTable:
     """What a record's number counts."""
     roles: Chosen = field(default_factory=dict)
     """The roles that the format itself gives to columns."""
+    bookkeeping: frozenset[int] = frozenset()
+    """Columns that the format itself needs, and that nobody will miss."""
 
     def name(self, index: int) -> int | str:
         """A column as a setting would give it."""
@@ -50,6 +52,10 @@ class FileTable:
 
     def place(self, line: int) -> str:
         return f"{self.path} {self.unit} {line}"
+
+    def key(self, values: dict[str, list[Any]], line: int, role: str) -> str | None:
+        """A row's id or group, if it has one."""
+        return (self.text(values[role][0], line, role).strip() or None) if role in values else None
 
     def text(self, value: Any, line: int, role: str) -> str:
         if (text := cell_text(value)) is not None:

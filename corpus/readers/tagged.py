@@ -1,43 +1,38 @@
-"""Sentences of tokens with entity tags, from CoNLL or from records that hold lists."""
+"""Sentences of tokens with entity tags, in any layout, checked for sense."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice, pairwise
+from os.path import commonprefix
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.labelled.spans import split_tag, to_bio
-from sarto.corpus.readers import limits
-from sarto.corpus.readers.columns import TAGGED_NAMES, choose_columns, names_for, plain_name
+from sarto.corpus.readers.columns import TAGGED_NAMES, TOKEN_NAMES, choose_columns, names_for, plain_name
 from sarto.corpus.readers.files import extension
 from sarto.corpus.readers.findings import Notes, shown
-from sarto.corpus.readers.formats.conll import TAG, Tagged, has_one_token_a_line, looks_like_conll, read_conll
-from sarto.corpus.readers.rows import AllOrNone, open_table
+from sarto.corpus.readers.formats.conll import has_one_token_a_line, looks_like_conll, read_conll
+from sarto.corpus.readers.rows import label_name, open_table
+from sarto.corpus.readers.sentences import TAG, Tagged, mostly, read_token_table
 from sarto.corpus.readers.source import Source, open_source
-from sarto.corpus.readers.table import FileTable
+from sarto.corpus.readers.table import FileTable, first_items
+from sarto.corpus.readers.token_lists import holds_token_lists, read_token_lists
 
 _CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
+_LINES = ("text", "csv")
+_RECORDS = ("json", "parquet", "arrow", "xlsx")
+_LANGUAGE = re.compile(r"^[a-z]{2,3}(-[a-z]+)*:(?=.)")
+_RESPELT = {"o": "O", "B": "B-ENTITY", "I": "I-ENTITY"}
+
+_Layout = Literal["conll", "rows", "lists"]
 
 
 def looks_tagged(path: Path | str, reading: Reading, expected: bool = False) -> bool:
     """Whether a file holds sentences of tokens, for `read_tagged`, and not texts, for `read_rows`."""
-    source = open_source(path, reading, Notes())
-    if source.format == "conll":
-        return True
-    if source.format in ("text", "csv"):
-        return reading.format != "text" and (
-            extension(source.path.name) in _CONLL or looks_like_conll(source, reading, expected)
-        )
-    if source.format not in ("json", "parquet", "arrow"):
-        return False
-    table = open_table(source, reading, None, Notes())
-    names = [plain_name(name) for name in table.names or []]
-    wanted = reading.columns.text
-    known = (
-        {plain_name(wanted)} if isinstance(wanted, str) else names_for("text", reading.columns, TAGGED_NAMES)
-    )
-    columns = [index for index, name in enumerate(names) if name in known or index + 1 == wanted][:1]
-    return bool(columns) and isinstance(next(table.read(columns), (0, [None]))[1][0], list)
+    return _layout(open_source(path, reading, Notes()), reading, expected) is not None
 
 
 def read_tagged(
@@ -46,71 +41,130 @@ def read_tagged(
     """Stream a file's sentences. Tags are required (True), ignored (False), or optional (None)."""
     notes = notes or Notes()
     source = open_source(path, reading, notes)
-    if source.format in ("json", "parquet", "arrow"):
-        sentences = _from_lists(open_table(source, reading, labelled, notes), reading, labelled, notes)
-    elif source.format in ("conll", "text", "csv") and (
-        reading.columns.label or looks_tagged(source.path, reading) or has_one_token_a_line(source, reading)
-    ):
+    layout = _layout(source, reading, True) or _likeliest_layout(source, reading)
+    if layout == "conll":
         sentences = read_conll(source, reading, labelled, notes)
     else:
-        raise InputError(
-            f"{source.path} does not look like tagged tokens. Give CoNLL (a token and its tag on each line), "
-            "or JSON Lines with the lists `tokens` and `tags`. If it is CoNLL, set `format: conll`."
-        )
-    for tokens, tags, identifier, line in sentences:
-        if tags is not None:
-            _check_tags(tags, source, line, notes)
-        yield Tagged(tokens, None if tags is None else to_bio(tags), identifier, line)
-
-
-def _from_lists(table: FileTable, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Tagged]:
-    if table.names is None:
-        return
-    chosen = choose_columns(table, reading.columns, labelled, notes, TAGGED_NAMES)
-    every = AllOrNone(labelled, "tags")
-
-    def words(value: Any, line: int, role: str) -> list[str]:
-        if not isinstance(value, list):
-            raise InputError(
-                f"{table.place(line)}: {shown(value)} is not a list. Give one token and one tag for each "
-                f"word, or set `columns.{role}` to the column that does."
-            )
-        return [table.text(item, line, role) for item in value]
-
-    for line, values in table.read([chosen[r][0] for r in ("text", "label", "id") if r in chosen]):
-        tokens, tags = words(values[0], line, "text"), None
-        if len(tokens) > limits.SENTENCE_TOKENS:
-            raise InputError(
-                f"{table.place(line)}: more than {limits.SENTENCE_TOKENS:,} tokens, the limit. Split the "
-                "sentence."
-            )
-        if "label" in chosen and tokens:
-            tags = [] if values[1] is None else [tag.strip() for tag in words(values[1], line, "label")]
-            every.check(any(tags), table, line)
-            if any(tags) and (len(tags) != len(tokens) or not all(tags)):
-                raise InputError(
-                    f"{table.place(line)}: {len(tokens)} tokens but {sum(map(bool, tags))} tags. Give each "
-                    "one."
-                )
-        if not tokens:
-            notes.warn(table.path, "a sentence with no tokens is left out.", f"{table.unit} {line}")
-            continue
-        identifier = table.text(values[-1], line, "id").strip() if "id" in chosen else ""
-        yield Tagged(tokens, tags if tags and any(tags) else None, identifier or None, line)
-
-
-def _check_tags(tags: list[str], source: Source, line: int, notes: Notes) -> None:
-    for tag in dict.fromkeys(tags):
-        if TAG.fullmatch(tag) or split_tag(tag)[1] != tag:
-            continue
-        if tag in ("o", "B", "I") or not tag[0].isalpha() or not tag[-1].isalnum():
-            raise InputError(
-                f"{source.path} line {line}: the sentence that starts here has the tag {shown(tag)}. Write "
-                "tags by name, as O, B-PER and I-PER, or set `columns.label` to the column that does."
-            )
+        read = read_token_table if layout == "rows" else read_token_lists
+        sentences = read(open_table(source, reading, labelled, notes), reading, labelled, notes)
+    unit = "line" if source.encoding else "row"
+    named = (_with_named_tags(sentence, source.path, unit, reading, notes) for sentence in sentences)
+    sample = first_items(named, lambda sentence: 100 * len(sentence.tokens))
+    tokens = [token for sentence in sample for token in sentence.tokens]
+    _check_sense(sample, tokens, source.path, reading, notes)
+    if prefixed := len(tokens) > 2 and all(map(_LANGUAGE.match, tokens)):  # As in WikiANN.
         notes.warn(
-            source.path,
-            "tags with no B- or I- are read as I-, so neighbours of one type are joined.",
-            f"line {line}",
+            path, f"every token starts with a language, as {shown(tokens[0])} does. That is taken off."
         )
-        return
+    elif len(set(tokens)) > 5 and (prefix := commonprefix(tokens)):  # noqa: RUF071 (These are no paths.)
+        notes.warn(path, f"every token starts with {shown(prefix)}, which the model will see too.")
+    for sentence in chain(sample, named):
+        yield (
+            sentence._replace(tokens=[_LANGUAGE.sub("", t) for t in sentence.tokens])
+            if prefixed
+            else sentence
+        )
+
+
+def _layout(source: Source, reading: Reading, expected: bool) -> _Layout | None:
+    if source.format == "conll":
+        return "conll"
+    if source.format not in (*_LINES, *_RECORDS) or (reading.format == "text" and not reading.own_label_file):
+        return None
+    by_line = source.format in _LINES and not reading.own_label_file
+    if by_line and (extension(source.path.name) in _CONLL or looks_like_conll(source, reading, expected)):
+        return "conll"
+    with suppress(InputError):  # Reading the file will report it.
+        table = open_table(source, reading, None, Notes())
+        if source.format in _RECORDS and (layout := _by_token_column(table, reading, expected)):
+            return layout
+        if (table.names or table.sample) and holds_token_lists(table, reading, expected):
+            return "lists"
+    return None
+
+
+def _by_token_column(table: FileTable, reading: Reading, expected: bool) -> _Layout | None:
+    given = reading.columns.text
+    known = (
+        {plain_name(given)} if isinstance(given, str) else names_for("text", reading.columns, TAGGED_NAMES)
+    )
+    columns = [i for i, name in enumerate(table.names or []) if plain_name(name) in known or i + 1 == given]
+    if not columns:
+        return None
+    if isinstance(next(table.read(columns[:1]), (0, [None]))[1][0], list):
+        return "lists"
+    chosen = choose_columns(table, reading.columns, None, Notes(), TOKEN_NAMES)
+    rows = [values for _, values in islice(table.by_role(chosen), 200)]
+    words = mostly(lambda token: len(token.split()) == 1, [str(row["text"][0]) for row in rows])
+    tagged = mostly(TAG.fullmatch, [str(row["label"][0]) for row in rows if "label" in row])
+    return (
+        "rows"
+        if words and (tagged or ("sentence" in chosen and (expected or "label" not in chosen)))
+        else None
+    )
+
+
+def _likeliest_layout(source: Source, reading: Reading) -> _Layout:
+    """For a file that must be tagged and does not look it, the reader that will best say what is wrong."""
+    if source.format in _RECORDS or reading.own_label_file:
+        return "lists"
+    if source.format in _LINES:
+        if has_one_token_a_line(source, reading):
+            return "conll"
+        names = (open_table(source, reading, None, Notes()).names or []) if reading.format != "text" else []
+        if len(names) > 1 or any(plain_name(name) in TAGGED_NAMES["text"] for name in names):
+            return "lists"
+        if reading.columns.label:
+            return "conll"
+    raise InputError(
+        f"{source.path} does not look like tagged tokens. Give CoNLL (a token and its tag on each line), "
+        "or a table with the lists `tokens` and `tags`. If it is CoNLL, set `format: conll`."
+    )
+
+
+def _with_named_tags(sentence: Tagged, path: Path, unit: str, reading: Reading, notes: Notes) -> Tagged:
+    if sentence.tags is None:
+        return sentence
+    place, names = f"{unit} {sentence.line}", {}
+    for written in dict.fromkeys(sentence.tags):
+        tag = label_name(written, reading, f"{path} {place}") or written
+        names[written] = _RESPELT.get(tag, tag)
+        if tag in _RESPELT:
+            notes.warn(path, f"the tag {tag!r} is read as {_RESPELT[tag]}.", place)
+        elif TAG.fullmatch(tag) or split_tag(tag)[1] != tag:
+            continue
+        elif not tag[0].isalpha() or not tag[-1].isalnum():
+            raise InputError(
+                f"{path} {place}: the sentence that starts here has the tag {shown(tag)}. Write tags by "
+                "name, as O, B-PER and I-PER. Or set `labels` to the names of the numbers from 0, or "
+                "`columns.label` to the column of tags."
+            )
+        else:
+            notes.warn(
+                path, "tags with no B- or I- are read as I-, so neighbours of one type are joined.", place
+            )
+    return sentence._replace(tags=to_bio([names[tag] for tag in sentence.tags]))
+
+
+def _check_sense(sample: list[Tagged], tokens: list[str], path: Path, reading: Reading, notes: Notes) -> None:
+    """Signs that the wrong column was taken. A column that the user named is only warned of."""
+    counted = sum(
+        b.isdecimal() and a.isdecimal() and len(a + b) < 20 and int(b) == int(a) + 1
+        for a, b in pairwise(tokens)
+    )
+    tag_like = "O" in tokens and mostly(TAG.fullmatch, tokens)
+    if len(tokens) > 4 and (tag_like or 2 * counted > len(tokens)):
+        kind = "tags" if tag_like else "numbers of rows"
+        problem = f"the tokens look like {kind}: {shown(' '.join(tokens[:9]))}."
+        if reading.columns.text is None:
+            raise InputError(f"{path}: {problem} Set `columns.text` to the column of tokens.")
+        notes.warn(path, f"{problem} Check `columns.text`.")
+    tags = [tag for sentence in sample for tag in sentence.tags or ()]
+    if len(tags) > 4 and "O" not in tags:
+        notes.warn(
+            path,
+            f"no token is tagged O, so every word is an entity, such as {shown(tags[0][2:])}. If these are "
+            "parts of speech, set `columns.label` to another column.",
+        )
+    if len(sample) > 20 and len(tokens) == len(sample):
+        notes.warn(path, "every sentence is one token. Check the empty lines, or set `columns.sentence`.")

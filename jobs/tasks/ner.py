@@ -52,7 +52,7 @@ class NamedEntities(TaskKind[EntityAnswer]):
         if labelled is False and not looks_tagged(path, reading, expected=True):
             yield from Classification().read(path, reading, False, notes)
             return
-        for words, tags, identifier, line in read_tagged(path, reading, labelled, notes):
+        for words, tags, identifier, line, *_ in read_tagged(path, reading, labelled, notes):
             yield Item(" ".join(words), words, tags, _types(tags or ()), identifier, line)
 
     def nothing_to_learn(self, gold: Sentences) -> str | None:

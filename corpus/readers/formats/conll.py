@@ -1,86 +1,146 @@
-"""CoNLL: a token on each line, with its tag, and an empty line after each sentence."""
+"""CoNLL, and CSV that is like it: a token on each line, with its tag."""
 
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import groupby, pairwise
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import median_high
-from typing import NamedTuple
+from typing import Any
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
-from sarto.corpus.readers.columns import TAGGED_NAMES, MissingColumn, choose_columns, names_for, plain_name
+from sarto.corpus.readers.columns import TOKEN_NAMES, names_for, plain_name
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.formats.header import filled
+from sarto.corpus.readers.formats.quoting import Dialect, split_records
+from sarto.corpus.readers.sentences import (
+    BARE_TAG,
+    FULL_STOP,
+    TAG,
+    Tagged,
+    TokenRow,
+    choose_layout,
+    counts_tokens,
+    mostly,
+    sentences_of,
+)
 from sarto.corpus.readers.source import Source, read_lines
-from sarto.corpus.readers.table import FileTable
+from sarto.corpus.readers.table import Chosen, FileTable
 
-TAG = re.compile(r"O|[BIESLUM][-_]\S.*")
-_BARE_TAG = re.compile(r"[A-Z][A-Z_-]*")
-_CHUNKS = re.compile(r"[BIES]-(NP|VP|PP)")
 _SENTENCE_ID = re.compile(r"#\s*(?:sent_)?id\b\s*=?\s*(\S+)")
+_LABEL_STUDIO = re.compile(r"(\S*) (-X-) (_) (\S.*?) *")
+"""Its types can hold spaces."""
 _SAMPLE_LINES = 5000
-_LONG_SENTENCE = 2000
-
-
-class Tagged(NamedTuple):
-    tokens: list[str]
-    tags: list[str] | None
-    """`read_tagged` gives valid BIO, whatever the file's scheme."""
-    id: str | None
-    line: int
+_TITLE_LINES = 5
 
 
 @dataclass(frozen=True)
-class _LineFormat:
-    delimiter: str
-    width: int
-    token: int
-    tag: int | None
-    header_line: int = 0
+class _Start:
+    """The top of a file."""
+
+    dialect: Dialect
+    names: list[str] | None
+    header_line: int
+    title_line: int | None
+    rows: list[list[str]]
+    """Those of the usual width."""
+    others: int
+    gaps: set[int]
+    step: int
+    """From one token's line to the next: 2 where a program doubled every line end."""
+
+    @property
+    def words(self) -> list[list[str]]:
+        """The rows that hold no running text."""
+        return [
+            row
+            for row in self.rows
+            if "-X-" in row or not any(" " in cell and not re.fullmatch(r"\w+:? \d+", cell) for cell in row)
+        ]
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def _split(line: str, dialect: Dialect, token_first: bool = True) -> list[str]:
+    delimiter = dialect.delimiter
     if delimiter == " ":
+        if match := _LABEL_STUDIO.fullmatch(line):
+            return list(match.groups())
         return re.split(r"[ \t]+", line.strip(" \t"), maxsplit=limits.COLUMNS) if line.strip() else []
-    # A quote is a token like any other, unless a spreadsheet put it there.
-    quoted = len(line) < 1000 and re.match(r'""""|"[^"]+"' if delimiter != "\t" else r'""""(\t|$)', line)
-    cells = next(csv.reader([line], delimiter=delimiter)) if quoted else line.split(delimiter, limits.COLUMNS)
-    if delimiter != "\t" and line.startswith(delimiter * 2) and filled(cells):
+    cells = line.split(delimiter, limits.COLUMNS)
+    if dialect.quoting is not False and dialect.quote in line and len(line) < 1000:
+        # A quote is a token like any other, unless a CSV writer put it there.
+        whole = (
+            delimiter == "\t" and len(cells) > 1 and all(re.fullmatch(r'".*"|\d*', cell) for cell in cells)
+        )
+        if dialect.quoting or whole or (delimiter != "\t" and re.search(r'""|"[^"]+"', line)):
+            lenient: dict[str, Any] = dialect.options | {"skipinitialspace": True, "strict": False}
+            cells = next(csv.reader([line], **lenient))
+        else:
+            cells = ['"' if cell == '""""' else cell for cell in cells]
+    if token_first and delimiter != "\t" and line.startswith(delimiter * 2) and filled(cells):
         cells[:2] = [delimiter]
     return [cell.strip(" \t") for cell in cells[: filled(cells)]]
 
 
-def _is_comment(line: str, cells: list[str], layout: _LineFormat) -> bool:
-    """`# O` and `#metoo B-EVENT` are tokens."""
+def _is_comment(line: str, cells: list[str], width: int) -> bool:
+    """`# O`, `# 0` and `#metoo B-EVENT` are tokens."""
     if not line.startswith("#"):
         return False
-    if re.match(r"#+ *[\w.-]+( [\w.-]+)? *= ", line):
+    if re.match(r"#+ *[\w.-]+( [\w.-]+)? *= |# newdoc", line):
         return True
-    if len(cells) != layout.width:
+    if len(cells) != width:
         return not TAG.fullmatch(cells[-1])
-    return layout.width > 1 and not any(
-        TAG.fullmatch(cell) or _BARE_TAG.fullmatch(cell) for cell in cells[1:]
+    return width > 1 and not any(
+        TAG.fullmatch(cell) or BARE_TAG.fullmatch(cell) or re.fullmatch(r"\d+|o|[bi]-\w+", cell)
+        for cell in cells[1:]
     )
 
 
-def _sample(source: Source, reading: Reading) -> list[tuple[int, str]]:
-    sample, size = [], 0
+def _start(source: Source, reading: Reading) -> _Start:
+    lines: list[tuple[int, str]] = []
+    size = 0
     for number, line in read_lines(source, reading.skip_lines):
         size += len(line)
-        comment = line.startswith("#") and not TAG.fullmatch(line.rsplit(maxsplit=1)[-1])
+        inside = bool(lines) and lines[-1][0] == number - 1
+        comment = (
+            line.startswith("#") and not inside and not TAG.fullmatch(re.split(r"[\s,;]", line.strip())[-1])
+        )
         if line.strip() and not comment and not line.startswith("-DOCSTART-"):
-            sample.append((number, line))
-        if len(sample) >= _SAMPLE_LINES or size > 1 << 20:
+            lines.append((number, line))
+        if len(lines) >= _SAMPLE_LINES or size > 1 << 20:
             break
-    return sample
+    marks = (mark for mark in "\t;," if 2 * sum(mark in line.strip()[1:] for _, line in lines) > len(lines))
+    dialect = Dialect.of(reading.delimiter or next(marks, " "), reading)
+    numbered = [(number, cells) for number, line in lines if (cells := _split(line, dialect))]
+    position = _header_position([cells for _, cells in numbered[:_TITLE_LINES]], reading)
+    header_line, names = (0, None) if position is None else numbered[position]
+    body = numbered if position is None else numbered[position + 1 :]
+    width = len(names) if names else median_high([len(cells) for _, cells in body] or [1])
+    steps = [after - before for (before, _), (after, _) in pairwise(body)]
+    step = 2 if len(steps) > 3 and min(steps) == median_high(steps) == 2 < max(steps) else 1
+    rows: list[list[str]] = []
+    gaps = set()
+    for (_, cells), distance in zip(body, [0, *steps], strict=False):
+        if distance > step and rows:
+            gaps.add(len(rows))
+        if len(cells) == width or (names and len(cells) < width):
+            rows.append(cells + [""] * (width - len(cells)))
+    title_line = numbered[0][0] if position else None
+    return _Start(
+        dialect, names, header_line, title_line, rows, len(body) - len(rows), gaps - {len(rows)}, step
+    )
 
 
-def _delimiter(sample: list[tuple[int, str]]) -> str:
-    lines = [line.strip()[1:] for _, line in sample]
-    return next((mark for mark in "\t;," if 2 * sum(mark in line for line in lines) > len(lines)), " ")
+def _header_position(top: list[list[str]], reading: Reading) -> int | None:
+    tokens = names_for("text", reading.columns, TOKEN_NAMES) | {"text"}
+    for position, cells in enumerate(top if reading.header is not False else []):
+        if any(map(TAG.fullmatch, cells)):
+            break
+        names = set(map(plain_name, cells))
+        if len(cells) > 1 and names & tokens and (not position or names.intersection(TOKEN_NAMES["label"])):
+            return position
+    return 0 if reading.header and top else None
 
 
 def looks_like_conll(source: Source, reading: Reading, expected: bool = False) -> bool:
@@ -88,137 +148,99 @@ def looks_like_conll(source: Source, reading: Reading, expected: bool = False) -
 
     Where tokens are `expected`, the groups may be few or short.
     """
-    sample = _sample(source, reading)
-    delimiter = reading.delimiter or _delimiter(sample)
-    rows = [cells for _, line in sample if (cells := _split(line, delimiter))]
-    if not rows:
+    start = _start(source, reading)
+    words, total, breaks = start.words, len(start.rows) + start.others, len(start.gaps)
+    if not words:
         return False
-    width = median_high(map(len, rows))
-    regular = [row for row in rows if len(row) == width and not any(" " in cell for cell in row)]
-    if width == 1:
-        breaks = sum(after - before > 1 for (before, _), (after, _) in pairwise(sample))
-        grouped = 0 < breaks < len(rows) - 1 if expected else 1 < breaks < len(rows) / 3
-        return len(regular) >= 0.95 * len(rows) and grouped
-    tagged = sum(any(TAG.fullmatch(cell) for cell in row[1:]) for row in regular)
-    bare = sum(bool(_BARE_TAG.fullmatch(row[-1])) for row in regular)
-    return 2 * tagged > len(rows) or (3 * tagged > len(rows) and bare + 1 >= len(rows))
+    plain = len(words) >= 0.95 * total
+    if len(words[0]) == 1:
+        return plain and (0 < breaks < total - 1 if expected else 1 < breaks < total / 3)
+    tagged = sum(any(TAG.fullmatch(cell) for cell in row[1:]) for row in words)
+    bare = sum(bool(BARE_TAG.fullmatch(row[-1])) for row in words)
+    if 2 * tagged > total or (3 * tagged > total and bare + 1 >= total):
+        return True
+    first, names = [row[0] for row in start.rows], set(map(plain_name, start.names or []))
+    ends = [start.rows[position - 1] for position in start.gaps]
+    grouped = all(names.intersection(TOKEN_NAMES[role]) for role in ("text", "sentence"))
+    return plain and (
+        (mostly(TAG.fullmatch, first) and "O" in first and any(tag.startswith("B-") for tag in first))
+        or (grouped and (expected or names.isdisjoint(TOKEN_NAMES["label"]) or "tag" in "".join(names)))
+        or (breaks > 0 and "2" in first and counts_tokens(first, start.gaps))
+        or 2 * sum(any(map(FULL_STOP.fullmatch, row)) for row in ends) > breaks
+    )
 
 
 def has_one_token_a_line(source: Source, reading: Reading) -> bool:
     """A weaker sign, which is enough where the file is known to be of an entity task."""
-    sample = _sample(source, reading)
-    return sum(len(line.split()) == 1 for _, line in sample) >= 0.95 * len(sample)
-
-
-def _layout(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> _LineFormat:
-    sample = _sample(source, reading)
-    delimiter = reading.delimiter or _delimiter(sample)
-    numbered = [(number, cells) for number, line in sample if (cells := _split(line, delimiter))]
-    if not numbered:
-        return _LineFormat(delimiter, 2, 0, 1) if labelled else _LineFormat(delimiter, 1, 0, None)
-    notes.detected |= {"format": "conll", "delimiter": delimiter, "header": False}
-    first = [plain_name(cell) for cell in numbered[0][1]]
-    tokens = names_for("text", reading.columns, TAGGED_NAMES) | {"text"}
-    named = len(first) > 1 and not tokens.isdisjoint(first) and not any(map(TAG.fullmatch, numbered[0][1]))
-    if reading.header or (reading.header is None and named):
-        line, names = numbered[0]
-        notes.detected["header"] = True
-        table = FileTable(source.path, names, len(names), [])
-        chosen = choose_columns(table, reading.columns, labelled, notes, TAGGED_NAMES)
-        return _LineFormat(
-            delimiter, len(names), chosen["text"][0], next(iter(chosen.get("label", ())), None), line
-        )
-
-    rows = [cells for _, cells in numbered]
-    width = median_high(map(len, rows))
-    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
-    given = reading.columns
-    if isinstance(given.text, str | tuple) or isinstance(given.label, str | tuple):
-        role = "text" if isinstance(given.text, str) else "label"
-        raise MissingColumn(f"{source.path} has no header, so give `columns` as numbers.", role)
-    if (given.text or 0) > width or (labelled and (given.label or 0) > width):
-        raise InputError(f"{source.path} has only {width} columns. Correct `columns`.")
-    numbers = (i for i, column in enumerate(columns[:-1]) if not all(map(str.isdigit, column)))
-    token = given.text - 1 if given.text else next(numbers, 0 if width < 3 else width - 1)
-    if labelled is False or (given.label or 0) > width:
-        tag = None
-    else:
-        tag = given.label - 1 if given.label else _tag_column(source, columns, token)
-    if tag is None and labelled:
-        raise InputError(
-            f"{source.path} line {numbered[0][0]}: found no column of tags such as O and B-PER in "
-            f"{shown(sample[0][1])}. Add them, or set `columns.label` or `delimiter`."
-        )
-    notes.detected["columns"] = {"text": token + 1, **({} if tag is None else {"label": tag + 1})}
-    return _LineFormat(delimiter, width, token, tag)
-
-
-def _tag_column(source: Source, columns: list[tuple[str, ...]], token: int) -> int | None:
-    def mostly(pattern: re.Pattern[str], column: tuple[str, ...]) -> bool:
-        return 2 * sum(bool(pattern.fullmatch(cell)) for cell in column) > len(column)
-
-    others = {index: column for index, column in enumerate(columns) if index != token}
-    found = [
-        i
-        for i, column in others.items()
-        if mostly(TAG, column) or ("O" in column and mostly(_BARE_TAG, column))
-    ]
-    # CoNLL-2003 has phrase chunks, in the same notation, before its entities.
-    found = [i for i in found if not any(map(_CHUNKS.fullmatch, columns[i]))] or found[-1:]
-    if len(found) > 1:
-        raise InputError(
-            f"{source.path}: columns {' and '.join(str(index + 1) for index in found)} all hold tags. Set "
-            "`columns.label` to the one to learn."
-        )
-    return found[0] if found else None
+    start = _start(source, reading)
+    return len(start.words) >= 0.95 * (len(start.rows) + start.others)
 
 
 def read_conll(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Tagged]:
-    layout = _layout(source, reading, labelled, notes)
-    lines = (
-        (number, line, [] if line.startswith("-DOCSTART-") else _split(line, layout.delimiter))
-        for number, line in read_lines(source, max(reading.skip_lines, layout.header_line))
-    )
-    identifier = None
-    for has_tokens, group in groupby(lines, key=lambda item: bool(item[2])):
-        if not has_tokens:
-            continue
-        tokens: list[str] = []
-        tags: list[str] = []
-        start = 0
-        for number, line, cells in group:
-            if not tokens and _is_comment(line, cells, layout):
-                identifier = match[1] if (match := _SENTENCE_ID.match(line)) else identifier
-                notes.detected["comments"] = notes.detected.get("comments", 0) + 1
-                continue
-            if len(cells) != layout.width and layout.delimiter == "\t" and "\t" not in line:
-                cells = _split(line, " ")
-            start = start or number
-            if problem := _fault(cells, layout, len(tokens)):
-                raise InputError(f"{source.path} line {number}: {shown(line)} {problem}")
-            tokens.append(cells[layout.token])
-            if layout.tag is not None:
-                tags.append(cells[layout.tag])
-        if len(tokens) > _LONG_SENTENCE:
-            message = f"a sentence of over {_LONG_SENTENCE:,} tokens. Empty lines may be missing."
-            notes.warn(source.path, message, f"line {start}")
-        if tokens:
-            yield Tagged(tokens, None if layout.tag is None else tags, identifier, start)
-            identifier = None
-
-
-def _fault(cells: list[str], layout: _LineFormat, position: int) -> str | None:
-    if position >= limits.SENTENCE_TOKENS:
-        return f"is past {limits.SENTENCE_TOKENS:,} tokens, the limit. Put an empty line after each sentence."
-    if len(cells) <= layout.token or not cells[layout.token]:
-        return "has no token. Fill it in, or remove the line."
-    if layout.tag is not None and (len(cells) <= layout.tag or not cells[layout.tag]):
-        return "has no tag. Add one, such as O."
-    if len(cells) != layout.width and layout.delimiter != "\t" and layout.width > 1:
-        return (
-            f"has {len(cells)} columns where the others have {layout.width}. If a token holds the delimiter, "
-            "separate the columns with tabs."
+    start = _start(source, reading)
+    notes.detected |= {"format": "conll", "delimiter": start.dialect.delimiter, "header": bool(start.names)}
+    if start.title_line:
+        notes.warn(
+            source.path, "above the header, so taken for a title and left out.", f"line {start.title_line}"
         )
-    if len(cells) > layout.width == 1:
-        return "is not one token. Put one on each line, or set `format: text` if each line is a text."
-    return None
+    width = len(start.names or next(iter(start.rows), ())) or 1 + bool(labelled)
+    table = FileTable(source.path, start.names, width, start.rows or [["", *["O"] * (width - 1)]])
+    layout = choose_layout(table, start.gaps, reading, labelled, notes)
+    return sentences_of(_rows(source, reading, start, table, layout.chosen, notes), table, layout, notes)
+
+
+def _rows(
+    source: Source, reading: Reading, start: _Start, table: FileTable, chosen: Chosen, notes: Notes
+) -> Iterator[TokenRow]:
+    dialect, width, token_first = start.dialect, table.width, chosen["text"] == [0]
+    lines = read_lines(source, max(reading.skip_lines, start.header_line))
+    if "sentence" in chosen and dialect.delimiter not in "\t ":  # A quoted token may be a line break.
+        records = split_records(source.path, lines, replace(dialect, padded=True), notes)
+        split = (
+            (n, dialect.delimiter.join(row), [c.strip() for c in row[: filled(row)]]) for n, row in records
+        )
+    else:
+        split = ((number, line, _split(line, dialect, token_first)) for number, line in lines)
+    above, document, identifier = -start.step, 0, ""
+    for number, line, cells in split:
+        after_gap = number - above > start.step
+        if line.startswith("-DOCSTART-"):
+            above, document = -start.step, document + 1
+        elif cells and after_gap and _is_comment(line, cells, width):
+            identifier = match[1] if (match := _SENTENCE_ID.match(line)) else identifier
+            document += line.startswith("# newdoc")
+            notes.detected["comments"] = notes.detected.get("comments", 0) + 1
+        elif cells == start.names:
+            notes.warn(source.path, "the header again, left out.", f"line {number}")
+        elif cells:
+            cells = _fitted(line, cells, table, dialect, chosen, number)
+            by_role = {"id": identifier} | {role: cells[index] for role, (index,) in chosen.items()}
+            yield TokenRow(number, by_role, after_gap, document)
+            above, identifier = number, ""
+
+
+def _fitted(
+    line: str, cells: list[str], table: FileTable, dialect: Dialect, chosen: Chosen, number: int
+) -> list[str]:
+    """A line's cells, with at least the table's width."""
+    width, tabs = table.width, dialect.delimiter == "\t"
+    if len(cells) != width and tabs and "\t" not in line:
+        cells = _split(line, Dialect(" "))
+    if len(cells) == width - 1 and not tabs and line[0] == " " and TAG.fullmatch(cells[-1]):
+        cells = ["", *cells]
+    spaced = dialect.delimiter == " "
+    if "label" in chosen and len(cells) <= chosen["label"][0]:
+        problem = "has no tag. Add one, such as O."
+    elif len(cells) > width == 1:
+        problem = "is not one token. Put one on each line, or set `format: text` if each line is a text."
+    elif not tabs and (len(cells) > width or (len(cells) < width and (spaced or not table.names))):
+        problem = (
+            f"has {len(cells)} columns where the others have {width}. If a token or a tag holds the "
+            "delimiter, separate the columns with tabs."
+        )
+    elif len(cells) <= chosen["text"][0] and not table.names:
+        problem = "has no token. Fill it in, or remove the line."
+    else:
+        return cells + [""] * (width - len(cells))
+    title = f" If it is a title, set `skip_lines: {number}`." if number <= 3 and not table.names else ""
+    raise InputError(f"{table.place(number)}: {shown(line)} {problem}{title}")

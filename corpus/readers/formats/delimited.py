@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers.columns import are_ids, plain_name, repeats
 from sarto.corpus.readers.findings import Notes
 from sarto.corpus.readers.formats.header import filled, find_table, named_header
+from sarto.corpus.readers.formats.lines import is_fasttext, open_label_first, open_lines, start_with_labels
 from sarto.corpus.readers.formats.quoting import Dialect, Line, split_records
 from sarto.corpus.readers.source import Source, read_lines
-from sarto.corpus.readers.table import FileTable, Record, first_items, size_of
+from sarto.corpus.readers.table import FileTable, Record, first_items
 
 _DELIMITERS = "\t,;|"
 _EXCEL_HINT = re.compile(r'"?sep=([^"])"?[,;\t]*')
@@ -19,35 +21,84 @@ _EXCEL_HINT = re.compile(r'"?sep=([^"])"?[,;\t]*')
 
 def open_delimited(source: Source, reading: Reading, labelled: bool | None, notes: Notes) -> FileTable:
     if reading.format == "text":
-        return _plain_lines(source, reading, notes)
+        return open_lines(source, reading, notes)
     skip = reading.skip_lines
     if not skip and (hint := _EXCEL_HINT.fullmatch(source.first_line)):
         skip, reading = 1, reading.model_copy(update={"delimiter": reading.delimiter or hint[1]})
     window = first_items(read_lines(source, skip), lambda line: len(line[1]))
+    if reading.format == "label_first" or _is_label_first(source, window, reading, labelled, notes):
+        return open_label_first(source, reading, notes)
     dialect = _dialect(source, window, reading, labelled)
     if dialect is None:
-        return _plain_lines(source, reading, notes)
-    notes.detected |= {"format": "csv", "delimiter": dialect.delimiter, "quoting": reading.quoting}
+        return open_lines(source, reading, notes)
+    notes.detected |= {"format": "csv", "delimiter": dialect.delimiter, "quoting": dialect.quoting}
+    if dialect.quoting is not False and not reading.quote_char and not reading.escape_char:
+        _check_signs(source, window, dialect, notes)
 
     def records(notes: Notes) -> Iterator[Record]:
         return split_records(source.path, read_lines(source, skip), dialect, notes)
 
-    table = find_table(source.path, records, reading, notes)
+    table = find_table(source.path, records, reading, notes, delimiter=dialect.delimiter)
     if table.width == 1 and not reading.delimiter:
         notes.detected["delimiter"] = None
     return table
 
 
-def _plain_lines(source: Source, reading: Reading, notes: Notes) -> FileTable:
-    notes.detected["format"] = "text"
+def _is_label_first(
+    source: Source, window: list[Line], reading: Reading, labelled: bool | None, notes: Notes
+) -> bool:
+    lines = [line for _, line in window if line.strip()]
+    if reading.format or reading.own_label_file or reading.delimiter not in (None, " "):
+        return False
+    if is_fasttext(lines):
+        return True
+    if reading.delimiter:  # Spaces that do not make even columns.
+        records = _try(source, window, Dialect.of(" ", reading))
+        uneven = _evenness(records) < 1 and named_header(records, reading) is None
+        return uneven and repeats([cells[0] for _, cells in records])
+    found = start_with_labels(source, lines, labelled, own := Notes())
+    if not own.warnings:
+        return False
+    table, forced = (
+        _try(source, window, _dialect(source, window, reading, need)) for need in (None, labelled)
+    )
+    if _evenness(table) > 0.9 or named_header(table, reading) is not None:
+        return False
+    if labelled and not found and _share(forced) and _evenness(forced) < 1:
+        raise InputError(own.warnings[0])
+    notes.others += own.warnings
+    return found
 
-    def read(_wanted: Sequence[int]) -> Iterator[Record]:
-        lines = ((n, [line]) for n, line in read_lines(source, reading.skip_lines) if line.strip())
-        if reading.header:
-            next(lines, None)
-        return lines
 
-    return FileTable(source.path, None, 1, [cells for _, cells in first_items(read([0]), size_of)], read)
+def _check_signs(source: Source, window: list[Line], dialect: Dialect, notes: Notes) -> None:
+    """Refuse a table that makes better sense with single quotes or with backslashes."""
+    d = re.escape(dialect.delimiter)
+    opens, escapes = re.compile(rf"(^|{d}) ?'"), re.compile(rf"\\([\"'{d}]|$)")
+    quoted, escaped = ([number for number, line in window if sign.search(line)] for sign in (opens, escapes))
+    quote, escape = "`quote_char` to a single quote", "`escape_char` to a backslash"
+    for lines, setting, other in (
+        (escaped, escape, replace(dialect, quoting=True, escape="\\")),
+        (quoted and escaped, f"{quote} and {escape}", replace(dialect, quoting=True, quote="'", escape="\\")),
+        (quoted, quote, replace(dialect, quoting=True, quote="'")),
+    ):
+        if not lines or _evenness(records := _try(source, window, other)) < 1:
+            continue
+        usual = _try(source, window, dialect)
+        if _evenness(usual) == 1 and len(usual) != len(records):
+            continue
+        kept = {tuple(cells) for _, cells in records}
+        changed = [(line, cells) for line, cells in usual if tuple(cells) not in kept]
+        doubled = any(re.match(r"'.*\w''\w", cell) for _, cells in changed for cell in cells)
+        if changed and (
+            _evenness(usual) < 1 or doubled or (other.quote == "'" and len(changed) >= max(3, len(usual) - 1))
+        ):
+            raise InputError(
+                f"{source.path} line {changed[0][0]}: this is not standard CSV. Set {setting}, or "
+                "`quoting: false` if those signs are part of the texts."
+            )
+        if changed and other.escape and other.quote == '"':
+            message = f"a backslash is kept as text. If it only marks the next character, set {escape}."
+            notes.warn(source.path, message, f"line {changed[0][0]}")
 
 
 def _dialect(source: Source, window: list[Line], reading: Reading, labelled: bool | None) -> Dialect | None:
@@ -65,7 +116,9 @@ def _dialect(source: Source, window: list[Line], reading: Reading, labelled: boo
     ]
     if headers:
         return dialects[min(headers)[2]]
-    one_column = Dialect("\t", reading.quoting)
+    if reading.own_label_file and source.format == "text":  # No label is here for a comma to set off.
+        dialects = [dialect for dialect in dialects if dialect.delimiter == "\t"]
+    one_column = Dialect.of("\t", reading)
     first = plain_name(lines[0].strip('"')) if lines else ""
     if first in ("text", plain_name(reading.columns.text or "text")):
         return one_column
@@ -93,15 +146,18 @@ def _dialect(source: Source, window: list[Line], reading: Reading, labelled: boo
 
 
 def _with_padding(delimiter: str, lines: list[str], reading: Reading) -> Dialect:
-    bare = (re.sub(r'"[^"]*"', "", line[:10_000]).rstrip(delimiter) for line in lines)
+    quote = re.escape(reading.quote_char or '"')
+    bare = (re.sub(f"{quote}[^{quote}]*{quote}", "", line[:10_000]).rstrip(delimiter) for line in lines)
     counts = [(line.count(delimiter + " "), line.count(delimiter)) for line in bare]
     spaced, total = sum(count for count, _ in counts), sum(count for _, count in counts)
     padded = delimiter not in "\t " and spaced > 0.7 * total and all(0 < a == b for a, b in counts[:1])
-    return Dialect(delimiter, reading.quoting, padded)
+    return Dialect.of(delimiter, reading, padded)
 
 
-def _try(source: Source, window: list[Line], dialect: Dialect) -> list[Record]:
+def _try(source: Source, window: list[Line], dialect: Dialect | None) -> list[Record]:
     """The sample's rows. A fault in its quotes is left for the reading proper to report."""
+    if dialect is None:
+        return []
     try:
         return list(split_records(source.path, window, dialect, Notes()))
     except InputError:

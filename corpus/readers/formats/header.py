@@ -27,7 +27,7 @@ def filled(cells: Sequence[str]) -> int:
 def named_header(records: Sequence[Record], reading: Reading) -> int | None:
     """The position of a row that is a header by its names. A lone `comment` may be somebody's text."""
     texts, labels, ids = (names_for(role, reading.columns) for role in ("text", "label", "id"))
-    texts |= PAIRS.keys()
+    texts, labels = texts | {*PAIRS, "tokens"}, labels | {"tags", "ner_tags"}
     width = max((filled(cells) for _, cells in records[:1]), default=0)
     usual = _usual_width(records)
     divided = 2 * sum(len(cells) > 1 for _, cells in records) > len(records)
@@ -53,6 +53,7 @@ def find_table(
     reading: Reading,
     notes: Notes,
     unit: str = "line",
+    delimiter: str | None = None,
 ) -> FileTable:
     """`records` streams the rows that are not empty, from the top at each call."""
     sample = first_items(records(Notes()), size_of)
@@ -76,16 +77,27 @@ def find_table(
     if width == 1 and unit == "line":
         remedy = "Set `format: text` if each line is one text"
 
+    endings = Counter(cells[width - 1] for _, cells in body if filled(cells) == width)
+
+    def mended(line: int, cells: list[str], ends_in_text: bool) -> list[str]:
+        """A row that runs on into columns which the header has and does not name."""
+        if len(cells) <= len(header) and ends_in_text and delimiter:
+            notes.warn(path, "text in unnamed columns is joined to the text before it.", f"{unit} {line}")
+            return [*cells[: width - 1], delimiter.join(cells[width - 1 :])]
+        if len(cells) <= len(header) and (endings[cells[width - 1]] or not delimiter):
+            notes.warn(path, "text in unnamed columns is left out.", f"{unit} {line}")
+            return cells
+        raise InputError(
+            f"{path} {unit} {line}: {len(cells)} columns where the table has {width}, the last being "
+            f"{shown(cells[-1])}. {remedy}, or check `delimiter`, `quoting`, `quote_char` and `header`."
+        )
+
     def read(wanted: Sequence[int]) -> Iterator[Record]:
         for line, cells in records(notes):
             if line <= header_line:
                 continue
             if len(cells) > width and filled(cells) > width:
-                raise InputError(
-                    f"{path} {unit} {line}: {filled(cells)} columns where the table has {width}, the last "
-                    f"being {shown(cells[filled(cells) - 1])}. {remedy}, or check `delimiter`, `quoting` "
-                    "and `header`."
-                )
+                cells = mended(line, cells[: filled(cells)], wanted[0] == width - 1)
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
             if width > 1 and cells[:width] == header[:width]:
@@ -114,6 +126,10 @@ def _header_position(place: str, sample: list[Record], reading: Reading) -> int 
     if reading.header or any(isinstance(column, str) for column in reading.columns.given("text")):
         return position
     (line, cells), below = sample[position], sample[position + 1 :]
+    if usual > 1 and all(
+        re.fullmatch(rf"(?i)(v|x|var|col|column)[ _]?{n + 1}", cells[n]) for n in range(usual)
+    ):
+        return position  # R's and Excel's names for columns that had none.
     if any(other == cells for _, other in below):
         return None
     if usual == 1 or _recurs(cells, below) or not all(_NAME.fullmatch(c.strip()) for c in cells if c.strip()):

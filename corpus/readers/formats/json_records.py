@@ -6,39 +6,53 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sarto.configs.errors import InputError
+from sarto.configs.errors import InputError, suggest
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
 from sarto.corpus.readers.columns import TAGGED_NAMES, names_for, plain_name
+from sarto.corpus.readers.files import SPLITS
 from sarto.corpus.readers.findings import Notes, shown
+from sarto.corpus.readers.formats.exports import is_unanswered, with_choices, with_roles
 from sarto.corpus.readers.source import Source, read_chunks
 from sarto.corpus.readers.table import FileTable, Record, first_items
 
-_GAP = re.compile(r"[\s,\ufeff\x1e]*")
+_GAP = re.compile(r"[\s,\x1e]*")
+_LIST_A_LINE = re.compile(r'\[\s*"[^\n]*\] *\n\s*\[')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def open_json(source: Source, reading: Reading, notes: Notes) -> FileTable:
-    texts = names_for("text", reading.columns) | names_for("text", reading.columns, TAGGED_NAMES)
-    sample = first_items(_records(source, texts), lambda item: len(str(item[1])))
+    sample = first_items(json_records(source, reading, notes), lambda item: len(str(item[1])))
+    sample = [(line, with_choices(record)[0]) for line, record in sample]
     names = list(dict.fromkeys(name for _, record in sample for name in record))[:1000]
     if not sample:
         return FileTable(source.path, None, 1, [])
     if not names:
         raise InputError(f"{source.path} line {sample[0][0]}: the records are empty. Give each a `text`.")
+    known = set(names)
 
     def read(wanted: Sequence[int]) -> Iterator[Record]:
         keys = [names[index] for index in wanted]
-        for line, record in _records(source, texts):
+        for line, fields in json_records(source, reading):
+            record, disputed = with_choices(fields) if len(keys) > 1 else (fields, False)
+            if len(keys) > 1 and is_unanswered(record, keys):
+                notes.warn(source.path, "a skipped or rejected example is left out.", f"line {line}")
+                continue
             if keys[0] not in record:
                 raise InputError(
                     f"{source.path} line {line}: this record has no {shown(keys[0])}. Add it, remove the "
                     "record, or set `columns.text`."
                 )
+            if disputed:
+                message = "annotators disagree, so the commonest answer is taken, or else the last."
+                notes.warn(source.path, message, f"line {line}")
+            if len(keys) > 1 and not known.issuperset(record):
+                notes.warn(source.path, "a field that the first records lack is left out.", f"line {line}")
             yield line, [_whole(record.get(key), source, line, notes) for key in keys]
 
     rows = [[record.get(name) for name in names] for _, record in sample]
-    return FileTable(source.path, names, len(names), rows, read)
+    numbered = names == [str(number + 1) for number in range(len(names))]
+    return with_roles(FileTable(source.path, None if numbered else names, len(names), rows, read))
 
 
 def _whole(value: Any, source: Source, line: int, notes: Notes) -> Any:
@@ -54,21 +68,56 @@ def _whole(value: Any, source: Source, line: int, notes: Notes) -> Any:
     return value
 
 
-def _records(source: Source, texts: set[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def json_records(
+    source: Source, reading: Reading | None = None, notes: Notes | None = None
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each record with its line. The items of a record that is a list are named by their number, from 1."""
+    reading = reading or Reading()
+    texts = names_for("text", reading.columns) | names_for("text", reading.columns, TAGGED_NAMES)
     values = _values(source)
     first = list(itertools.islice(values, 2))
-    if len(first) == 1 and (rows := _unwrap(first[0][1], texts)) is not None:
-        first = [(first[0][0], row) for row in rows]
-    for line, value in itertools.chain(first, values):
-        if isinstance(value, str):
-            yield line, {"text": value}
-        elif isinstance(value, dict):
-            yield line, _flatten(value)
-        else:
-            raise InputError(
-                f"{source.path} line {line}: {shown(value)} is not a record. Write each as an object, such "
-                'as {"text": "...", "label": "..."}.'
-            )
+    lone = first[0][1] if len(first) == 1 and isinstance(first[0][1], dict) else {}
+    if whole := _own_split(lone, source, reading, notes or Notes()):
+        rows = whole if isinstance(whole, list) else _unwrap(whole, texts)
+        first = [(first[0][0], row) for row in ([whole] if rows is None else rows)]
+    header: list[str] = []
+    for position, (line, value) in enumerate(itertools.chain(first, values)):
+        match value:
+            case dict():
+                yield line, _flatten(value)
+            case str():
+                yield line, {"text": value}
+            case [str(text), dict(annotations)]:  # spaCy's training data.
+                yield line, _flatten({**annotations, "text": text})
+            case [*cells] if not position and "text" in cells and all(isinstance(c, str) for c in cells):
+                header = cells
+            case [_, _, *_]:
+                yield line, {header[n] if n < len(header) else str(n + 1): v for n, v in enumerate(value)}
+            case _:
+                raise InputError(
+                    f"{source.path} line {line}: {shown(value)} is not a record. Write each as an object, "
+                    'such as {"text": "...", "label": "..."}.'
+                )
+
+
+def _own_split(whole: dict[str, Any], source: Source, reading: Reading, notes: Notes) -> Any:
+    """If a file is one object that holds several splits, the one to read."""
+    parts = {k: v for k, v in whole.items() if v and isinstance(v, list | dict)}
+    roles = {name: SPLITS[name.lower()] for name in parts if name.lower() in SPLITS}
+    if (name := reading.own_split) is not None:
+        if name not in parts:
+            raise InputError(f"{source.path} has no split {name!r}. Correct `split`. {suggest(name, parts)}")
+        return parts[name]
+    if len(roles) < 2:
+        return whole
+    names = [name for name, role in roles.items() if role == reading.role]
+    if len(names) != 1:
+        raise InputError(
+            f"{source.path} holds the splits {', '.join(parts)}. Set `split` to the one to read."
+        )
+    if others := [name for name in parts if name not in roles]:
+        notes.warn(source.path, f"{', '.join(map(shown, others))} left out. Set `split` to confirm that.")
+    return parts[names[0]]
 
 
 def _flatten(record: dict[str, Any]) -> dict[str, Any]:
@@ -93,6 +142,9 @@ def _unwrap(whole: Any, texts: set[str]) -> list[Any] | None:
         if all(isinstance(row, list) and len(row) == len(whole["columns"]) for row in whole["data"]):
             return [dict(zip(map(str, whole["columns"]), row, strict=True)) for row in whole["data"]]
         return None
+    match whole:
+        case {"classes": list(), "annotations": list(pairs)}:  # NER Annotator writes null for a skipped text.
+            return [pair for pair in pairs if pair is not None]
     lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
     # A lone record can have a list of annotations beside its text.
     if len(lists) == 1 and not texts.isdisjoint(plain_name(name) for name in _flatten(lists[0][0])):
@@ -136,6 +188,7 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
                 break
             buffer, at = following, 0
             continue
+        started = started or bool(_LIST_A_LINE.match(buffer, at))
         if buffer[at] == ("]" if in_list else "[") and (in_list or not started):
             at, in_list, started = at + 1, not in_list, True
             continue

@@ -10,11 +10,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Self, TypeAlias
 
 from more_itertools import peekable
 
 from sarto.configs.errors import InputError
+from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import limits
 from sarto.corpus.readers.findings import Notes
 from sarto.corpus.readers.formats.header import filled
@@ -34,6 +35,26 @@ class Dialect:
     quoting: bool | None = None
     padded: bool = False
     """A space follows each delimiter."""
+    quote: str = '"'
+    escape: str | None = None
+
+    @classmethod
+    def of(cls, delimiter: str, reading: Reading, padded: bool = False) -> Self:
+        quote, escape = reading.quote_char or '"', reading.escape_char
+        quoting = True if reading.quoting is None and (reading.quote_char or escape) else reading.quoting
+        return cls(delimiter, quoting, padded, quote, None if escape == quote else escape)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `csv.reader`."""
+        return {
+            "delimiter": self.delimiter,
+            "quotechar": self.quote,
+            "escapechar": self.escape,
+            "quoting": csv.QUOTE_NONE if self.quoting is False else csv.QUOTE_MINIMAL,
+            "skipinitialspace": self.padded,
+            "strict": True,
+        }
 
     def split(self, line: str) -> list[str]:
         cells = line.split(self.delimiter, limits.COLUMNS)
@@ -58,13 +79,13 @@ def split_records(path: Path, numbered: Iterable[Line], dialect: Dialect, notes:
     recent: deque[Line] = deque(maxlen=20)
     for number, line in lines:
         cells: list[str] | None = None
-        if '"' not in line or dialect.quoting is False:
-            if evidence is None:
-                recent.append((number, line[:1000]))
-        elif dialect.quoting:
+        if (dialect.quoting and dialect.quote in line) or (dialect.escape and dialect.escape in line):
             cells, _ = _parse((number, line), lines, dialect)
             if cells is None:
                 raise _misquoted(path, number)
+        elif '"' not in line or dialect.quoting is not None:
+            if evidence is None:
+                recent.append((number, line[:1000]))
         else:
             if evidence is None:
                 ahead = first_items(lines, lambda item: len(item[1]))
@@ -99,8 +120,7 @@ def _parse(first: Line, lines: _Lines, dialect: Dialect) -> tuple[list[str] | No
             yield line[1] + "\n"
 
     try:
-        reader = csv.reader(feed(), delimiter=dialect.delimiter, skipinitialspace=dialect.padded, strict=True)
-        return next(reader), taken
+        return next(csv.reader(feed(), **dialect.options)), taken
     except csv.Error:
         return None, taken
 
@@ -195,6 +215,6 @@ def _weigh(window: list[Line], dialect: Dialect) -> _Evidence:
 def _misquoted(path: Path, number: int) -> InputError:
     return InputError(
         f"{path} line {number}: a quoted value does not end at a delimiter, or runs past "
-        f'{limits.RECORD_CHARS:,} characters. Close it and write each quote inside it twice (""), or set '
-        "`quoting: false` if quotes are part of the texts."
+        f'{limits.RECORD_CHARS:,} characters. Close it and write each quote inside it twice (""). Or set '
+        "`escape_char` if a backslash marks those, or `quoting: false` if quotes are part of the texts."
     )

@@ -1,14 +1,12 @@
 """A task's labelled files, read and checked on the login node."""
 
-import hashlib
 from collections.abc import Iterable
-from pathlib import Path
 
-from sarto.configs.errors import InputError, placed
+from sarto.configs.errors import placed
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import Site
 from sarto.configs.schema.task import Task
-from sarto.corpus.readers.files import data_files, extension
+from sarto.corpus.readers.files import data_files, fingerprints
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import script_outputs
 from sarto.jobs.stages.graph import Found, Graph
@@ -29,7 +27,7 @@ class TaskStageKind(StageKind[Task]):
                     found[name] = promised
                     continue
                 files = {split: data_files(path) for split, path in task.files().items()}
-                identity = {split: list(map(_identity, paths)) for split, paths in files.items()}
+                identity = {split: fingerprints(path) for split, path in task.files().items()}
             found[name] = Found(identity, sum(p.stat().st_size for paths in files.values() for p in paths))
         return found
 
@@ -54,14 +52,7 @@ KIND = TaskStageKind()
 
 def add(graph: Graph, name: str) -> Stage:
     task, found = graph.recipe.tasks[name], graph.found[KIND.name][name]
-    identity = [task.identity("train", "dev", "test"), found.identity]
+    label_files = fingerprints(*(task.for_split(split).own_label_file for split in task.files()))
+    identity = [task.identity("train", "dev", "test", "label_file"), found.identity, *label_files]
     stage = KIND.stage(f"task/{name}", task, identity, labels={"task": name, "bytes": found.bytes})
     return graph.add(script_outputs.attach(graph, stage, found), f"tasks/{name}")
-
-
-def _identity(path: Path) -> list[str]:
-    try:
-        with path.open("rb") as file:
-            return [extension(path.name), hashlib.file_digest(file, "sha256").hexdigest()]
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None

@@ -81,7 +81,7 @@ def _read_files(task: Task) -> tuple[Splits, list[str]]:
     warnings, without_ids = [], []
     for split, path in task.files().items():
         labelled, notes = None if split == "test" else True, Notes()
-        reading = task
+        reading = task.for_split(split)
         while split not in splits:
             try:
                 splits[split] = _read(reading, path, labelled, notes)

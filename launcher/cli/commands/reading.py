@@ -23,14 +23,23 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     ),
     "id_column": (str, "--id-column", f"The column of ids, {_COLUMN}"),
     "group_column": (str, "--group-column", f"The column of groups, {_COLUMN}"),
+    "sentence_column": (
+        str,
+        "--sentence-column",
+        f"With one token a row, the column of sentences, {_COLUMN}",
+    ),
+    "label_file": (str, "--label-file", "A second file that holds the labels."),
+    "split": (str, "--split", "The key to read in a JSON object that holds several splits."),
     "labels": (str, "--labels", "Names for class or tag numbers from 0: a file of them, or a,b,c."),
     "label_separator": (str, "--label-separator", "What separates several labels in one cell."),
     "decimal": (str, "--decimal", "The decimal mark in a regression's values: point or comma."),
-    "input_format": (str, "--input-format", "What a text file holds: text, csv, json or conll."),
+    "input_format": (str, "--input-format", "What a text file holds: text, csv, json, conll or label_first."),
     "encoding": (str, "--encoding", "The file's encoding, such as utf-8 or cp1252."),
     "delimiter": (str, "--delimiter", "One character, or tab, comma, semicolon, space or pipe."),
     "header": (bool, "--header/--no-header", "Whether the first row holds column names."),
     "quoting": (bool, "--quoting/--no-quoting", "Whether double quotes enclose values."),
+    "quote_char": (str, "--quote-char", "What encloses values, if it is not the double quote."),
+    "escape_char": (str, "--escape-char", "What makes the next character part of the text, such as \\."),
     "skip_lines": (int, "--skip-lines", "Lines to pass over at the top."),
     "sheet": (str, "--sheet", "The sheet of a workbook."),
 }
@@ -67,10 +76,12 @@ def as_flags(message: str) -> str:
     message = re.sub(r"`columns\.(\w+)`", lambda match: f"`--{match[1].replace('_', '-')}-column`", message)
     message = re.sub(r"`(header|quoting): true`", r"`--\1`", message)
     message = re.sub(r"`(header|quoting): false`", r"`--no-\1`", message)
+    keys = "|".join(_FLAGS).replace("input_format", "format")
     return re.sub(
-        r"`(labels|label_separator|decimal|format|encoding|delimiter|header|quoting|skip_lines|sheet)"
-        r":?( [^`]+)?`",
-        lambda match: f"`--{match[1].replace('_', '-').replace('format', 'input-format')}{match[2] or ''}`",
+        rf"`({keys}):?( [^`]+)?`",
+        lambda match: (
+            f"`{_FLAGS[match[1].replace('format', 'input_format')][1].partition('/')[0]}{match[2] or ''}`"
+        ),
         message,
     )
 

@@ -52,6 +52,8 @@ FORMS = {
     "R row names": '"text"\t"label"\n' + "".join(f'"{n}"\t"{t}"\t"{c}"\n' for n, (t, c) in enumerate(ROWS)),
     "other columns": "date,text,label,by\n" + "".join(f"1/2,{t},{label},x\n" for t, label in ROWS),
     "two files joined": CLEAN.replace("null", "\ufefftext,label\nnull"),
+    "fastText": "".join(f"__label__{label} {text}\n" for text, label in ROWS),
+    "fastText, label last": "".join(f"{text} __label__{label}\n" for text, label in ROWS),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "bzip2": bz2.compress(CLEAN.encode()),
@@ -159,6 +161,10 @@ UNCLEAR = [
     ("text,mine,yours\na,x,y\n", "`columns.label`", {"columns": {"label": "yours"}}, ("a", "y")),
     ("a b\tx\tp\nc d\tx\tp\n", "`columns.label`", {"columns": {"label": 3}}, ("a b", "p")),
     ("a b:x\nc d:x\n", "no label column.*`delimiter`", {"delimiter": ":"}, ("a b", "x")),
+    ("pos a b\nneg c\n", "`format: label_first`", {"format": "label_first"}, ("a b", "pos")),
+    ("'text','label'\n'a','x'\n'b','y'\n", "`quote_char`", {"quote_char": "'"}, ("a", "x")),
+    ("text,label\na\\, b,x\nc,y\n", "line 2.*`escape_char`", {"escape_char": "\\"}, ("a, b", "x")),
+    ('text,label\n"say \\"hi\\"",x\n', "line 2.*`escape_char`", {"escape_char": "\\"}, ('say "hi"', "x")),
     (CLEAN.encode("utf-16-le"), "`encoding: utf-16-le`", {"encoding": "utf-16-le"}, ROWS[0]),
 ]
 
@@ -174,6 +180,7 @@ def test_doubt_is_an_error_that_the_named_setting_settles(write, content, messag
     ("content", "settings", "message"),
     [
         ("text,label\na,x\nb, c,y\n", {}, "line 3: 3 columns where the table has 2.*quotes"),
+        ("text,label,,\na,x,,\nb, c,y,\n", {}, "line 3: 3 columns"),
         ("a,x\nb, c,y\nd,x\ne,y\n", {}, "line 2: 3 columns"),
         ("text,label\na,x\nb,\n", {}, "line 3: no label"),
         ("text,label\na,\nb,x\n", {}, "line 2: no label"),
@@ -207,6 +214,7 @@ def test_a_fault_is_named_with_its_place(write, content, settings, message):
         ("text,label\n,x\n", "line 2: the text is empty"),
         ("Title\n" + CLEAN, "line 1: above the header"),
         ('text,label\n"a, b",x\n"c" d,y\n', "line 3: a quote that encloses no value"),
+        ("text,label,\na,x,\nb,x,check this\n", "line 3: text in unnamed columns is left out"),
         ("text,stars\na,1\n", "'stars' is taken for the label"),
     ],
 )

@@ -183,7 +183,6 @@ def test_the_sample_covers_every_type_of_file(write, tmp_path):
 
 
 def test_listing_loads_no_format_library():
-    code = (
-        "import sys, sarto.corpus.readers; print({'pyarrow', 'numpy', 'bs4', 'openpyxl'} & set(sys.modules))"
-    )
+    libraries = {"pyarrow", "numpy", "charset_normalizer", "openpyxl"}
+    code = f"import sys, sarto.corpus.readers; print({libraries} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

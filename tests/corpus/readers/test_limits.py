@@ -81,7 +81,7 @@ def test_a_table_has_a_bounded_width(write):
 
 def test_a_sentence_has_a_bounded_length(write):
     tokens = ["a"] * (limits.SENTENCE_TOKENS + 1)
-    for content in ("a\tO\n" * len(tokens), json.dumps({"tokens": tokens})):
+    for content in ("a\tO\n\n" + "a\tO\n" * len(tokens), json.dumps({"tokens": tokens})):
         with pytest.raises(InputError, match="100,000 tokens"):
             list(read_tagged(write(content), Reading()))
 

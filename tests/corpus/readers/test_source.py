@@ -30,6 +30,27 @@ def test_joined_files_are_read_to_the_end_whatever_their_name(write, compression
     assert read(write(content, "a.gz")) == read(write(content, "a.xz")) == (compression, TEXT * 2)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("shift", range(4))
+def test_an_emoji_across_the_end_of_the_sample_changes_nothing(write, encoding, shift):
+    text = "a" * (65536 // {"utf-8": 1, "utf-32": 4}.get(encoding, 2) - shift)
+    mark = "\ufeff" * (encoding == "utf-16-be")
+    assert read(write(f"{mark}{text}😀😀\n".encode(encoding))) == (None, f"{text}😀😀\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (b"uno\nd\xe8e\n" + "Il comune delibera perché la città è in festa.\n".encode() * 50, 2),
+        ("text,label\nОчень плохой сервис,neg\n".encode("cp1251"), 2),
+        ("text,label\n今天天气很好,pos\n服务太差,neg\n".encode("gbk"), 2),
+    ],
+)
+def test_damaged_utf8_and_other_code_pages_stop_and_name_the_setting(write, content, line):
+    with pytest.raises(InputError, match=f"line {line}: .*`encoding`"):
+        read(write(content))
+
+
 def test_a_file_that_was_decompressed_but_kept_its_name_is_read(write):
     assert read(write(TEXT, "a.txt.gz")) == (None, TEXT)
 

@@ -10,6 +10,8 @@ import pytest
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers import Notes, list_files, read_rows, read_tagged
+from sarto.corpus.readers.formats.json_records import json_records
+from sarto.corpus.readers.source import open_source
 
 ROWS = [("NA", "1", "a"), ("007", "0", "b"), ("due\nrighe è", "1", "c")]
 RECORDS = [{"id": key, "text": text, "label": int(label)} for text, label, key in ROWS]
@@ -158,3 +160,62 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path):
 def test_an_old_or_damaged_workbook_is_refused(write, content, message):
     with pytest.raises(InputError, match=message):
         rows(write(content, "data.xlsx"))
+
+
+def label_studio(text, *answers, cancelled=False):
+    results = ([{"from_name": "mood", "value": {"choices": [answer]}}] for answer in answers)
+    annotations = [{"result": result, "was_cancelled": cancelled} for result in results]
+    return {"annotations": annotations, "data": {"review": text}, "project": 1}
+
+
+def test_label_studios_skipped_tasks_and_disagreements_are_reported(write):
+    tasks = [label_studio("a", "x", "x", "y"), label_studio("b", "x", cancelled=True), label_studio("c", "y")]
+    path, notes = write(json.dumps(tasks), "export.json"), Notes()
+    assert rows(path, notes) == [("a", "x", None), ("c", "y", None)]
+    assert [warning.split(": ")[1][:19] for warning in notes.warnings] == [
+        "annotators disagree",
+        "a skipped or reject",
+    ]
+    assert [row.text for row in read_rows(path, Reading(), False)] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("answer", [{"accept": ["x"]}, {"label": "x", "_input_hash": 1}])
+def test_prodigys_rejected_examples_are_left_out(write, answer):
+    records = [{"text": verdict, **answer, "answer": verdict} for verdict in ("accept", "reject", "ignore")]
+    notes = Notes()
+    assert rows(write("\n".join(map(json.dumps, records)), "a.jsonl"), notes) == [("accept", "x", None)]
+    [warning] = notes.warnings
+    assert "line 2 and 1 more" in warning
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '[["a", {"entities": [[0, 1, "X"]]}], ["b", {"entities": []}]]',
+        '["a", {"entities": [[0, 1, "X"]]}]\n["b", {"entities": []}]\n',
+        '{"classes": ["X"], "annotations": [["a", {"entities": [[0, 1, "X"]]}], null, '
+        '["b", {"entities": []}]]}',
+    ],
+)
+def test_spacys_pairs_are_records(write, content):
+    records = json_records(open_source(write(content, "a.json"), Reading(), Notes()))
+    assert [record for _, record in records] == [
+        {"text": "a", "entities": [[0, 1, "X"]]},
+        {"text": "b", "entities": []},
+    ]
+
+
+def test_a_split_is_picked_by_a_tasks_role_or_by_name(write):
+    path, notes = (
+        write(json.dumps({name: [{"text": name}] for name in ("train", "val", "oos")}), "a.json"),
+        Notes(),
+    )
+    assert [row.text for row in read_rows(path, Reading().for_split("dev"), None, notes)] == ["val"]
+    assert "'oos' left out" in notes.warnings[0]
+    assert next(read_rows(path, Reading(split={"test": "oos"}).for_split("test"))).text == "oos"
+    for file, message in (
+        (path, "no split 'vall'.*Did you mean 'val'"),
+        (write("text\na\n"), "has no splits"),
+    ):
+        with pytest.raises(InputError, match=message):
+            rows(file, split="vall")
