@@ -9,7 +9,6 @@ from sarto.configs.loading.document import Key
 from sarto.configs.loading.validation import Fault
 from sarto.configs.schema.pretrain import split_step
 from sarto.configs.schema.recipe import Recipe
-from sarto.configs.schema.script_output import script_output
 from sarto.configs.task_kinds import unfit_metric
 
 
@@ -70,12 +69,12 @@ def conflicts(recipe: Recipe) -> Iterator[Fault]:
 def missing_files(recipe: Recipe) -> Iterator[Fault]:
     for name, task in recipe.tasks.items():
         for split, path in task.files().items():
-            if not script_output(path) and not Path(path).exists():
+            if Path(path).is_absolute() and not Path(path).exists():
                 yield ("tasks", name, split), no_such_file(Path(path))
     for name, corpus in recipe.corpora.items():
         for domain, paths in corpus.domains.items():
             for path in paths:
-                if not script_output(path) and not set(path) & set("*?[") and not Path(path).exists():
+                if Path(path).is_absolute() and not set(path) & set("*?[") and not Path(path).exists():
                     yield ("corpora", name, "domains", domain), no_such_file(Path(path))
     for name, encoder in recipe.encoders.items():
         if (folder := Path(encoder.base)).is_absolute() and not folder.is_dir():

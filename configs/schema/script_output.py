@@ -14,6 +14,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from sarto.configs.schema.hub_split import HubSplit, hub_split, read_hub_split
 from sarto.configs.schema.values import FOR_LOADING, Line, check_line, check_name, locate
 
 _PREFIX = "script:"
@@ -44,24 +45,38 @@ def _read(value: Any) -> Any:
         return value
     script, path = value.get("script"), "" if value.get("path") is None else value["path"]
     if value.keys() - {"script", "path"} or not all(isinstance(part, str | int) for part in (script, path)):
-        raise ValueError(f"expected a path, or a script's output as {_FORM}")
+        raise ValueError(f"expected a path, a script's output as {_FORM}, or {{dataset: NAME, split: SPLIT}}")
     return f"{_PREFIX}{check_name(str(script))}/{check_inner_path(str(path))}".rstrip("/")
 
 
 def _write(location: str, info: SerializationInfo) -> Any:
     if info.context != FOR_LOADING:
         return location
+    if split := hub_split(location):
+        return split.model_dump(exclude_defaults=True)
     return output._asdict() if (output := script_output(location)) else location.replace("$", "$$")
 
 
 _TEXT = {"type": "string"}
 _MAPPING = {"properties": {"script": _TEXT, "path": _TEXT}, "required": ["script"], "type": "object"}
-_SCHEMA = WithJsonSchema({"anyOf": [_TEXT, _MAPPING | {"additionalProperties": False}]})
+_DATASET = {
+    "properties": dict.fromkeys(HubSplit.model_fields, _TEXT),
+    "required": ["dataset"],
+    "type": "object",
+}
+
+
+def _text_or(*mappings: dict[str, Any]) -> WithJsonSchema:
+    return WithJsonSchema({"anyOf": [_TEXT, *(one | {"additionalProperties": False} for one in mappings)]})
+
 
 InnerPath = Annotated[Line, AfterValidator(check_inner_path)]
 DataLocation = Annotated[
-    str, BeforeValidator(lambda value: _read(locate(value))), PlainSerializer(_write), _SCHEMA
+    str,
+    BeforeValidator(lambda value: _read(read_hub_split(locate(value)))),
+    PlainSerializer(_write),
+    _text_or(_MAPPING, _DATASET),
 ]
-"""A path or glob, absolute once loaded, or a script's output."""
-ModelLocation = Annotated[Line, BeforeValidator(_read), PlainSerializer(_write), _SCHEMA]
+"""A path or glob, absolute once loaded, or a script's output, or a data set on the hub."""
+ModelLocation = Annotated[Line, BeforeValidator(_read), PlainSerializer(_write), _text_or(_MAPPING)]
 """A name or a folder, or a script's output."""

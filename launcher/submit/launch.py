@@ -70,7 +70,7 @@ def intend(recipe: Recipe, site: Site, workspace: Workspace, redo: Sequence[str]
     site = backend_of(site).fit(site)
     folder = workspace.path / recipe.name
     runs = sorted(workspace.runs_and_history(), key=lambda run: run.folder != folder)
-    plan, variants = plan_variants(recipe, site, runs)
+    plan, variants = plan_variants(recipe, site, runs, workspace.store)
     if len(plan.stages) == 1:
         raise InputError(f"The recipe '{recipe.name}' is empty. `sarto init demo` writes one to start from.")
     contents = {path.name for path in folder.iterdir()} if folder.exists() else set()

@@ -13,13 +13,16 @@ from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kinds import KINDS, plan_recipe
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.store import Store
+from sarto.launcher.submit.hub_datasets import with_local_data
 from sarto.launcher.terminal import say
 
 
-def plan_variants(recipe: Recipe, site: Site, runs: Sequence[Run]) -> tuple[Graph, list[Graph]]:
+def plan_variants(recipe: Recipe, site: Site, runs: Sequence[Run], store: Store) -> tuple[Graph, list[Graph]]:
     """The recipe's whole graph, and that of each variant if it has any."""
 
     def plan(one: Recipe) -> Graph:
+        one = with_local_data(one, store)
         return plan_recipe(one, site, {name: kind.find(one, site, runs) for name, kind in KINDS.items()})
 
     if not recipe.vary:

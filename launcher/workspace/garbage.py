@@ -1,5 +1,6 @@
 """What is in the store that no run refers to and no job is using."""
 
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,6 +37,10 @@ def find_garbage(workspace: Workspace) -> Iterator[Path]:
     yield from set(store.path.glob("claims/*")) - {claim_file(store, entry) for entry in wanted}
     running = {job.submission().get("code") for job in live}
     yield from (folder for folder in store.path.glob("code/*") if folder.name not in running)
+    settings = json.dumps([stage.settings for stage in stages])
+    for commit in store.path.glob("datasets/*/*/"):
+        if f"/{commit.parent.name}/{commit.name}/" not in settings:
+            yield commit
     if not live:
         yield from (*store.path.glob("trash/*"), *store.path.glob("sources/*"))
 
