@@ -49,6 +49,7 @@ FIXED_SETTINGS = {
 }
 """For a kind of task, the training settings that must keep their default, and why."""
 
+READS_CONTEXT = {"ner"}
 _PREDICTS_NUMBERS = {"regression"}
 
 

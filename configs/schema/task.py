@@ -1,10 +1,12 @@
 """A recipe's `tasks`: labelled data."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from sarto.configs.schema.reading import Reading
 from sarto.configs.schema.script_output import DataLocation
-from sarto.configs.task_kinds import KindName
+from sarto.configs.task_kinds import READS_CONTEXT, KindName
 
 
 class Task(Reading):
@@ -22,6 +24,15 @@ class Task(Reading):
     """The share of `train` set aside when there is no `dev`."""
     split_seed: int = Field(0, ge=0)
     """The seed of that split."""
+
+    context: int = Field(0, ge=0, le=20)
+    """For entities: how many sentences on each side the tagger reads as well, within the same document."""
+
+    @model_validator(mode="after")
+    def _context_fits(self) -> Self:
+        if self.context and self.kind not in READS_CONTEXT:
+            raise ValueError(f"a {self.kind} task has no neighbouring sentences. Remove `context`")
+        return self
 
     def files(self) -> dict[str, str]:
         return {split: path for split in ("train", "dev", "test") if (path := getattr(self, split))}

@@ -1,12 +1,13 @@
 """A task's folder: its checked rows, as one Arrow file for each split."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypedDict
 
 import pyarrow as pa
 
 from sarto.configs.records import read_record, write_record
+from sarto.corpus.labelled.labels import InputForm
 
 TASK_FILE = "task.json"
 
@@ -32,6 +33,7 @@ class TaskData:
     warnings: list[str]
     paired: bool = False
     """Whether each row has a second text, in the column `text_pair`."""
+    form: InputForm = field(default_factory=InputForm)
 
     @property
     def predicted(self) -> list[str]:

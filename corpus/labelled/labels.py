@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from sarto.configs.errors import InputError
 from sarto.corpus.readers.findings import shown
@@ -16,6 +16,15 @@ class TextPair(NamedTuple):
 
     text: str
     text_pair: str
+
+
+class InputForm(TypedDict, total=False):
+    """How a tagger's rows reach it. Its models keep this, so that they predict as they were trained."""
+
+    context: int
+    """How many sentences on each side it reads as well."""
+    whole_texts: bool
+    """Whether it learnt from whole texts, and not from sentences."""
 
 
 class Item(NamedTuple):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from sarto.configs.errors import InputError
 from sarto.configs.records import read_record, write_record
+from sarto.corpus.labelled.labels import InputForm
 from sarto.jobs.tasks.kind import TaskKind
 from sarto.jobs.tasks.kinds import TASK_KINDS
 
@@ -43,6 +44,7 @@ class ModelInfo:
     """An export keeps here how its task read files: `columns`, `labels` and `label_separator`."""
     paired: bool = False
     """Whether it takes two texts for a row."""
+    form: InputForm = field(default_factory=InputForm)
     thresholds: tuple[float, ...] | None = None
     """One for each label, where they were tuned."""
     temperature: float = 1.0
@@ -52,7 +54,7 @@ class ModelInfo:
 
     @property
     def kind(self) -> TaskKind[Any]:
-        return TASK_KINDS[self.task_kind].with_thresholds(self.thresholds)
+        return TASK_KINDS[self.task_kind].with_form(self.form).with_thresholds(self.thresholds)
 
 
 class Predictor(Protocol):
@@ -72,9 +74,11 @@ def model_at(path: Path) -> Path:
 
 
 def write_model_info(folder: Path, info: ModelInfo) -> None:
-    """A release that knows only format 1 would ignore these three settings, and give other answers."""
+    """A release that knows only format 1 would ignore these settings, and give other answers."""
     write_record(
-        folder / MODEL_FILE, asdict(info), 1 + bool(info.thresholds or info.bias or info.temperature != 1)
+        folder / MODEL_FILE,
+        asdict(info),
+        1 + bool(info.form or info.thresholds or info.bias or info.temperature != 1),
     )
 
 

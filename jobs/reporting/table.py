@@ -38,6 +38,8 @@ class Table:
     """How many columns hold words. They come first, and the others hold figures."""
     printed: bool = True
     """Whether the terminal shows it too."""
+    preview: int | None = None
+    """How many rows the page shows, where its files have more."""
 
     def needs_padding(self, cell: Cell, column: int) -> bool:
         """Whether the cell lacks a spread that others in its column have, so that means would not line up."""

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.labelled.labels import Item, TextPair
+from sarto.configs.schema.task import Task
+from sarto.corpus.labelled.labels import InputForm, Item, TextPair
 from sarto.corpus.readers import Notes
 from sarto.jobs.reporting.chapter import Block, Chart
 from sarto.jobs.reporting.table import Table
+from sarto.jobs.tasks.judgement import Judgement
 from sarto.jobs.tasks.records import Metric, ModelResult, Scores
 from sarto.jobs.tasks.scored_split import ScoredSplit
 
@@ -61,6 +63,7 @@ class TaskKind(Generic[A]):
     thresholds_for: Literal["class", "label"] | None = None
     """Whether thresholds weigh classes against each other, decide each label alone, or have no use."""
     thresholds: np.ndarray | None = None
+    form: InputForm = InputForm()
     stored_columns: tuple[str, ...] = ()
     """Those of `predictions/SPLIT.csv`. Without any, there is no such file."""
     title: str
@@ -80,6 +83,15 @@ class TaskKind(Generic[A]):
 
         kind = copy(self)
         kind.thresholds = np.asarray(thresholds, dtype=np.float32)
+        return kind
+
+    def input_form(self, task: Task) -> InputForm:
+        """What the task's models must remember of how its rows reach them."""
+        return {}
+
+    def with_form(self, form: InputForm) -> Self:
+        kind = copy(self)
+        kind.form = form
         return kind
 
     def recognises(self, path: Path | str, reading: Reading) -> bool:
@@ -202,6 +214,19 @@ class TaskKind(Generic[A]):
         """The same row by row, to resample."""
         raise NotImplementedError
 
+    def judge(
+        self,
+        labels: Sequence[str],
+        probabilities: np.ndarray,
+        inputs: Sequence[Any],
+        texts: Sequence[str],
+        gold: Sequence[Any],
+    ) -> Iterator[Judgement]:
+        """Each answer beside the right one, for the report's errors."""
+        columns = self.choose(probabilities, inputs).tolist()
+        for row, (right, column) in enumerate(zip(gold, columns, strict=True)):
+            yield Judgement(row, right, labels[column], float(probabilities[row, column]))
+
     def majority(self, gold: Sequence[Any]) -> Any:
         """The constant answer that the report shows as a floor, if there is one."""
         return None
@@ -219,6 +244,10 @@ class TaskKind(Generic[A]):
     def csv_cell(self, value: object) -> object:
         """A value of `stored_row` as a spreadsheet takes it."""
         return value
+
+    def in_text(self, given: Any, text: str) -> Any:
+        """An input as `stored_row` takes it."""
+        return given
 
     def stored_row(self, given: Any, answer: Any, gold: Any, probabilities: np.ndarray) -> dict[str, object]:
         """A line of `predictions/SPLIT.jsonl`, less its id and text."""

@@ -14,6 +14,7 @@ from sarto.corpus.labelled.texts import read_label_sets
 from sarto.corpus.readers import Notes
 from sarto.jobs.reporting.chapter import Block
 from sarto.jobs.reporting.table import Table
+from sarto.jobs.tasks.judgement import Judgement
 from sarto.jobs.tasks.kind import WEIGHT_POWERS, TaskKind
 from sarto.jobs.tasks.records import ModelResult, Scores
 from sarto.jobs.tasks.scored_split import ScoredSplit
@@ -122,6 +123,23 @@ class Multilabel(TaskKind[LabelsAnswer]):
 
         wanted, given = ([(frozenset(own),) for own in rows] for rows in (gold, answers))
         return tally(labels, wanted, given, lambda row: {(label,) for label in row[0]})
+
+    def judge(
+        self,
+        labels: Sequence[str],
+        probabilities: np.ndarray,
+        inputs: Sequence[Any],
+        texts: Sequence[str],
+        gold: LabelSets,
+    ) -> Iterator[Judgement]:
+        """Each label that a row has, or was given."""
+        for row, answer in enumerate(self.decode(labels, probabilities, inputs)):
+            chances = dict(zip(labels, probabilities[row].tolist(), strict=True))
+            for label in answer:
+                yield Judgement(row, label if label in gold[row] else None, label, chances[label])
+            for label in gold[row]:
+                if label not in answer:
+                    yield Judgement(row, label, None, 1 - chances.get(label, 0))
 
     def majority(self, gold: LabelSets) -> list[str]:
         return [Counter(chain.from_iterable(gold)).most_common(1)[0][0]]

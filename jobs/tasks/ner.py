@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import groupby, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.labelled.labels import Item, rarest
+from sarto.configs.schema.task import Task
+from sarto.corpus.labelled.labels import InputForm, Item, rarest
 from sarto.corpus.labelled.spans import bio_tags, to_spans
 from sarto.corpus.readers import Notes, looks_tagged, read_tagged
-from sarto.jobs.reporting.table import Cell, Table, count, percent
+from sarto.corpus.readers.formats.annotations import looks_annotated, read_annotated
+from sarto.jobs.reporting.table import Cell, Table, between, count, percent, spread
 from sarto.jobs.tasks.classification import Classification
+from sarto.jobs.tasks.judgement import Judgement
 from sarto.jobs.tasks.kind import TaskKind
-from sarto.jobs.tasks.passages import Entity, of_text, of_words
+from sarto.jobs.tasks.neighbours import Sentence, in_context, words_of
+from sarto.jobs.tasks.passages import Entity, Passage, of_text, of_words
 from sarto.jobs.tasks.records import PARTS, Metric, Scores
 from sarto.jobs.tasks.scored_split import ScoredSplit, class_cells
 
@@ -25,7 +30,10 @@ if TYPE_CHECKING:
     from sarto.jobs.models.network.examples import Example, Preparation
     from sarto.jobs.tasks.tallies import Tallies
 
-Sentences = Sequence[Sequence[str]]
+Sentences = Sequence[Sentence]
+Tags = Sequence[Sequence[str]]
+InDocuments = Iterator[tuple[object, Item]]
+"""Rows, each with a value that those of its document share."""
 
 _ENTITY_COLUMNS = ("start", "end", "label", "probability", "text")
 
@@ -35,37 +43,54 @@ class EntityAnswer(TypedDict):
 
 
 class NamedEntities(TaskKind[EntityAnswer]):
-    name, content, nouns = "ner", "tokens with entity tags", ("entity types", "sentences")
+    name, content, nouns = "ner", "text with entities", ("entity types", "sentences")
     input_field, gold_field, head = "tokens", "tags", "token"
     thresholds_for = "class"
-    metrics = (*Classification.metrics, "micro_precision", "micro_recall", "macro_precision", "macro_recall")
+    metrics = (
+        *Classification.metrics,
+        *("micro_precision", "micro_recall", "macro_precision", "macro_recall"),
+        *("token_micro_f1", "token_macro_f1"),
+    )
     default_metric, shown = "micro_f1", ("micro_f1", "macro_f1")
     title, verb = "Entity tagger", "finds"
     pipeline, pipeline_option = "token-classification", 'aggregation_strategy="first"'
     pipeline_caveat = "`pipeline` splits words and long texts in its own way, so its entities can differ."
 
     def recognises(self, path: Path | str, reading: Reading) -> bool:
-        return looks_tagged(path, reading)
+        return looks_annotated(path, reading) or looks_tagged(path, reading)
+
+    def input_form(self, task: Task) -> InputForm:
+        form = InputForm(context=task.context) if task.context else InputForm()
+        return (
+            form | InputForm(whole_texts=True) if looks_annotated(task.train, task, expected=True) else form
+        )
 
     def read(self, path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Item]:
         """What is only to be predicted may be raw text."""
-        if labelled is False and not looks_tagged(path, reading, expected=True):
+        annotated = looks_annotated(path, reading, expected=True)
+        if labelled is False and annotated:
+            for text, _, identifier, line, _ in read_annotated(path, reading, False, notes):
+                yield Item(text, text, None, (), identifier, line)
+        elif labelled is False and not looks_tagged(path, reading, expected=True):
             yield from Classification().read(path, reading, False, notes)
-            return
-        for words, tags, identifier, line, *_ in read_tagged(path, reading, labelled, notes):
-            yield Item(" ".join(words), words, tags, _types(tags or ()), identifier, line)
+        else:
+            rows = (_annotated if annotated else _tagged)(path, reading, labelled, notes)
+            for _, document in groupby(rows, key=lambda row: row[0]):
+                items, again = tee(item for _, item in document)
+                inputs = in_context((item.input for item in again), self.form.get("context", 0))
+                yield from (item._replace(input=given) for item, given in zip(items, inputs, strict=True))
 
-    def nothing_to_learn(self, gold: Sentences) -> str | None:
+    def nothing_to_learn(self, gold: Tags) -> str | None:
         return None if any(map(_types, gold)) else "no token is part of an entity"
 
-    def withheld(self, test: Sentences, train: Sentences) -> tuple[bool, str] | None:
+    def withheld(self, test: Tags, train: Tags) -> tuple[bool, str] | None:
         return None if any(map(_types, test)) else (True, "every tag is O, so it counts as unlabelled.")
 
-    def strata(self, gold: Sentences) -> list[str]:
+    def strata(self, gold: Tags) -> list[str]:
         return rarest(list(map(_types, gold)))
 
     def sizes(self, item: Item) -> dict[str, int]:
-        return {"tokens": len(item.input)}
+        return {"tokens": len(words_of(item.input))}
 
     def excerpt(self, row: Mapping[str, Any]) -> str:
         pairs = zip(row["tokens"], row["tags"] or "O" * len(row["tokens"]), strict=True)
@@ -74,7 +99,7 @@ class NamedEntities(TaskKind[EntityAnswer]):
     def columns(self, labels: Sequence[str]) -> list[str]:
         return bio_tags(labels)
 
-    def targets(self, labels: Sequence[str], gold: Sentences) -> list[list[tuple[int, int]]]:
+    def targets(self, labels: Sequence[str], gold: Tags) -> list[list[tuple[int, int]]]:
         """An entity of a type that train lacks counts as O."""
         number = {tag: column for column, tag in enumerate(bio_tags(labels))}
         pairs = {tag: (number[tag], number[tag if tag == "O" else f"I{tag[1:]}"]) for tag in number}
@@ -87,25 +112,57 @@ class NamedEntities(TaskKind[EntityAnswer]):
         from sarto.jobs.tasks.decoding import likeliest_tags
 
         weighed = probabilities if self.thresholds is None else probabilities / self.thresholds
-        return likeliest_tags(weighed, list(map(len, inputs)))
+        return likeliest_tags(weighed, [len(words_of(given)) for given in inputs])
 
     def decode(self, labels: Sequence[str], probabilities: np.ndarray, inputs: Sentences) -> list[list[str]]:
         tags = iter(super().decode(labels, probabilities, inputs))
-        return [list(islice(tags, len(words))) for words in inputs]
+        return [list(islice(tags, len(words_of(given)))) for given in inputs]
 
-    def score(self, labels: Sequence[str], gold: Sentences, answers: Sentences) -> Scores:
+    def score(self, labels: Sequence[str], gold: Tags, answers: Tags) -> Scores:
         """The same as seqeval's. Accuracy counts words."""
         return self.tally(labels, gold, answers).scores(self.metrics)
 
-    def tally(self, labels: Sequence[str], gold: Sentences, answers: Sentences) -> Tallies:
+    def tally(self, labels: Sequence[str], gold: Tags, answers: Tags) -> Tallies:
         """An entity is a hit only when its type and both of its ends are right."""
         from sarto.jobs.tasks.tallies import tally
 
-        return tally(labels, gold, answers, lambda tags: {(s.label, s.start, s.end) for s in to_spans(tags)})
+        spans = tally(labels, gold, answers, lambda tags: {(s.label, s.start, s.end) for s in to_spans(tags)})
+        words = tally(
+            labels, gold, answers, lambda tags: {(t[2:], n) for n, t in enumerate(tags) if t != "O"}
+        )
+        return replace(spans, by_token=words)
+
+    def judge(
+        self,
+        labels: Sequence[str],
+        probabilities: np.ndarray,
+        inputs: Sentences,
+        texts: Sequence[str],
+        gold: Tags,
+    ) -> Iterator[Judgement]:
+        """Each entity that a row has, or was given. A missed one has the probability of the tags given."""
+        names, chosen = bio_tags(labels), self.choose(probabilities, inputs)
+        tags = (names[column] for column in chosen.tolist())
+        chances = iter(probabilities[range(len(chosen)), chosen].tolist())
+        for row, right in enumerate(gold):
+            passage, own = self.in_text(inputs[row], texts[row]), list(islice(chances, len(right)))
+            wanted, given = (
+                {(entity["start"], entity["end"]): entity for entity in passage.entities(sequence, own)}
+                for sequence in (right, list(islice(tags, len(right))))
+            )
+            for place, entity in (wanted | given).items():
+                label, answer = (side[place]["label"] if place in side else None for side in (wanted, given))
+                yield Judgement(row, label, answer, entity["probability"], entity["text"], entity["start"])
 
     def answer(self, model: Predictor, inputs: Sentences, probabilities: bool) -> Iterator[EntityAnswer]:
-        passages = [of_text(given) if isinstance(given, str) else of_words(given) for given in inputs]
-        sentences = [words for passage in passages for words in passage.words()]
+        passages, sentences = [], list[Sentence]()
+        for given in inputs:
+            if isinstance(given, str):
+                passages.append(of_text(given, self.form.get("whole_texts", False)))
+                sentences += in_context(passages[-1].words(), self.form.get("context", 0))
+            else:
+                passages.append(of_words(words_of(given)))
+                sentences.append(given)
         found, names = model.probabilities(sentences), bio_tags(model.info.labels)
         chosen = self.choose(found, sentences).tolist()
         tags, chances = (names[column] for column in chosen), iter(found[range(len(found)), chosen].tolist())
@@ -121,9 +178,13 @@ class NamedEntities(TaskKind[EntityAnswer]):
         found: Sequence[Mapping[str, object]] = answer["entities"] or [{}]
         return [[number, item.id, *map(entity.get, _ENTITY_COLUMNS)] for entity in found]
 
+    def in_text(self, given: Sentence, text: str) -> Passage:
+        """A row was either read as words, or cut into them."""
+        passage = of_words(words_of(given))
+        return passage if passage.text == text else of_text(text, whole=True)
+
     def stored_row(self, given: Any, answer: Any, gold: Any, probabilities: np.ndarray) -> dict[str, object]:
-        passage = of_words(given)
-        return {"entities": passage.entities(answer), "gold": gold and passage.entities(gold)}
+        return {"entities": given.entities(answer), "gold": gold and given.entities(gold)}
 
     def tables(self, split: ScoredSplit) -> list[Table]:
         rows = []
@@ -138,10 +199,38 @@ class NamedEntities(TaskKind[EntityAnswer]):
         header = ["Model", "Class", "Precision", "Recall", "F1", "Entities"]
         notes = ["Means over seeds. An entity counts only when its type and both of its ends are right."]
         notes += split.notes(split.scored)
-        return [split.table("entities", "by class", header, rows, notes, text_columns=2)]
+        return [split.table("entities", "by class", header, rows, notes, text_columns=2), _by_token(split)]
 
 
 KIND = NamedEntities()
+
+
+def _annotated(path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> InDocuments:
+    """Each text is a document of its own, unless a group joins it to its neighbours."""
+    from sarto.jobs.tasks.offsets import read_offsets
+
+    for number, (row, words, tags) in enumerate(read_offsets(path, reading, labelled, notes)):
+        yield (
+            row.group or number,
+            Item(row.text, words, tags, _types(tags or ()), row.id, row.line, row.group),
+        )
+
+
+def _tagged(path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> InDocuments:
+    for row in read_tagged(path, reading, labelled, notes):
+        text, types = " ".join(row.tokens), _types(row.tags or ())
+        yield (row.document, row.group), Item(text, row.tokens, row.tags, types, row.id, row.line, row.group)
+
+
+def _by_token(split: ScoredSplit) -> Table:
+    rows = []
+    for model in split.scored:
+        macro, micro = split.of(model)["token_macro_f1"], split.of(model)["token_micro_f1"]
+        means = [spread(score["mean"], score["sd"]) for score in (macro, micro)]
+        rows.append([split.name_cell(model), means[0], between(macro["interval"]), means[1]])
+    notes = ["Each token counts by its entity type, with B- and I- ignored and O left out of the averages."]
+    header = ["Model", "Token macro F1", "95% CI", "Token micro F1"]
+    return split.table("tokens", "by token", header, rows, notes + split.notes(split.scored))
 
 
 def _types(tags: Sequence[str]) -> list[str]:

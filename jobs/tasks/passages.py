@@ -45,14 +45,14 @@ def of_words(words: Sequence[str]) -> Passage:
     return Passage(" ".join(words), [[(start, after - 1) for start, after in pairwise(starts)]])
 
 
-def of_text(text: str) -> Passage:
-    """Taggers learn from sentences, so raw text is cut into those. A single line break ends none."""
+def of_text(text: str, whole: bool = False) -> Passage:
+    """For a tagger that learnt from sentences, raw text is cut into those. A single line break ends none."""
     from sarto.corpus.text.splitting import split_sentences, unwrap
     from sarto.jobs.tasks.words import unit_spans
 
     units = unit_spans(text)
-    if not units:
-        return Passage(text, [])
+    if whole or not units:
+        return Passage(text, [units] if units else [])
     lines = "".join(" ".join(line.split()) + "\n" for line in unwrap(text).split("\n") if line.strip())
     sentences = split_sentences(lines.encode(errors="replace"))[0].to_pylist()
     # The splitter saw other white space than the text has, but the same other characters.

@@ -1,5 +1,6 @@
 """A model folder's `predictions/` and `scores.json`."""
 
+from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,9 @@ def write_predictions(
     by_row = [None] * len(stored) if thresholds is None else np.broadcast_to(thresholds, stored.shape)
     rows = []
     for i, about in enumerate(table.select(["id", "text", *["text_pair"] * task.paired]).to_pylist()):
-        own = kind.with_thresholds(by_row[i]).stored_row(inputs[i], answers[i], gold[i], stored[i])
+        own = kind.with_thresholds(by_row[i]).stored_row(
+            kind.in_text(inputs[i], about["text"]), answers[i], gold[i], stored[i]
+        )
         row = {"id": None, **own, **about}
         rows.append({name: value for name, value in row.items() if value is not None})
     predictions_file(out, split).parent.mkdir(parents=True, exist_ok=True)
@@ -83,13 +86,17 @@ def write_predictions(
     if header := [name for name in kind.stored_columns if any(name in row for row in rows)]:
         lines = (csv_line(kind.csv_cell(row.get(name)) for name in header) for row in rows)
         write_atomically(predictions_file(out, split, "csv"), csv_line(header) + "".join(lines))
-    scores = None
-    if task.splits[split]["labelled"]:
-        unseen, scores = ~table["seen"].to_numpy(), kind.score(task.labels, gold, answers)
-        scores["seen_in_train"], scores["unseen"] = int((~unseen).sum()), None
-        if unseen.any() and not unseen.all():
-            scores["unseen"] = kind.score(task.labels, *(list(compress(c, unseen)) for c in (gold, answers)))
+    scores = scores_of(task, split, answers) if task.splits[split]["labelled"] else None
     write_record(out / SCORES_FILE, {"splits": dict(sorted({**read_scores(out), split: scores}.items()))})
+
+
+def scores_of(task: TaskData, split: str, answers: Sequence[Any]) -> Scores:
+    kind, gold, unseen = TASK_KINDS[task.kind], gold_of(task, split), ~task.table(split)["seen"].to_numpy()
+    scores = kind.score(task.labels, gold, answers)
+    scores["seen_in_train"], scores["unseen"] = int((~unseen).sum()), None
+    if unseen.any() and not unseen.all():
+        scores["unseen"] = kind.score(task.labels, *(list(compress(c, unseen)) for c in (gold, answers)))
+    return scores
 
 
 def read_probabilities(model: Path, split: str) -> np.ndarray:

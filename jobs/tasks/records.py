@@ -6,7 +6,15 @@ from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 from sarto.configs.task_kinds import ChosenMetric
 
 T = TypeVar("T")
-Metric = Literal[ChosenMetric, "micro_precision", "micro_recall", "macro_precision", "macro_recall"]
+Metric = Literal[
+    ChosenMetric,
+    "micro_precision",
+    "micro_recall",
+    "macro_precision",
+    "macro_recall",
+    "token_micro_f1",
+    "token_macro_f1",
+]
 PARTS: tuple[Literal["precision", "recall", "f1"], ...] = ("precision", "recall", "f1")
 
 
@@ -30,6 +38,8 @@ class Scored(TypedDict, Generic[T], total=False):
     micro_recall: T
     macro_precision: T
     macro_recall: T
+    token_micro_f1: T
+    token_macro_f1: T
     pearson: T
     spearman: T
     mae: T

@@ -14,6 +14,7 @@ from sarto.corpus.labelled.labels import Item
 from sarto.corpus.labelled.texts import read_values
 from sarto.corpus.readers import Notes
 from sarto.jobs.reporting.chapter import Chart
+from sarto.jobs.tasks.judgement import Judgement
 from sarto.jobs.tasks.kind import TaskKind
 from sarto.jobs.tasks.records import Scores
 
@@ -105,6 +106,17 @@ class Regression(TaskKind[ValueAnswer]):
         from sarto.jobs.tasks.correlations import PairedValues
 
         return PairedValues(gold, answers)
+
+    def judge(
+        self,
+        labels: Sequence[str],
+        probabilities: np.ndarray,
+        inputs: Sequence[Any],
+        texts: Sequence[str],
+        gold: Sequence[float],
+    ) -> Iterator[Judgement]:
+        for row, value in enumerate(self.decode(labels, probabilities, inputs)):
+            yield Judgement(row, f"{gold[row]:.7g}", f"{value:.7g}", abs(value - gold[row]))
 
     def majority(self, gold: Sequence[float]) -> float:
         return fmean(gold)

@@ -31,6 +31,8 @@ class Tallies:
     labels: list[str]
     counts: sparse.csr_array
     """For each row: hits, answers and gold items, each by label; then its right words, and all its words."""
+    by_token: "Tallies | None" = None
+    """For entities, the same with each tagged word as an item."""
 
     def __len__(self) -> int:
         return self.counts.shape[0]
@@ -46,7 +48,9 @@ class Tallies:
         each = _precision_recall_f1(hits, given, wanted)
         micro = _precision_recall_f1(hits.sum(-1), given.sum(-1), wanted.sum(-1))
         occurring = (given + wanted > 0).sum(-1)
+        tokens = self.by_token.figures(weights) if self.by_token else {}
         return {
+            **{f"token_{name}": value for name, value in tokens.items() if name.endswith("cro_f1")},
             "accuracy": _ratio(totals[..., -2], totals[..., -1]),
             "weighted_f1": _ratio((each["f1"] * wanted).sum(-1), wanted.sum(-1)),
             **{f"macro_{name}": _ratio(values.sum(-1), occurring) for name, values in each.items()},

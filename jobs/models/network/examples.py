@@ -13,6 +13,7 @@ from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.labels import TextPair
 from sarto.jobs.models.text_input import prepare
 from sarto.jobs.tasks.kind import TaskKind
+from sarto.jobs.tasks.neighbours import Sentence, around, words_of
 from sarto.jobs.tasks.words import units_of
 
 Targets = Sequence[Sequence[tuple[int, int]]]
@@ -74,28 +75,35 @@ class Preparation:
         for ids, segments in zip_longest(found["input_ids"], found.get("token_type_ids", ()), fillvalue=()):
             yield Example(ids, (0,), segments=segments)
 
-    def sentences(self, sentences: Sequence[Sequence[str]], targets: Targets | None = None) -> list[Example]:
+    def sentences(self, sentences: Sequence[Sentence], targets: Targets | None = None) -> list[Example]:
         """Windows over sentences, in which each word is read exactly once, at its first subword.
 
         `targets` has, for each word, the class of its first unit and of any further ones. Those are read too
-        then, because raw text will present them as words.
+        then, because raw text will present them as words. Context fills what room a sentence leaves.
         """
         units = {
             word: [prepare(unit, self.training) for unit in units_of(word)]
-            for word in dict.fromkeys(chain.from_iterable(sentences))
+            for word in dict.fromkeys(w for one in sentences for w in chain(words_of(one), *around(one)))
         }
         subwords = _subwords(chain.from_iterable(units.values()), self.tokenizer)
         examples = []
         for row, sentence in enumerate(sentences):
             ids: list[int] = []
             reads, classes = [], []
-            for number, word in enumerate(sentence):
+            for number, word in enumerate(words_of(sentence)):
                 for place, unit in enumerate(units[word]):
                     if targets is not None:
                         classes.append(targets[row][number][place > 0])
                     if targets is not None or place == 0:
                         reads.append(len(ids))
                     ids += subwords[unit]
+            before, after = (
+                [token for word in side for unit in units[word] for token in subwords[unit]]
+                for side in around(sentence)
+            )
+            room = max(0, self.limit - 2 - len(ids)) // 2
+            before = before[max(0, len(before) - room) :]
+            ids, reads = before + ids + after[:room], [len(before) + read for read in reads]
             for window, owned in windows(len(ids), self.limit - 2):
                 first, last = bisect_left(reads, owned.start), bisect_left(reads, owned.stop)
                 if first < last:

@@ -62,7 +62,14 @@ def run(context: Context[EnsembleSettings]) -> None:
         Member(f"../../{m.parent.name}/{m.name}", w) for m, w in zip(members, weights, strict=True)
     )
     info = ModelInfo(
-        "ensemble", data.kind, labels, settings, members=listed, paired=data.paired, bias=tuple(bias)
+        "ensemble",
+        data.kind,
+        labels,
+        settings,
+        members=listed,
+        paired=data.paired,
+        form=data.form,
+        bias=tuple(bias),
     )
     write_model_info(out, info)
 

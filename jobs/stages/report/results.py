@@ -12,7 +12,7 @@ from sarto.jobs.models.folder import read_model_info
 from sarto.jobs.stages.report.rows import model_rows
 from sarto.jobs.store.run import Run
 from sarto.jobs.tasks.kinds import TASK_KINDS
-from sarto.jobs.tasks.predictions import answers_of, gold_of, read_probabilities, read_scores
+from sarto.jobs.tasks.predictions import answers_of, gold_of, read_probabilities, read_scores, scores_of
 from sarto.jobs.tasks.records import (
     PARTS,
     Majority,
@@ -67,6 +67,14 @@ def tallies_of(task: TaskData, split: str, model: Path) -> Resamplable:
     return TASK_KINDS[task.kind].tally(task.labels, gold_of(task, split), answers)
 
 
+def _stored_scores(task: TaskData, split: str, model: Path) -> Scores:
+    """An earlier release stored fewer of them."""
+    scores = read_scores(model)[split]
+    if scores.keys() >= set(TASK_KINDS[task.kind].metrics):
+        return scores
+    return scores_of(task, split, answers_of(task, split, read_probabilities(model, split)))
+
+
 def _add_scores(
     task: TaskData, split: str, models: list[ModelResult], folders: dict[str, Path], baseline: str | None
 ) -> None:
@@ -76,7 +84,7 @@ def _add_scores(
     for model in models:
         seeds = []
         for seed in model["runs"]:
-            seeds.append(read_scores(folders[seed["stage"]])[split])
+            seeds.append(_stored_scores(task, split, folders[seed["stage"]]))
             seed["scores"][split] = _headline(seeds[-1], kind.metrics)
             tallies.setdefault(model["name"], []).append(tallies_of(task, split, folders[seed["stage"]]))
         summaries[model["name"]] = model["scores"][split] = _over_seeds(seeds, kind.metrics)

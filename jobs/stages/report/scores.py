@@ -88,6 +88,7 @@ def summary_table(records: Mapping[str, TaskResult]) -> Table:
 
 def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
     from sarto.jobs.reporting.charts import score_chart, steps_chart
+    from sarto.jobs.stages.report.errors import error_blocks
 
     kind, stages = TASK_KINDS[task["kind"]], {stage.name: stage for stage in run.stages}
     sizes = ", ".join(
@@ -110,6 +111,7 @@ def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
             charts = kind.charts(first, predictions_file(run.store.folder(stages[first]), split.split))
             if blocks := [*charts, *kind.details(split, model)]:
                 yield Fold(f"{full_name(model)} on {split.split}: details", blocks, model is split.best)
+    yield from error_blocks(run, name, task)
     curves = {
         full_name(model): [run.record(stages[one["stage"]]) for one in model["runs"]]
         for model in task["models"]

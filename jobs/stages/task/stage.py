@@ -73,7 +73,8 @@ def build_task(task: Task, out: Path) -> None:
     # A model's outputs are numbered as the user's classes are. A tagger's numbers stand for tags instead.
     ordered = list(dict.fromkeys([*(task.labels if kind.head == "text" else ()), *counts["train"]["labels"]]))
     paired = _paired(splits["train"])
-    write_task(TaskData(out, task.kind, ordered, counts, task.dev is None, warnings, paired), tables)
+    form = kind.input_form(task)
+    write_task(TaskData(out, task.kind, ordered, counts, task.dev is None, warnings, paired, form), tables)
 
 
 def _read_files(task: Task) -> tuple[Splits, list[str]]:
@@ -117,7 +118,7 @@ def _read(task: Task, path: str, labelled: bool | None, notes: Notes) -> list[It
             if name != task.kind and other.recognises(path, task):
                 remedy = f"Set `kind: {name}`, or `columns.text` if it is not."
                 raise InputError(f"{path} looks like {other.content}. {remedy}")
-    return list(TASK_KINDS[task.kind].read(path, task, labelled, notes))
+    return list(TASK_KINDS[task.kind].with_form({"context": task.context}).read(path, task, labelled, notes))
 
 
 def _paired(items: list[Item]) -> bool:

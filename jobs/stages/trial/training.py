@@ -82,7 +82,9 @@ class FineTuning:
         self.checkpoints, self.record = context.scratch / "checkpoint", (out or context.scratch) / "record"
         settings = training.model_dump(mode="json")
         labels, paired = tuple(self.data.labels), self.data.paired
-        self.info = ModelInfo(training.model, self.data.kind, labels, settings, self.seed, paired=paired)
+        self.info = ModelInfo(
+            training.model, self.data.kind, labels, settings, self.seed, paired=paired, form=self.data.form
+        )
 
     def run(self, on_epoch: OnEpoch | None) -> TrialResult:
         network, result = self._pick_epoch(on_epoch)
