@@ -64,13 +64,13 @@ class CorpusRecord(TypedDict):
     shards: list[TextShardEntry]
 
 
-class Example(TypedDict):
+class Excerpt(TypedDict):
     text: str
     like: NotRequired[str]
     """What it is a near copy of."""
 
 
-Examples = dict[Filter, list[Example]]
+Examples = dict[Filter, list[Excerpt]]
 
 
 class RemovedRecord(TypedDict):

@@ -20,7 +20,7 @@ from more_itertools import ilen, longest_common_prefix
 from sarto.configs.atomic import write_atomically
 from sarto.corpus.overlap.sketches import SLOTS, SPAN, SPAN_BITS, Level, Sketch, mapped
 from sarto.corpus.pool import Pool, pulse
-from sarto.corpus.records import EXAMPLES, Example, excerpt
+from sarto.corpus.records import EXAMPLES, Excerpt, excerpt
 from sarto.corpus.shards.folder import read_batches
 
 KEYS_AT_ONCE = 8_000_000
@@ -34,7 +34,7 @@ _IN_SHARD = (1 << SPAN_BITS) - 1
 
 class _Marked(TypedDict):
     files: list[str]
-    examples: list[Example]
+    examples: list[Excerpt]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class NearCopies:
     """Those of one shard."""
 
     path: Path
-    examples: list[Example]
+    examples: list[Excerpt]
 
     def rows(self) -> np.ndarray:
         return mapped(self.path, _BOOL)
@@ -169,9 +169,9 @@ class _Search:
         examples = self._examples(pairs) if self.level == "passages" else []
         return {"files": [str(path.relative_to(self.scratch))], "examples": examples}
 
-    def _examples(self, pairs: np.ndarray) -> list[Example]:
+    def _examples(self, pairs: np.ndarray) -> list[Excerpt]:
         """Each shows where a copy first differs from its original."""
-        examples: list[Example] = []
+        examples: list[Excerpt] = []
         for pair in pairs.T[:: max(1, pairs.shape[1] // _PAIRS_SEEN_FOR_EXAMPLES)]:
             copy, original = map(self._text, pair >> SPAN_BITS, self._spans(pair))
             if copy != original:

@@ -11,7 +11,7 @@ from more_itertools import take, unique_everseen
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.overlap.task_texts import TaskNgrams
 from sarto.corpus.overlap.words import hash_words
-from sarto.corpus.records import EXAMPLES, Example, Examples, Filter, excerpt
+from sarto.corpus.records import EXAMPLES, Examples, Excerpt, Filter, excerpt
 from sarto.corpus.shards.folder import SCHEMA
 from sarto.corpus.text.cleaning import normalize, repair_accents
 from sarto.corpus.text.splitting import split_lines, split_sentences
@@ -70,7 +70,7 @@ class Cleaner:
         return unwanted
 
 
-def examples_among(texts: pa.StringArray | pa.ChunkedArray, chosen: np.ndarray) -> list[Example]:
+def examples_among(texts: pa.StringArray | pa.ChunkedArray, chosen: np.ndarray) -> list[Excerpt]:
     """A few different ones of the chosen texts, spread over them."""
     rows = np.flatnonzero(chosen)
     seen = (excerpt(texts[int(row)].as_py()) for row in rows[:: max(1, len(rows) // _SEEN_FOR_EXAMPLES)])
@@ -86,6 +86,6 @@ def pick_examples(by_shard: Iterable[Examples]) -> Examples:
     return {name: _spread(own) for name, own in pooled.items() if own}
 
 
-def _spread(examples: list[Example]) -> list[Example]:
+def _spread(examples: list[Excerpt]) -> list[Excerpt]:
     distinct = list(unique_everseen(examples, key=lambda example: example["text"]))
     return take(EXAMPLES, distinct[:: max(1, len(distinct) // EXAMPLES)])

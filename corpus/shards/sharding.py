@@ -20,8 +20,8 @@ from sarto.corpus.records import (
     SPLITS,
     CleaningCounts,
     DomainReading,
-    Example,
     Examples,
+    Excerpt,
     RemovedRecord,
     TextShardEntry,
     total,
@@ -38,7 +38,7 @@ _READING = "reading"
 
 class _Written(TypedDict):
     shards: list[TextShardEntry]
-    duplicates: NotRequired[list[Example]]
+    duplicates: NotRequired[list[Excerpt]]
     files: list[str]
 
 

@@ -16,7 +16,7 @@ from sarto.corpus.labelled.folder import open_task
 from sarto.corpus.overlap.task_texts import TaskNgrams
 from sarto.corpus.overlap.words import hash_words
 from sarto.corpus.pool import pulse
-from sarto.corpus.records import Example
+from sarto.corpus.records import Excerpt
 from sarto.corpus.shards.filtering import examples_among, pick_examples
 from sarto.corpus.shards.folder import Shard, open_corpus
 from sarto.jobs.runtime.context import Context
@@ -29,7 +29,7 @@ from sarto.jobs.store.store import Store
 class _Found(TypedDict):
     sentences: int
     texts: list[int]
-    examples: list[Example]
+    examples: list[Excerpt]
 
 
 class _Scanned(TypedDict):

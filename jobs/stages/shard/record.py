@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from sarto.corpus.records import Example, Examples
+from sarto.corpus.records import Examples, Excerpt
 from sarto.jobs.store.manifest import Manifest
 
 
@@ -41,7 +41,7 @@ class TaskOverlap(TypedDict):
     sentences: int
     """Those of the corpus's training text that overlap the task."""
     splits: dict[str, SplitOverlap]
-    examples: list[Example]
+    examples: list[Excerpt]
 
 
 class CorpusResult(TypedDict):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sarto.configs.records import find_record, read_content, read_record
-from sarto.corpus.records import REMOVED, DomainRecord, Example, Filter, RemovedRecord, TokensRecord, total
+from sarto.corpus.records import REMOVED, DomainRecord, Excerpt, Filter, RemovedRecord, TokensRecord, total
 from sarto.jobs.reporting.chapter import Block, Chapter, Fold, Paragraph, Part
 from sarto.jobs.reporting.table import Cell, Table, count, percent, size
 from sarto.jobs.stages.shard.record import (
@@ -171,7 +171,7 @@ def _overlap_table(name: str, corpus: CorpusResult) -> Table:
 
 
 def _example_tables(name: str, corpus: CorpusResult) -> Iterator[Table]:
-    def table(key: str, title: str, first: str, examples: list[tuple[str, Example]]) -> Table:
+    def table(key: str, title: str, first: str, examples: list[tuple[str, Excerpt]]) -> Table:
         paired = any("like" in example for _, example in examples)
         header = [first, "Text", *["Is like"] * paired]
         rows = [[Cell(own), Cell(e["text"]), *[Cell(e.get("like", ""))] * paired] for own, e in examples]

@@ -1,3 +1,6 @@
+import pickle
+from functools import partial
+
 import pytest
 
 from benchmarks.ready_corpus import write_corpus
@@ -5,6 +8,7 @@ from sarto.configs.errors import InputError
 from sarto.configs.records import read_record
 from sarto.configs.schema.task import Task
 from sarto.corpus.readers import read_rows
+from sarto.corpus.tokens.reference import python_reference
 from sarto.corpus.tokens.sequences import Sequences
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
@@ -50,7 +54,7 @@ def task_folder(folder, **splits):
     return folder / "task"
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "deberta-v2", "albert"])
 def test_each_sentence_gets_the_ids_that_transformers_gives_it(family, tmp_path):
     encoder = encoder_folder(tmp_path / "encoder", family)
     tokenizer = load_tokenizer(encoder)
@@ -84,6 +88,8 @@ def test_a_tokenizer_written_in_python_gives_its_own_ids(tmp_path):
     out = run(tmp_path, {}, encoder=tmp_path / "encoder", corpus=corpus.folder)
     assert stored(out) == tokenizer(list(corpus.sentences()))["input_ids"]
     assert read_record(out / "tokens.json")["domains"]["a"]["slow_sentences"] == 0
+    for_a_worker = pickle.loads(pickle.dumps(partial(python_reference, load_tokenizer(tmp_path / "encoder"))))
+    assert list(for_a_worker().encode(["la banca"])) == [tokenizer("la banca").input_ids[1:-1]]
 
 
 def test_joined_sequences_lose_no_token_and_stay_within_the_encoders_limit(encoder, tmp_path):
