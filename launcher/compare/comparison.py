@@ -1,12 +1,13 @@
 """A comparison, from whatever its runs have finished."""
 
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, cast
 
 from sarto.configs.records import find_record
+from sarto.jobs.stages.script.report import ScriptRecord
 from sarto.jobs.store.run import RESULTS, Run
 from sarto.launcher.compare.losses import compare_losses
-from sarto.launcher.compare.records import ComparedRun, Comparison, Hours
+from sarto.launcher.compare.records import ComparedRun, ComparedScript, Comparison, Hours
 from sarto.launcher.compare.scores import compare_scores
 from sarto.launcher.compare.settings import differences
 from sarto.launcher.report.gather import FORMAT, Results, StageResult, gather
@@ -35,6 +36,7 @@ def compare(runs: Sequence[Run]) -> Comparison:
         ],
         hours=_hours(stage for found in results.values() for stage in found["stages"]),
         splits=splits,
+        scripts=_scripts(labelled, results),
         losses=losses,
         warnings=[*unpaired, *unlike],
     )
@@ -54,6 +56,19 @@ def _results(run: Run) -> Results:
         and (run.output(run.stages[-1]) or not all(map(run.output, run.stages[:-1])))
     )
     return stored if stored and fresh else gather(run)
+
+
+def _scripts(runs: Mapping[str, Run], results: Mapping[str, Results]) -> list[ComparedScript]:
+    found: dict[tuple[str, ...], ComparedScript] = {}
+    for label, run in runs.items():
+        records: Mapping[str, ScriptRecord] = cast(Mapping[str, Any], results[label]).get("scripts", {})
+        for name, record in records.items():
+            keys = (stage.key for stage in run.of_kind("script") if stage.labels["script"] == name)
+            new = ComparedScript(
+                script=name, runs=[], seeds=len(record["runs"]), metrics=record["metrics"], sd=record["sd"]
+            )
+            found.setdefault((name, *keys), new)["runs"].append(label)
+    return list(found.values())
 
 
 def _hours(stages: Iterable[StageResult]) -> Hours:

@@ -45,6 +45,14 @@ class ComparedSplit(TypedDict):
     scores: list[ComparedScore]
 
 
+class ComparedScript(TypedDict):
+    script: str
+    runs: list[str]
+    seeds: int
+    metrics: dict[str, float | None]
+    sd: dict[str, float | None]
+
+
 class LossPoint(TypedDict):
     step: float
     held_out_loss: float
@@ -63,5 +71,6 @@ class Comparison(TypedDict):
     runs: list[ComparedRun]
     hours: Hours
     splits: list[ComparedSplit]
+    scripts: list[ComparedScript]
     losses: list[ComparedLoss]
     warnings: list[str]

@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Block, Chart, Paragraph, Part
 from sarto.jobs.reporting.table import Cell, Table, between, count, number, score, spread
+from sarto.jobs.runtime.final_metrics import headline_metrics
 from sarto.jobs.tasks.scored_split import MARKS
 from sarto.launcher.compare.records import ComparedScore, ComparedSplit, Comparison, Hours
 from sarto.launcher.compare.settings import short_names, written
 
 _MOST_SETTINGS_BESIDE = 3
 _LONGEST_VALUE_BESIDE = 40
+_MOST_METRICS = 4
 
 
 def brief(comparison: Comparison) -> list[Table | Paragraph]:
     """The scores come last, where they stay in view."""
-    tables = [_hours(comparison), _losses(comparison), *_scores(comparison)]
+    tables = [_hours(comparison), _losses(comparison), *_scripts(comparison), *_scores(comparison)]
     return [_settings(comparison), *tables, *_warnings(comparison)]
 
 
@@ -24,7 +26,7 @@ def comparison_parts(comparison: Comparison) -> list[Part]:
     losses: list[Block] = [_losses(comparison), *_loss_charts(comparison)] if comparison["losses"] else []
     parts = [
         Part("What differs", [_settings(comparison), *_warnings(comparison)]),
-        Part("Scores", list(_scores(comparison))),
+        Part("Scores", [*_scores(comparison), *_scripts(comparison)]),
         Part("Held-out loss", losses),
         Part("Hours", [_hours(comparison)]),
     ]
@@ -130,6 +132,31 @@ def _loss_charts(comparison: Comparison) -> Iterator[Chart]:
             ]
             curves[f"{loss['encoder']} ({runs}){settings}"] = points
         yield held_out_chart(f"Loss on held-out text{f', scale {scale}' * (len(scales) > 1)}.", curves)
+
+
+def _scripts(comparison: Comparison) -> Iterator[Table]:
+    def cell(mean: float | None, sd: float | None) -> Cell:
+        return Cell(number(mean, ".5g").text + ("" if sd is None else f" ±{sd:.2g}"), {"": mean, "sd": sd})
+
+    for name in dict.fromkeys(script["script"] for script in comparison["scripts"]):
+        alike = [script for script in comparison["scripts"] if script["script"] == name]
+        metrics = headline_metrics(dict.fromkeys(metric for script in alike for metric in script["metrics"]))
+        shown = metrics[:_MOST_METRICS]
+        if not shown:
+            continue
+        rows = [
+            [
+                *_which(comparison, one["runs"]),
+                count(one["seeds"]),
+                *(cell(one["metrics"].get(m), one["sd"].get(m)) for m in shown),
+            ]
+            for one in alike
+        ]
+        notes = ["A script's metrics have no paired interval, since it reports no rows."]
+        notes += [f"The JSON also has: {', '.join(metrics[len(shown) :])}."] * (shown != metrics)
+        yield _table(
+            comparison, f"script.{name}", f"{name}: its last metrics", [], ["Seeds", *shown], rows, notes
+        )
 
 
 def _scores(comparison: Comparison) -> Iterator[Table]:

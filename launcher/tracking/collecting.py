@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sarto.configs.records import find_record, write_record
+from sarto.configs.records import find_record, read_content, write_record
 from sarto.jobs.reporting.table import Table
 from sarto.jobs.runtime.curves import CURVES, read_curves
+from sarto.jobs.runtime.final_metrics import FINAL
 from sarto.jobs.stages.kinds import resource_class
 from sarto.jobs.stages.search.report import TrialRecord, sweeps_so_far
 from sarto.jobs.store.run import RESULTS, Run
@@ -43,13 +44,18 @@ def collect(run: Run) -> list[Tracked]:
 
 def _of_stage(run: Run, stage: Stage, state: State) -> Tracked:
     record, output = run.record(stage), run.output(stage)
-    identity, settings = digest_of([stage.entry, _token(record)]), stage.settings
+    identity = digest_of([stage.entry, _token(record)])
+    settings = {key: value for key, value in stage.settings.items() if key != "code"}  # Every file's digest.
     results: dict[str, float] = {}
     started, ended = time.time(), None
     if output and (manifest := run.store.manifest(stage.entry)):
         started, ended = manifest["published"] - manifest["seconds"], manifest["published"]
         results = _numbers({"compute": {key: dict(manifest)[key] for key in ("seconds", "cpus", "gpus")}})
-        results |= _numbers({Path(name).stem: _own_record(output / name) for name in _RESULT_FILES})
+        files = (output / name for name in _RESULT_FILES)
+        results |= _numbers({file.stem: read_content(file) for file in files if file.exists()})
+        if final := find_record(record / FINAL):
+            results |= _numbers({"final": final["metrics"]})
+            settings |= {key: final[key] for key in ("params", "git_commit")}
         if stage == run.stages[-1] and (reported := find_record(run.folder / RESULTS)):
             settings = run.plan["recipe"]
             results |= _table_figures(reported)
@@ -93,13 +99,6 @@ def _token(record: Path) -> str:
         record.mkdir(exist_ok=True)
         write_record(record / TOKEN, found := {"token": uuid.uuid4().hex})
     return found["token"]
-
-
-def _own_record(path: Path) -> object:
-    """A user's script may write a file of the same name."""
-    with suppress(ValueError, KeyError, TypeError):
-        return {key: value for key, value in (find_record(path) or {}).items() if key != "format"}
-    return None
 
 
 def _curves(record: Path) -> Iterator[Point]:

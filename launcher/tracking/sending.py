@@ -47,7 +47,7 @@ def send_metrics(run: Run, site: Site) -> bool:
             count = delivery.updated
             news = f"updated {count} run{'s' * (count > 1)}" if count else "nothing new"
             say(f"{tracker.title}: {news} in {delivery.place}")
-        except (SartoError, OSError, ValueError) as error:
+        except Exception as error:  # Whatever it is, the run itself has come to no harm.
             failed.append(tracker)
             say(f"warning: {tracker.title} did not get all the metrics: {error}", "yellow")
     if failed:

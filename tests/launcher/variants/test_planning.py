@@ -12,6 +12,8 @@ from sarto.launcher.monitor.dashboard.access import Tokens
 from sarto.launcher.monitor.dashboard.app import create_app
 from sarto.launcher.planning.grouping import plan_jobs
 from sarto.launcher.submit.launch import intend
+from sarto.launcher.tracking.collecting import collect
+from sarto.launcher.tracking.tracker import Point
 from sarto.launcher.workspace.garbage import find_garbage
 from sarto.launcher.workspace.runs import Workspace
 from tests.computed_run import computed_run
@@ -101,3 +103,23 @@ def test_each_variant_is_a_run_and_the_report_compares_them(tmp_path):
     assert not [path for path in find_garbage(workspace) if path.parent.name == "linear"]
     shutil.rmtree(folder / "history")
     assert len([path for path in find_garbage(workspace) if path.parent.name == "linear"]) == 1
+
+
+@pytest.mark.slow
+def test_a_scripts_parameter_varies_and_its_metrics_are_compared_and_tracked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "score.sh").write_text('echo "{\\"step\\": 5, \\"gain\\": $1}" >> "$SARTO_METRICS"\n')
+    script = {"command": ["sh", "score.sh", "{size}"], "resources": "corpus"}
+    folder = api.run(
+        {"scripts": {"s": script}, "vary": {"scripts.s.params.size": [3, 7]}}, "local", workspace="runs"
+    )
+
+    compared = api.results(folder)["comparison"]["scripts"]
+    assert [(one["runs"], one["metrics"]["gain"]) for one in compared] == [(["1"], 3), (["2"], 7)]
+    assert (folder / "tables/compare.script.s.csv").read_text().splitlines()[2].startswith("2,7,1,7")
+    tracked = [
+        each for each in collect(Workspace(tmp_path / "runs").find_run("run")) if each.kind == "script"
+    ]
+    assert [(t.settings["params.size"], t.results["final/gain"], t.curves) for t in tracked] == [
+        (size, size, [Point(5, {"gain": size})]) for size in (3, 7)
+    ]
