@@ -167,7 +167,7 @@ def _scores(comparison: Comparison) -> Iterator[Table]:
             [_model(split, one), *_which(comparison, one["runs"]), *_figures(split, one)]
             for one in split["scores"]
         ]
-        figures = [METRICS[split["metric"]].title, "Difference", "95% CI", "Verdict"]
+        figures = [METRICS[split["metric"]].title, "Diff.", "95% CI", "Verdict"]
         title, again = f"{split['task']}, {split['split']}", f".{seen[name]}" * (seen[name] > 1)
         yield _table(comparison, name + again, title, ["Model"], figures, rows, list(_notes(split)))
 
@@ -180,7 +180,8 @@ def _model(split: ComparedSplit, one: ComparedScore) -> Cell:
 
 def _figures(split: ComparedSplit, one: ComparedScore) -> list[Cell]:
     metric, measure = split["metric"], METRICS[split["metric"]]
-    best = measure.gain(one["mean"]) == max(measure.gain(other["mean"]) for other in split["scores"])
+    gains = [measure.gain(other["mean"]) for other in split["scores"]]
+    best = min(gains) < measure.gain(one["mean"]) == max(gains)
     mean = spread(one["mean"], one["sd"], best, metric)
     if not (versus := one["versus"]):
         return [mean, score(metric, None), between(None), Cell("")]
