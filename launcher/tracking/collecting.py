@@ -17,7 +17,7 @@ from sarto.jobs.store.run import RESULTS, Run
 from sarto.jobs.store.stage import Stage, digest_of
 from sarto.launcher.monitor.status.snapshot import UNDER_WAY, State, take_status
 from sarto.launcher.report.gather import Results, chapters_of
-from sarto.launcher.tracking.tracker import Point, Tracked, TrackedState
+from sarto.launcher.tracking.tracker import CurvePoint, TrackedRun, TrackedState
 
 TOKEN = "tracked.json"
 
@@ -25,9 +25,9 @@ _RESULT_FILES = ("corpus.json", "terms.json", "new_terms.json", "tokens.json", "
 _TRIAL_STATES: Mapping[str, TrackedState] = {"finished": "done", "stopped": "stopped", "failed": "failed"}
 
 
-def collect(run: Run) -> list[Tracked]:
+def collect(run: Run) -> list[TrackedRun]:
     """One for each stage that a job has begun, and for each trial of a sweep. A shared stage comes once."""
-    found: dict[str, Tracked] = {}
+    found: dict[str, TrackedRun] = {}
     for status in take_status(run.variants() or [run]):
         one = Run(Path(status["folder"]), run.store)
         sweeps = sweeps_so_far(one)
@@ -42,7 +42,7 @@ def collect(run: Run) -> list[Tracked]:
     return list(found.values())
 
 
-def _of_stage(run: Run, stage: Stage, state: State) -> Tracked:
+def _of_stage(run: Run, stage: Stage, state: State) -> TrackedRun:
     record, output = run.record(stage), run.output(stage)
     identity = digest_of([stage.entry, _token(record)])
     settings = {key: value for key, value in stage.settings.items() if key != "code"}  # Every file's digest.
@@ -59,7 +59,7 @@ def _of_stage(run: Run, stage: Stage, state: State) -> Tracked:
         if stage == run.stages[-1] and (reported := find_record(run.folder / RESULTS)):
             settings = run.plan["recipe"]
             results |= _table_figures(reported)
-    return Tracked(
+    return TrackedRun(
         id=identity,
         name=f"{run.name}: {stage.name}",
         group=run.plan["recipe"]["name"],
@@ -79,8 +79,8 @@ def _of_stage(run: Run, stage: Stage, state: State) -> Tracked:
     )
 
 
-def _of_trial(sweep: Tracked, trial: TrialRecord) -> Tracked:
-    points = [Point(n, _numbers(point)) for n, point in enumerate(trial["curve"], 1)]
+def _of_trial(sweep: TrackedRun, trial: TrialRecord) -> TrackedRun:
+    points = [CurvePoint(n, _numbers(point)) for n, point in enumerate(trial["curve"], 1)]
     ended = _TRIAL_STATES.get(trial["state"])
     return replace(
         sweep,
@@ -101,12 +101,12 @@ def _token(record: Path) -> str:
     return found["token"]
 
 
-def _curves(record: Path) -> Iterator[Point]:
+def _curves(record: Path) -> Iterator[CurvePoint]:
     for file in sorted(record.rglob(CURVES)):
         prefix = "".join(f"{part}/" for part in file.parent.relative_to(record).parts)
         for point in read_curves(file.parent):
             figures = {prefix + name: value for name, value in _numbers(point).items() if name != "step"}
-            yield Point(round(point["step"]), figures)
+            yield CurvePoint(round(point["step"]), figures)
 
 
 def _table_figures(results: Results) -> dict[str, float]:

@@ -19,7 +19,7 @@ from sarto.launcher.terminal import say
 from sarto.launcher.tracking.collecting import collect
 from sarto.launcher.tracking.to_mlflow import MlflowTracker
 from sarto.launcher.tracking.to_wandb import WandbTracker
-from sarto.launcher.tracking.tracker import Delivery, Tracked, Tracker
+from sarto.launcher.tracking.tracker import Delivery, TrackedRun, Tracker
 from sarto.launcher.workspace.lock import locked
 
 TRACKERS: tuple[type[Tracker[Any]], ...] = (MlflowTracker, WandbTracker)
@@ -70,7 +70,7 @@ def environment_of(tracker: Tracker[Any]) -> dict[str, str]:
     return {**tracker.patience, **os.environ, **tracker.privacy}
 
 
-def _deliver(tracker: Tracker[Any], runs: Sequence[Tracked], folder: Path) -> Delivery:
+def _deliver(tracker: Tracker[Any], runs: Sequence[TrackedRun], folder: Path) -> Delivery:
     """In a new process: a library reads its variables as it is imported, and the caller may use it too."""
     ended = subprocess.run(
         [sys.executable, "-P", "-m", "sarto.launcher.tracking.process"],

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from sarto.configs.schema.trackers import Mlflow
-from sarto.launcher.tracking.tracker import Delivery, Point, Tracked, Tracker
+from sarto.launcher.tracking.tracker import CurvePoint, Delivery, TrackedRun, Tracker
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -29,7 +29,7 @@ class MlflowTracker(Tracker[Mlflow]):
         "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
     }
 
-    def send(self, runs: Sequence[Tracked], folder: Path) -> Delivery:
+    def send(self, runs: Sequence[TrackedRun], folder: Path) -> Delivery:
         from mlflow import MlflowClient
 
         client, name = MlflowClient(self.settings.uri), self.settings.experiment
@@ -39,7 +39,7 @@ class MlflowTracker(Tracker[Mlflow]):
         return Delivery(updated, f"the experiment '{name}' at {self.settings.uri}")
 
 
-def _update(client: "MlflowClient", experiment: str, tracked: Tracked) -> bool:
+def _update(client: "MlflowClient", experiment: str, tracked: TrackedRun) -> bool:
     from mlflow.entities import Metric, Param
 
     found = client.search_runs([experiment], f"tags.`sarto.id` = '{tracked.id}'")
@@ -50,8 +50,8 @@ def _update(client: "MlflowClient", experiment: str, tracked: Tracked) -> bool:
         else client.create_run(experiment, round(1000 * tracked.started), tags, tracked.name)
     )
 
-    points = [*tracked.curves, Point(0, tracked.results)]
-    named = [Point(point.step, {_name(k): v for k, v in point.figures.items()}) for point in points]
+    points = [*tracked.curves, CurvePoint(0, tracked.results)]
+    named = [CurvePoint(point.step, {_name(k): v for k, v in point.figures.items()}) for point in points]
     sent = {latest.key: latest.step for latest in run.data.to_proto().metrics}
     metrics = [
         Metric(name, value, run.info.start_time, point.step)

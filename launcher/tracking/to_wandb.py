@@ -10,7 +10,7 @@ from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record, write_record
 from sarto.configs.schema.trackers import Wandb
 from sarto.jobs.store.stage import digest_of
-from sarto.launcher.tracking.tracker import Delivery, Tracked, Tracker
+from sarto.launcher.tracking.tracker import Delivery, TrackedRun, Tracker
 
 
 class Receipt(TypedDict):
@@ -36,7 +36,7 @@ class WandbTracker(Tracker[Wandb]):
     }
     patience: ClassVar[Mapping[str, str]] = {"WANDB_INIT_TIMEOUT": "30", "WANDB_FINISH_TIMEOUT": "300"}
 
-    def send(self, runs: Sequence[Tracked], folder: Path) -> Delivery:
+    def send(self, runs: Sequence[TrackedRun], folder: Path) -> Delivery:
         import wandb
 
         given, own = self.settings, wandb.setup().settings
@@ -55,7 +55,7 @@ class WandbTracker(Tracker[Wandb]):
             )
         return Delivery(updated, f"the project '{given.project}'")
 
-    def _update(self, tracked: Tracked, receipts: Path, root: Path, offline: bool) -> bool:
+    def _update(self, tracked: TrackedRun, receipts: Path, root: Path, offline: bool) -> bool:
         import wandb
 
         file = receipts / f"{tracked.id}.json"

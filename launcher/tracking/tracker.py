@@ -10,13 +10,13 @@ TrackedState = Literal["running", "done", "failed", "stopped"]
 
 
 @dataclass(frozen=True)
-class Point:
+class CurvePoint:
     step: int
     figures: dict[str, float]
 
 
 @dataclass(frozen=True)
-class Tracked:
+class TrackedRun:
     """One run in a tracker: a stage, or one trial of a sweep."""
 
     id: str
@@ -28,13 +28,13 @@ class Tracked:
     started: float
     ended: float | None
     settings: dict[str, object]
-    curves: list[Point]
+    curves: list[CurvePoint]
     results: dict[str, float]
 
-    def points_after(self, sent: Mapping[str, int]) -> list[Point]:
+    def points_after(self, sent: Mapping[str, int]) -> list[CurvePoint]:
         """What lies beyond each metric's last step. A job that resumes from a checkpoint repeats steps."""
         points = (
-            Point(
+            CurvePoint(
                 point.step, {k: v for k, v in point.figures.items() if k not in sent or point.step > sent[k]}
             )
             for point in self.curves
@@ -64,6 +64,6 @@ class Tracker(Generic[S]):
     patience: ClassVar[Mapping[str, str]]
     """Variables that bound its wait for a server, unless the user has set them."""
 
-    def send(self, runs: Sequence[Tracked], folder: Path) -> Delivery:
+    def send(self, runs: Sequence[TrackedRun], folder: Path) -> Delivery:
         """Send what the tracker does not have yet. `folder` is for this workspace's receipts."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ from sarto.launcher.monitor.dashboard.app import create_app
 from sarto.launcher.planning.grouping import plan_jobs
 from sarto.launcher.submit.launch import intend
 from sarto.launcher.tracking.collecting import collect
-from sarto.launcher.tracking.tracker import Point
+from sarto.launcher.tracking.tracker import CurvePoint
 from sarto.launcher.workspace.garbage import find_garbage
 from sarto.launcher.workspace.runs import Workspace
 from tests.computed_run import computed_run
@@ -121,5 +121,5 @@ def test_a_scripts_parameter_varies_and_its_metrics_are_compared_and_tracked(tmp
         each for each in collect(Workspace(tmp_path / "runs").find_run("run")) if each.kind == "script"
     ]
     assert [(t.settings["params.size"], t.results["final/gain"], t.curves) for t in tracked] == [
-        (size, size, [Point(5, {"gain": size})]) for size in (3, 7)
+        (size, size, [CurvePoint(5, {"gain": size})]) for size in (3, 7)
     ]
