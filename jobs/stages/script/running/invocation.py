@@ -1,6 +1,7 @@
 """The words and the environment that a program is started with."""
 
 import os
+import re
 import signal
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,9 +14,9 @@ from sarto.jobs.stages.script.settings import ScriptSettings, search_path
 from sarto.jobs.stages.script_outputs import OUTPUT, written
 from sarto.jobs.store.store import Store
 
-_OF_A_RANK = (
-    *("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_", "PMI_", "PMIX_"),
-    *("SLURM_NTASKS", "SLURM_NPROCS", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_STEP_"),
+_OF_A_RANK = re.compile(
+    r"(LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|PMIX?_.*"
+    r"|SLURM_(NTASKS.*|NPROCS|PROCID|LOCALID|NODEID|STEP_.*)"
 )
 
 
@@ -41,7 +42,7 @@ def launch_of(
 
 def alone(variables: Mapping[str, str]) -> dict[str, str]:
     """For a program of one process. Lightning and others would take the job's tasks for its fellow ranks."""
-    return {name: value for name, value in variables.items() if not name.startswith(_OF_A_RANK)}
+    return {name: value for name, value in variables.items() if not _OF_A_RANK.fullmatch(name)}
 
 
 def link_seeds(context: Context[ScriptSettings]) -> None:

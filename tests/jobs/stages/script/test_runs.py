@@ -3,6 +3,7 @@
 import json
 import statistics
 
+import psutil
 import pytest
 
 from sarto.jobs.runtime.curves import read_curves
@@ -10,6 +11,7 @@ from sarto.launcher import api
 from sarto.launcher.monitor.dashboard.runs import read_runs
 from sarto.launcher.monitor.status.view import describe_spreads
 from sarto.launcher.workspace.runs import Workspace
+from tests.sandbox_fixtures import wait_for
 from tests.user import REQUESTS, User
 
 pytestmark = pytest.mark.slow
@@ -106,3 +108,25 @@ def test_a_program_that_never_saves_and_cannot_fit_its_time_limit_is_given_up(tm
     ).stderr
     assert "started 2 times in a row and saved nothing. The last time: reached its time limit" in said
     assert "save into {checkpoints}" in said
+
+
+RANKS = """
+echo "$RANK/$WORLD_SIZE $LOCAL_RANK $MASTER_ADDR $TORCHELASTIC_RESTART_COUNT" >> "$1/rank-$RANK"
+[ -e "$SARTO_CHECKPOINTS/$RANK" ] || { touch "$SARTO_CHECKPOINTS/$RANK"; exit 75; }
+[ $RANK = 0 ] && { echo $$ > "$2/pid"; exec sleep 600; }
+until [ -s "$2/pid" ]; do sleep 0.1; done
+echo out of ideas; exit 1
+"""
+
+
+def test_submit_starts_ranks_again_when_they_ask_and_one_ranks_failure_ends_the_other(tmp_path):
+    user = User(tmp_path)
+    (tmp_path / "my train.sh").write_text(RANKS)
+    command = ("sh", "my train.sh", "{out}", tmp_path)
+    said = user.sarto("submit", "--gpus-per-node=0", "--ranks-per-node=2", "--", *command, status=1).stderr
+    assert "rank 1 on " in said
+    assert "sh exited with status 1: out of ideas" in said
+    run = user.run("my-train")
+    output = run.record(run.stages[0]).with_name("output")
+    assert (output / "rank-1").read_text() == "1/2 1 127.0.0.1 0\n1/2 1 127.0.0.1 1\n"
+    wait_for(lambda: not psutil.pid_exists(int((tmp_path / "pid").read_text())))
