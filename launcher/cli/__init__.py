@@ -15,6 +15,7 @@ from sarto.launcher.cli.commands import (
     preparing,
     running,
     sandbox,
+    submitting,
     tracking,
     watching,
 )
@@ -24,7 +25,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 for command in (
     *(running.run, preparing.init, preparing.doctor, watching.status, watching.logs, running.cancel),
     *(watching.report, models.predict, models.evaluate, models.export, models.fill_mask, inspect.inspect),
-    *(comparing.compare, tracking.track),
+    *(submitting.submit, comparing.compare, tracking.track),
     *(watching.queue, watching.dashboard, running.gc, preparing.schema),
 ):
     app.command()(command)

@@ -76,5 +76,7 @@ def _renamed(stage: Stage, suffixes: Mapping[tuple[str, str], str]) -> Stage:
         labels["group"] += suffix
     elif "encoder" in labels:
         labels["encoder"] += suffix
+    if "script" in labels:  # Or its variants would be averaged as its seeds are.
+        labels["script"] += suffix
     inputs = {role: name + suffixes[name, stage.reads[role]] for role, name in stage.inputs.items()}
     return replace(stage, name=stage.name + suffix, inputs=inputs, labels=labels)

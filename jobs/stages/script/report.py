@@ -123,6 +123,11 @@ def _sweep(run: Run, stage: Stage) -> ScriptSweep | None:
     }
 
 
+def _file(name: str) -> str:
+    """The script of one variant has a slash in its name."""
+    return f"script.{name}".replace("/", ".")
+
+
 def _figure(value: float | None) -> Cell:
     return number(value, ".5g")
 
@@ -137,14 +142,14 @@ def metrics_table(name: str, record: ScriptRecord) -> Table:
     chosen = f", chosen among {len(sweep['trials'])} trials" if (sweep := record["sweep"]) else ""
     title = f"{name}: its last metrics" + f", over {len(record['runs'])} seeds" * several
     header = ["Metric", *(["Mean", "SD"] if several else ["Value"])]
-    return Table(f"script.{name}", title, header, rows, [f"With {params}{chosen}."] if params else [])
+    return Table(_file(name), title, header, rows, [f"With {params}{chosen}."] if params else [])
 
 
 def seeds_table(name: str, record: ScriptRecord) -> Table:
     metrics = headline_metrics(record["metrics"])
     runs = record["runs"] if metrics and len(record["runs"]) > 1 else []
     rows = [[Cell(str(run["seed"])), *(_figure(run["metrics"].get(m)) for m in metrics)] for run in runs]
-    return Table(f"script.{name}.seeds", f"{name}: each seed", ["Seed", *metrics], rows, printed=False)
+    return Table(f"{_file(name)}.seeds", f"{name}: each seed", ["Seed", *metrics], rows, printed=False)
 
 
 def trials_table(name: str, sweep: ScriptSweep) -> Table:
@@ -166,7 +171,7 @@ def trials_table(name: str, sweep: ScriptSweep) -> Table:
     header = ["Trial", "State", *keys, "Reports", sweep["metric"]]
     notes = [f"Trial {trial['number']} failed: {trial['error']}" for trial in trials if trial["error"]]
     title = f"{name}: every trial's best {sweep['metric']}"
-    return Table(f"script.{name}.trials", title, header, rows, notes, text_columns=2, printed=False)
+    return Table(f"{_file(name)}.trials", title, header, rows, notes, text_columns=2, printed=False)
 
 
 def _software(record: ScriptRecord) -> Fold:
