@@ -116,7 +116,7 @@ def _token_column(values: list[list[str]], taken: Chosen) -> int:
     free = [index for index in range(len(values)) if [index] not in taken.values()] or [0]
     for unlikely in (
         lambda column: mostly(TAG.fullmatch, column),
-        lambda column: all(_COUNTER.fullmatch(value) for value in column if value),
+        lambda column: mostly(_COUNTER.fullmatch, list(filter(None, column))),
         lambda column: 2 * len(_changes(column)) + 2 <= len(column),
     ):
         free = [index for index in free if not unlikely(values[index])] or free

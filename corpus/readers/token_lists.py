@@ -84,4 +84,6 @@ def _choose(table: FileTable, reading: Reading, labelled: bool | None, notes: No
 def _items(value: Any, role: str) -> list[Any] | None:
     if (items := listed_in(value)) is not None or not isinstance(value, str):
         return items
+    if re.search(r"""\[['"].*['"], ?['"]""", value[:1000]):  # A printed list that is damaged.
+        return None
     return value.split() if role == "text" else re.findall(r"[^\s,]+", value.strip("[ ]"))

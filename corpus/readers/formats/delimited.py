@@ -38,7 +38,9 @@ def open_delimited(source: Source, reading: Reading, labelled: bool | None, note
     def records(notes: Notes) -> Iterator[Record]:
         return split_records(source.path, read_lines(source, skip), dialect, notes)
 
-    table = find_table(source.path, records, reading, notes, delimiter=dialect.delimiter)
+    table = find_table(
+        source.path, records, reading, notes, delimiter=dialect.delimiter + " " * dialect.padded
+    )
     if table.width == 1 and not reading.delimiter:
         notes.detected["delimiter"] = None
     return table

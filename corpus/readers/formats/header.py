@@ -13,6 +13,7 @@ from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.table import FileTable, Record, first_items, size_of
 
 _TITLE_ROWS = 20
+_DEFAULT_NAME = re.compile(r"(?i)(v|x|var|col|column)[ _]?[1-9]")
 _NAME = re.compile(r"[^\W\d][\w.()/#:-]*( [\w.()/#:-]+){0,2}")
 
 
@@ -126,9 +127,7 @@ def _header_position(place: str, sample: list[Record], reading: Reading) -> int 
     if reading.header or any(isinstance(column, str) for column in reading.columns.given("text")):
         return position
     (line, cells), below = sample[position], sample[position + 1 :]
-    if usual > 1 and all(
-        re.fullmatch(rf"(?i)(v|x|var|col|column)[ _]?{n + 1}", cells[n]) for n in range(usual)
-    ):
+    if sum(bool(_DEFAULT_NAME.fullmatch(cell.strip())) for cell in cells) > 1 and not _recurs(cells, below):
         return position  # R's and Excel's names for columns that had none.
     if any(other == cells for _, other in below):
         return None

@@ -10,7 +10,7 @@ from sarto.corpus.readers.source import Source, read_lines
 from sarto.corpus.readers.table import FileTable, Record, first_items, size_of
 
 _FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)(?: , |\s|$)")
-_FIRST_WORD = re.compile(r"""\s*([^\s,;|'"]+) +\S""")
+_FIRST_WORD = re.compile(r"""\s*([^\s,;|'"]+)[ \xa0]+\S""")
 _CLASS_CODE = re.compile(r"[A-Z]+:[a-z]+")
 _CLASS_NUMBER = re.compile(r"[-+]?[0-9]{1,3}")
 
@@ -27,7 +27,7 @@ def open_label_first(source: Source, reading: Reading, notes: Notes) -> FileTabl
     def split(line: str) -> list[object]:
         if (labels := _FASTTEXT.findall(line)) or marked:
             return [labels, _FASTTEXT.sub("", line).strip()]
-        label, *rest = line.split(maxsplit=1)
+        label, *rest = line.strip().split(maxsplit=1)
         return [label, "".join(rest)]
 
     return _table(source, reading, ["label", "text"], split)

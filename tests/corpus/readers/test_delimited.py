@@ -39,6 +39,7 @@ FORMS = {
     "no header, label first": "".join(f"{label}\t{text}\n" for text, label in ROWS),
     "label first": "label,text\n" + "".join(f"{label},{text}\n" for text, label in ROWS),
     "header in capitals": " TEXT ,Label\n" + BODY,
+    "R's names": " V2 ,V1\n" + BODY,
     "other usual names": "Sentence,Category\n" + BODY,
     "title": "Reviews, 2024\n\n" + CLEAN,
     "title with separators": "Reviews,\nExported:,yesterday\n,\n" + CLEAN,

@@ -98,6 +98,7 @@ def test_texts_are_not_taken_for_tokens(write, content):
         ("a O\nb O\nNew York B-LOC\n", "line 3: .* has 3 columns"),
         ("a\tO\nb\tO\n\nc\t0\n", "line 4: .* the tag '0'"),
         ("a\tO\nb\tO\nc\tB-\n", "the tag 'B-'"),
+        ("tokens,tags\n\"['a', 'b'\",O O\n", "line 2: .* is not a list"),
         ("a\nb\n", "no column of tags"),
         ("a good film\tpos\na bad film\tneg\n", "does not look like tagged tokens"),
         ('{"tokens": ["a", "b"], "tags": ["O"]}', "line 1: 2 tokens but 1 tags"),
