@@ -33,6 +33,12 @@ SAME_RESULT = (
 OTHER_RESULT = ("communication_data_type",)
 """These lose precision, and so count in a stage's key."""
 
+_CHOICES: dict[str, list[object]] = {
+    STAGE: [0, 1, 2, 3],
+    "communication_data_type": ["fp32", "bf16", "fp16"],
+    **{f"{ZERO}.{part}.device": ["none", "cpu", "nvme"] for part in _IN_OFFLOAD},
+}
+
 
 class Decided(NamedTuple):
     """A DeepSpeed key that is not passed on, since Sarto does that work."""
@@ -86,9 +92,11 @@ def passed_on(config: Mapping[str, Any]) -> dict[str, Any]:
 def objections(config: Mapping[str, Any], decided: Mapping[str, Decided]) -> Iterator[str]:
     """A line for each key that cannot be obeyed. In `decided`, a section stands for its other keys."""
     for key, value in dotted(config).items():
-        if key in (*SAME_RESULT, *OTHER_RESULT):
+        if key in _CHOICES and value not in _CHOICES[key]:
+            yield f"`{key}` is {json.dumps(value)}, which is not one of {json.dumps(_CHOICES[key])}."
+        elif key in (*SAME_RESULT, *OTHER_RESULT):
             continue
-        if rule := decided.get(key, decided.get(key.partition(".")[0])):
+        elif rule := decided.get(key, decided.get(key.partition(".")[0])):
             if rule.allowed is not None and value not in rule.allowed:
                 yield f"`{key}` is {json.dumps(value)}, but {rule.reason}."
         else:

@@ -131,7 +131,9 @@ class Pretrain(Section):
             if self.precision == "auto" and given.get(f"{precision}.enabled") is True:
                 taken["precision"] = precision
         if found := list(objections(self.deepspeed, self._decided())):
-            raise ValueError(f'in `deepspeed`, {" ".join(found)} Remove such keys, or set them to "auto"')
+            raise ValueError(
+                f'in `deepspeed`, {" ".join(found)} Correct or remove such keys, or set them to "auto"'
+            )
         for part, least in (("offload_optimizer", 1), ("offload_param", 3)):
             if given.get(f"zero_optimization.{part}.device", "none") != "none" and self.zero_stage < least:
                 raise ValueError(f"in `deepspeed`, `{part}` needs ZeRO stage {least}. Raise `{STAGE}`")

@@ -74,6 +74,11 @@ def test_only_what_changes_the_result_is_in_the_key(load):
         ({"deepspeed": TEMPLATE, "zero_stage": 0}, "`zero_optimization.stage` is 2"),
         ({"deepspeed": {"zero_optimisation": {"stage": 2}}}, "Did you mean 'zero_optimization.stage'"),
         ({"deepspeed": {"zero_optimization": {"offload_param": {"device": "cpu"}}}}, "needs ZeRO stage 3"),
+        (
+            {"deepspeed": {"zero_optimization": {"offload_param": {"device": "CPU"}}}},
+            '"CPU", which is not one',
+        ),
+        ({"deepspeed": {"zero_optimization": {"stage": "2"}}}, r'"2", which is not one of \[0, 1'),
         ({"deepspeed": "absent.json"}, "absent.json: No such file"),
         ({"deepspeed": "text.txt"}, "text.txt is not valid JSON.* line 1"),
         ({"max_steps": 5, "keep_steps": [2, 6]}, "`keep_steps` has 6, but the run has 5 steps"),

@@ -96,10 +96,10 @@ def test_offload_trains_and_resumes_like_a_plain_loop(ranks, plain, stock, tmp_p
 
 
 def test_deepspeed_is_given_the_users_values_and_its_refusal_is_explained(ranks, plain, tmp_path):
-    zero = {"stage": 2, "offload_optimizer": {"device": "tape"}}
+    zero = {"stage": 2, "reduce_bucket_size": "large"}
     (error,) = ranks.attempt(tmp_path, plain, {"deepspeed": {"zero_optimization": zero}})
     assert isinstance(error, InputError)
-    assert "`offload_optimizer.device`" in str(error)
+    assert "`reduce_bucket_size`" in str(error)
 
 
 def test_a_lengthened_wsd_run_equals_one_that_asked_for_as_much_at_once(ranks, noisy, tmp_path):
