@@ -56,10 +56,15 @@ class StockEncoder(EncoderModel):
         # A copy of the modules but not of the weights, as BigBird rebuilds itself for a short text.
         model = copy.deepcopy(self.stock, {id(weight): weight for weight in self.stock.parameters()}).eval()
         trial, ids = replace(self, stock=model), np.arange(10, 22) % model.config.vocab_size
-        alone, padded = batch_of([ids[:8]], [[0, 1]]), batch_of([ids[:8], ids], [[0, 1], [0]])
+        alone, padded = batch_of([ids[:8]], [[0]]), batch_of([ids[:8], ids], [[0, 7], [0]])
+
+        def first_text(part: _Pass) -> torch.Tensor:
+            return model.base_model(**part.inputs)[0][0]
+
         with torch.random.fork_rng(devices=[]):
             try:
-                ignores_padding = _agree(trial.hidden(alone), trial.hidden(padded)[:2])
+                states = trial._run(alone, first_text)
+                ignores_padding = _agree(states, trial._run(padded, first_text)[: len(states)])
             except Exception as error:
                 raise InputError(f"{self.folder} cannot be run on text alone: {error}") from error
             head_takes_rows = False

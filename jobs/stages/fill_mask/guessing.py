@@ -1,5 +1,6 @@
 """An encoder's candidates for masked words."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,8 @@ from sarto.jobs.encoders.loading import length_limit, load_encoder, load_tokeniz
 from sarto.jobs.encoders.python_tokenizer import PythonTokenizer
 from sarto.jobs.stages.fill_mask.questions import MASK, Question
 from sarto.jobs.stages.fill_mask.record import Candidate
-from sarto.jobs.stages.vocab.subwords import normalize, plain_backend
+from sarto.jobs.stages.vocab.subwords import normalize
+from sarto.jobs.vocabulary.spec import plain_backend
 
 _BATCH_TOKENS = 4096
 _BATCH_MASKS = 128
@@ -30,7 +32,9 @@ class Blank:
 
 
 def backend_of(tokenizer: Any) -> Any:
-    return plain_backend(tokenizer) if tokenizer.is_fast else PythonTokenizer(tokenizer)
+    if not tokenizer.is_fast:
+        return PythonTokenizer(tokenizer)
+    return plain_backend(json.loads(tokenizer.backend_tokenizer.to_str()))
 
 
 class Guesser:
