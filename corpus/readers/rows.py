@@ -99,6 +99,10 @@ def rows_of(
     if len(headers) > 1 and not raw:
         raise InputError(f"{table.path}: `columns.label` lists several columns. Set `kind: multilabel`.")
     labels = AllOrNone(labelled, "label")
+    if labelled is False and len(chosen) == len(chosen["text"]) == 1:  # A corpus has millions of these.
+        for line, (value,) in table.read(chosen["text"]):
+            yield Row(table.text(value, line, "text"), None, None, line)
+        return
     for line, values in table.by_role(chosen):
         parts = [table.text(value, line, "text") for value in values["text"]]
         text = "\n".join(filter(str.strip, parts)) if len(parts) > 1 else parts[0]

@@ -1,6 +1,7 @@
 """Sentences of tokens with entity tags, in any layout, checked for sense."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice, pairwise
@@ -133,7 +134,7 @@ def _with_named_tags(sentence: Tagged, path: Path, unit: str, reading: Reading, 
             notes.warn(path, f"the tag {tag!r} is read as {_RESPELT[tag]}.", place)
         elif TAG.fullmatch(tag) or split_tag(tag)[1] != tag:
             continue
-        elif not tag[0].isalpha() or not tag[-1].isalnum():
+        elif not tag[0].isalpha() or unicodedata.category(tag[-1])[0] not in "LMN":
             raise InputError(
                 f"{path} {place}: the sentence that starts here has the tag {shown(tag)}. Write tags by "
                 "name, as O, B-PER and I-PER. Or set `labels` to the names of the numbers from 0, or "

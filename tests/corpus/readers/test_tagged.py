@@ -127,6 +127,7 @@ def warnings_of(path, labelled=None, **settings):
             "no token is tagged O",
         ),
         ("".join(f"▁{word}\tO\n" for word in "abcdef"), "every token starts with '▁'"),
+        ("Ada\tव्यक्ति\nran\tO\nso\tO\n", "tags with no B- or I-"),
         ("a\tO\n\n" * 30, "every sentence is one token"),
         ("flu\tB\nshot\tI\nis\tO\nin\tO\n", "'B' is read as B-ENTITY"),
         ("s1\ta\tO\ns1\tb\tO\ns2\tc\tO\ns2\td\tO\n", "a sentence ends where the column 1 changes"),
