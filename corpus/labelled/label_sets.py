@@ -12,6 +12,7 @@ from typing import Any
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
 from sarto.corpus.readers.findings import shown
+from sarto.corpus.readers.printed_lists import listed_in
 from sarto.corpus.readers.rows import label_name
 from sarto.corpus.readers.table import cell_text
 
@@ -20,7 +21,6 @@ _TICKS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), True),
     **dict.fromkeys(("0", "false", "no", "n", ""), False),
 }
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
 class LabelCells:
@@ -28,9 +28,12 @@ class LabelCells:
 
     def __init__(self, sample: Sequence[Any], reading: Reading) -> None:
         self._reading = reading
-        plain = "".join(cell for cell in map(_unwrapped, sample) if isinstance(cell, str))
-        self.separators = [reading.label_separator] if reading.label_separator else _separators_in(plain)
+        plain, given = [c for c in map(_unwrapped, sample) if isinstance(c, str)], reading.label_separator
+        self.separators = [given] if given else _separators_in("".join(plain))
         """Those that the sample has. Cells are split at the first."""
+        whole = [cell for cell in dict.fromkeys(plain) if self._parts(cell) == [cell]]
+        self.unsplit = None if self.separators else look_like_lists(whole, " /+")
+        """A cell that counts as one label and seems to hold several."""
         self._width = _flags_in([parts for cell in sample if (parts := self._parts(cell))])
         """Where every cell has a 0 or 1 for each label, how many labels that is."""
 
@@ -68,7 +71,7 @@ def ticked(cell: Any, label: str, place: str) -> bool:
     return tick
 
 
-def look_like_lists(labels: Collection[str]) -> str | None:
+def look_like_lists(labels: Collection[str], separators: str = _SEPARATORS) -> str | None:
     """One of these single labels that seems to hold several, if any does.
 
     Levels, as in `food#price`, each keep to their place. The items of a list do not.
@@ -76,7 +79,7 @@ def look_like_lists(labels: Collection[str]) -> str | None:
     for label in labels:
         if isinstance(parts := _unwrapped(label), list | dict) and len(parts) > 1:
             return label
-    for separator in _SEPARATORS:
+    for separator in separators:
         places = defaultdict(set)
         for label in labels:
             for place, part in enumerate(label.split(separator)):
@@ -107,18 +110,16 @@ def _unwrapped(cell: Any) -> Any:
     text = cell.strip()
     if text[:1] + text[-1:] not in ("[]", "{}", "()"):
         return text
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
     inner = text[1:-1]
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if re.fullmatch(rf"\s*(?:(?:{_QUOTED})[\s,]*)+", inner):  # Python would join NumPy's `'a' 'b'`.
-            return [ast.literal_eval(part) for part in re.findall(_QUOTED, inner)]
-        if isinstance(found := ast.literal_eval(text), dict):
-            return found
+    if (items := listed_in(f"[{inner}]")) is not None:
+        return items
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(found := parse(text), dict):
+                return found
     if re.search(r"[][(){}]", inner):
         return text
-    parts = inner.split(",") if "," in inner or not re.fullmatch(r"[0-9.\s]*", inner) else inner.split()
-    return [part.strip().strip('"') for part in parts if part.strip()]
+    return [part.strip().strip('"') for part in inner.split(",") if part.strip()]
 
 
 def _tick(cell: Any) -> bool | None:

@@ -13,6 +13,7 @@ from sarto.corpus.labelled.label_sets import LabelCells, ticked
 from sarto.corpus.labelled.labels import Item, TextPair, listed
 from sarto.corpus.labelled.numbers import decimal_marks, is_ambiguous, to_number
 from sarto.corpus.readers import Notes, Row, read_rows
+from sarto.corpus.readers.findings import shown
 from sarto.corpus.readers.table import SAMPLE_ROWS, cell_text
 
 _FEW_ROWS = 4
@@ -39,6 +40,8 @@ def read_label_sets(
             f"labels are split at {first}, and {' and '.join(others)} can be part of one. Set "
             "`label_separator` to confirm or change that.",
         )
+    if lists.unsplit:
+        notes.warn(path, f"{shown(lists.unsplit)} counts as one label. If it is not, set `label_separator`.")
     for row in rows:
         labels = lists.labels(_cell(row), f"{path} {_place(row, notes)}") if row.cells else None
         yield _item(row, labels, labels or ())

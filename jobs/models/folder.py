@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from sarto.configs.errors import InputError
 from sarto.configs.records import read_record, write_record
@@ -14,7 +14,10 @@ from sarto.jobs.tasks.kinds import TASK_KINDS
 if TYPE_CHECKING:
     import numpy as np
 
+    from sarto.corpus.labelled.folder import TaskData
+
 MODEL_FILE = "sarto_model.json"
+ModelType = Literal["transformer", "fusion", "linear", "ensemble"]
 WHOLE_GROUP = "all"
 """In a folded group's folder, the mean of all its models."""
 
@@ -31,7 +34,7 @@ class Member:
 
 @dataclass(frozen=True)
 class ModelInfo:
-    model: Literal["transformer", "fusion", "linear", "ensemble"]
+    model: ModelType
     task_kind: str
     labels: tuple[str, ...]
     """The task's classes or entity types, in the task's order."""
@@ -51,6 +54,10 @@ class ModelInfo:
     """What its logits are divided by."""
     bias: tuple[float, ...] = ()
     """What a stack adds to the logit of each column."""
+
+    @classmethod
+    def for_task(cls, task: "TaskData", model: ModelType, settings: dict[str, Any], **more: Any) -> Self:
+        return cls(model, task.kind, tuple(task.labels), settings, paired=task.paired, form=task.form, **more)
 
     @property
     def kind(self) -> TaskKind[Any]:
@@ -75,11 +82,8 @@ def model_at(path: Path) -> Path:
 
 def write_model_info(folder: Path, info: ModelInfo) -> None:
     """A release that knows only format 1 would ignore these settings, and give other answers."""
-    write_record(
-        folder / MODEL_FILE,
-        asdict(info),
-        1 + bool(info.form or info.thresholds or info.bias or info.temperature != 1),
-    )
+    newer = info.paired or info.form or info.thresholds or info.bias or info.temperature != 1
+    write_record(folder / MODEL_FILE, asdict(info), 2 if newer else 1)
 
 
 def read_model_info(folder: Path) -> ModelInfo:

@@ -42,10 +42,12 @@ def encoder_history(model: Path) -> list[StoreEntry]:
 
 def task_columns(model: Path, given_as: type[T]) -> dict[str, T | list[T]]:
     """The columns that the model's task gave by header, or by number. An export keeps only the headers."""
+    # A group only matters to a model whose context ends with it.
+    unused = None if read_model_info(model).form.get("context") else "group"
     return {
         role: given
         for role, given in _task_settings(model).get("columns", {}).items()
-        if given and role != "group" and all(isinstance(one, given_as) for one in always_iterable(given))
+        if given and role != unused and all(isinstance(one, given_as) for one in always_iterable(given))
     }
 
 

@@ -227,6 +227,10 @@ class TaskKind(Generic[A]):
         for row, (right, column) in enumerate(zip(gold, columns, strict=True)):
             yield Judgement(row, right, labels[column], float(probabilities[row, column]))
 
+    def usual_absence(self, labels: Sequence[str], probabilities: np.ndarray, gold: Any) -> dict[str, float]:
+        """For each label that an answer can miss, how sure the model is of its absence where it is absent."""
+        return {}
+
     def majority(self, gold: Sequence[Any]) -> Any:
         """The constant answer that the report shows as a floor, if there is one."""
         return None

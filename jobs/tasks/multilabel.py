@@ -141,6 +141,11 @@ class Multilabel(TaskKind[LabelsAnswer]):
                 if label not in answer:
                     yield Judgement(row, label, None, 1 - chances.get(label, 0))
 
+    def usual_absence(self, labels: Sequence[str], probabilities: np.ndarray, gold: Any) -> dict[str, float]:
+        absent = 1 - self.truth(labels, gold)
+        means = ((1 - probabilities) * absent).sum(axis=0) / absent.sum(axis=0).clip(1)
+        return dict(zip(labels, means.tolist(), strict=True))
+
     def majority(self, gold: LabelSets) -> list[str]:
         return [Counter(chain.from_iterable(gold)).most_common(1)[0][0]]
 

@@ -61,19 +61,21 @@ class NamedEntities(TaskKind[EntityAnswer]):
 
     def input_form(self, task: Task) -> InputForm:
         form = InputForm(context=task.context) if task.context else InputForm()
-        return (
-            form | InputForm(whole_texts=True) if looks_annotated(task.train, task, expected=True) else form
-        )
+        if looks_annotated(task.train, task.for_split("train"), expected=True):
+            form["whole_texts"] = True
+        return form
 
     def read(self, path: Path | str, reading: Reading, labelled: bool | None, notes: Notes) -> Iterator[Item]:
         """What is only to be predicted may be raw text."""
         annotated = looks_annotated(path, reading, expected=True)
         if labelled is False and annotated:
-            for text, _, identifier, line, _ in read_annotated(path, reading, False, notes):
-                yield Item(text, text, None, (), identifier, line)
+            for row in read_annotated(path, reading, False, notes):
+                yield Item(row.text, row.text, None, (), row.id, row.line)
         elif labelled is False and not looks_tagged(path, reading, expected=True):
             yield from Classification().read(path, reading, False, notes)
         else:
+            if annotated and self.form.get("context") and reading.columns.group is None:
+                notes.warn(path, "each text is read alone, so `context` adds nothing. Set `columns.group`.")
             rows = (_annotated if annotated else _tagged)(path, reading, labelled, notes)
             for _, document in groupby(rows, key=lambda row: row[0]):
                 items, again = tee(item for _, item in document)
@@ -153,6 +155,10 @@ class NamedEntities(TaskKind[EntityAnswer]):
             for place, entity in (wanted | given).items():
                 label, answer = (side[place]["label"] if place in side else None for side in (wanted, given))
                 yield Judgement(row, label, answer, entity["probability"], entity["text"], entity["start"])
+
+    def usual_absence(self, labels: Sequence[str], probabilities: np.ndarray, gold: Tags) -> dict[str, float]:
+        outside = probabilities[[tag == "O" for tags in gold for tag in tags], 0]
+        return dict.fromkeys(labels, float(outside.sum()) / max(len(outside), 1))
 
     def answer(self, model: Predictor, inputs: Sentences, probabilities: bool) -> Iterator[EntityAnswer]:
         passages, sentences = [], list[Sentence]()

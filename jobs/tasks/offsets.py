@@ -24,7 +24,7 @@ def read_offsets(
     tagger = _Tagger(path, notes)
     for row in read_annotated(path, reading, labelled, notes):
         if not (units := unit_spans(row.text)):
-            notes.warn(path, "an empty text is left out.", f"line {row.line}")
+            notes.warn(path, "an empty text is left out.", row.place)
             continue
         words = [row.text[start:end] for start, end in units]
         yield row, words, None if row.marks is None else tagger.tags(row, row.marks, units)
@@ -38,8 +38,8 @@ class _Tagger:
     marks: int = 0
     faults: Counter[str] = field(default_factory=Counter)
     first_cut: str = ""
-    later: dict[str, list[int]] = field(default_factory=dict)
-    """The lines of the faults that were too many to spell out."""
+    later: dict[str, list[str]] = field(default_factory=dict)
+    """The places of the faults that were too many to spell out."""
 
     def tags(self, row: Annotated, marks: list[Mark], units: list[tuple[int, int]]) -> list[str]:
         """Of entities that overlap, the longest is kept."""
@@ -57,12 +57,10 @@ class _Tagger:
                 continue
             if starts[first] < start or ends[after - 1] > end:
                 whole = shown(row.text[starts[first] : ends[after - 1]])
-                self.first_cut = self.first_cut or f"line {row.line}: {entity} cuts {whole}"
+                self.first_cut = self.first_cut or f"{row.place}: {entity} cuts {whole}"
                 self._report("cut a word", row, f"{entity} cuts a word, and is read as {whole}.")
             elif (starts[first], ends[after - 1]) != (start, end):
-                self.notes.warn(
-                    self.path, "spaces at an entity's ends are not part of it.", f"line {row.line}"
-                )
+                self.notes.warn(self.path, "spaces at an entity's ends are not part of it.", row.place)
             tags[first:after] = [f"B-{label}", *[f"I-{label}"] * (after - first - 1)]
             owners |= dict.fromkeys(range(first, after), entity)
         return tags
@@ -74,13 +72,13 @@ class _Tagger:
                 "The offsets seem to count something else. Count characters from 0, with the end excluded: "
                 "not bytes or tokens, and in the text as it stands in the file."
             )
-        for fault, lines in self.later.items():
-            places = ", ".join(map(str, dict.fromkeys(lines)))
-            self.notes.others.append(f"{self.path}: {len(lines):,} more entities {fault}, on lines {places}.")
+        for fault, places in self.later.items():
+            where = ", ".join(dict.fromkeys(places))
+            self.notes.others.append(f"{self.path}: {len(places):,} more entities {fault}, in {where}.")
 
     def _report(self, fault: str, row: Annotated, message: str) -> None:
         self.faults[fault] += 1
         if self.faults[fault] <= _SPELT_OUT:
-            self.notes.others.append(f"{self.path} line {row.line}: {message}")
+            self.notes.others.append(f"{self.path} {row.place}: {message}")
         else:
-            self.later.setdefault(fault, []).append(row.line)
+            self.later.setdefault(fault, []).append(row.place)

@@ -15,6 +15,7 @@ from sarto.corpus.readers.printed_lists import listed_in
 from sarto.corpus.readers.rows import label_name, open_table
 from sarto.corpus.readers.source import Source, open_source
 from sarto.corpus.readers.table import SAMPLE_ROWS, cell_text
+from sarto.corpus.readers.tagged import looks_tagged
 
 Fields = dict[str, Any]
 
@@ -38,10 +39,17 @@ class Annotated(NamedTuple):
     id: str | None
     line: int
     group: str | None
+    place: str
+    """For messages. Where a file is one long line, it has the record's number too."""
 
 
 def looks_annotated(path: Path | str, reading: Reading, expected: bool = False) -> bool:
-    """Unless entities are `expected`, rows that also have a class are taken for classification."""
+    """Unless entities are `expected`, rows that also have a class are taken for classification.
+
+    So are those that may have theirs elsewhere: in a second file, or withheld from a test file.
+    """
+    if not expected and (reading.role == "test" or reading.own_label_file):
+        return False
     source = open_source(path, reading, Notes())
     if source.format not in ("json", "parquet", "arrow", "csv", "xlsx"):
         return False
@@ -49,12 +57,19 @@ def looks_annotated(path: Path | str, reading: Reading, expected: bool = False) 
         sample = [fields for _, fields in islice(_records(source, reading, Notes()), SAMPLE_ROWS)]
     except InputError:  # It may be CoNLL in a file named .tsv. Its own reader will say what is wrong.
         return False
-    if not sample or any(_is_word_list(name, value) for name, value in sample[0].items()):
+    if not sample or _has_words(sample[0], reading):
         return False
     if not expected and (reading.columns.label is not None or _has_a_class(sample[0], reading)):
         return reading.columns.label in _entity_columns(sample)
-    raw_text = expected and source.format == "json" and _text_column(sample[0], reading) is not None
-    return raw_text or bool(_entity_columns(sample))
+    if _entity_columns(sample):
+        return True
+    # The first entity may come after the sample, and a file that is only to be predicted has none.
+    if not expected or source.format != "json" or _text_column(sample[0], reading) is None:
+        return False
+    match sample[0].get("tokens"):
+        case [dict(), *_]:  # Prodigy's, which have no tags.
+            return True
+    return not looks_tagged(path, reading, expected=True)
 
 
 def read_annotated(
@@ -69,15 +84,17 @@ def read_annotated(
     columns = _choose(source, first, reading, labelled)
     notes.detected["columns"] = dict(columns)
     unit = "line" if source.format in ("json", "csv") else "row"
-    for line, fields in _records(source, reading, Notes()):
-        row = _Row(fields, source.path, f"{unit} {line}", reading, notes)
+    previous = 0
+    for number, (line, fields) in enumerate(_records(source, reading, Notes()), 1):
+        place, previous = f"{unit} {line}" + f" (record {number})" * (line == previous), line
+        row = _Row(fields, source.path, place, reading, notes)
         text, marks = fields.get(columns["text"]), None
         if text is None or (text := cell_text(text)) is None:
             raise row.fault(f"no text in {shown(columns['text'])}. Add it, or set `columns.text`.")
         if "label" in columns and (marks := row.marks(text, columns["label"])) is None:
             continue
         identifier, group = (cell_text(fields.get(columns.get(role, ""))) for role in ("id", "group"))
-        yield Annotated(text, marks, identifier or None, line, group or None)
+        yield Annotated(text, marks, identifier or None, line, group or None, place)
 
 
 class _Row(NamedTuple):
@@ -99,7 +116,8 @@ class _Row(NamedTuple):
             self.notes.warn(self.path, f"a text whose answer is '{verdict}' is left out.", self.place)
             return None
         if column in _LABEL_STUDIO and all(isinstance(one, dict) and "result" in one for one in spans):
-            return self._reviewed(text, spans) if spans or "data" in _roots(self.fields) else []
+            is_task = spans or any(name.startswith("data.") for name in self.fields)
+            return self._reviewed(text, spans) if is_task else []
         kept = [span for span in spans if not isinstance(span, dict) or span.get("answer") != "reject"]
         if len(kept) < len(spans):
             self.notes.warn(self.path, "a span whose answer is 'reject' is left out.", self.place)
@@ -248,13 +266,14 @@ def _same(found: str, quoted: str) -> bool:
     return found.replace("\\n", " ").split() == quoted.replace("\\n", " ").split()
 
 
-def _roots(fields: Fields) -> set[str]:
-    return {name.partition(".")[0] for name in fields if "." in name}
-
-
-def _is_word_list(name: str, value: Any) -> bool:
-    is_list = isinstance(value, list) and all(isinstance(word, str) for word in value)
-    return is_list and (plain_name(name) in TAGGED_NAMES["text"] or plain_name(name) == "text")
+def _has_words(fields: Fields, reading: Reading) -> bool:
+    """Whether the text is a list of words, which come with tags and not with offsets."""
+    wanted = set(map(plain_name, reading.columns.given("text"))) or {*TAGGED_NAMES["text"], "text"}
+    return any(
+        isinstance(value, list) and all(isinstance(word, str) for word in value)
+        for number, (name, value) in enumerate(fields.items(), 1)
+        if wanted & {plain_name(name), str(number)}
+    )
 
 
 def _has_a_class(fields: Fields, reading: Reading) -> bool:

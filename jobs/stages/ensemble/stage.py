@@ -61,17 +61,7 @@ def run(context: Context[EnsembleSettings]) -> None:
     listed = tuple(
         Member(f"../../{m.parent.name}/{m.name}", w) for m, w in zip(members, weights, strict=True)
     )
-    info = ModelInfo(
-        "ensemble",
-        data.kind,
-        labels,
-        settings,
-        members=listed,
-        paired=data.paired,
-        form=data.form,
-        bias=tuple(bias),
-    )
-    write_model_info(out, info)
+    write_model_info(out, ModelInfo.for_task(data, "ensemble", settings, members=listed, bias=tuple(bias)))
 
 
 def _select(data: TaskData, members: Sequence[Path], metric: str, monitor: Monitor) -> list[int]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from more_itertools import map_reduce
+
 from sarto.configs.task_kinds import METRICS
 from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.folder import read_model_info
@@ -35,6 +37,7 @@ class _Judged:
     stage: str
     file: str
     answers: list[Judgement]
+    usual_absence: dict[str, float]
 
     @property
     def mistakes(self) -> list[Judgement]:
@@ -60,7 +63,11 @@ def error_blocks(run: Run, name: str, result: TaskResult) -> Iterator[Block]:
 
     def judged(data: TaskData, split: str, stage: str) -> _Judged:
         file = Path(source.settings.get(split) or source.settings["train"]).name
-        return _Judged(name, data, split, stage, file, judge(data, split, folders[stage]))
+        kind, probabilities = read_model_info(folders[stage]).kind, read_probabilities(folders[stage], split)
+        inputs, texts, gold = inputs_of(data, split), data.column(split, "text"), gold_of(data, split)
+        answers = list(kind.judge(data.labels, probabilities, inputs, texts, gold))
+        absence = kind.usual_absence(data.labels, probabilities, gold)
+        return _Judged(name, data, split, stage, file, answers, absence)
 
     dev = judged(task, "dev", next(iter(folders)))
     note = "Most confident first." if dev.has_probabilities else "Largest first."
@@ -79,24 +86,19 @@ def error_blocks(run: Run, name: str, result: TaskResult) -> Iterator[Block]:
     yield Fold(f"{name}: errors to look at", blocks)
 
 
-def judge(task: TaskData, split: str, model: Path) -> list[Judgement]:
-    kind, inputs = read_model_info(model).kind, inputs_of(task, split)
-    probabilities, texts = read_probabilities(model, split), task.column(split, "text")
-    return list(kind.judge(task.labels, probabilities, inputs, texts, gold_of(task, split)))
-
-
 def _suspects(train: _Judged) -> list[Judgement]:
     """As in confident learning: mistakes that are as sure as the model's right answers of that class."""
     if not train.has_probabilities:
         typical = fmean(one.confidence**2 for one in train.answers) ** 0.5
         return [one for one in train.mistakes if one.confidence > _OUTLIER * typical]
-    sure: dict[str | None, list[float]] = defaultdict(list)
-    for one in train.answers:
-        if one.right:
-            sure[one.answer].append(one.confidence)
-            sure[None].append(one.confidence)
-    bar = {answer: fmean(confidences) for answer, confidences in sure.items()}
-    return [one for one in train.mistakes if one.confidence >= bar.get(one.answer, bar.get(None, 1))]
+    right = [one for one in train.answers if one.right]
+    usual = map_reduce(right, lambda one: one.answer, lambda one: one.confidence, fmean)
+    overall = fmean(one.confidence for one in right) if right else 1
+
+    def bar(one: Judgement) -> float:
+        return usual.get(one.answer, overall) if one.answer else train.usual_absence.get(str(one.gold), 1)
+
+    return [one for one in train.mistakes if one.confidence >= bar(one)]
 
 
 def _rows(judged: _Judged, name: str, title: str, found: Sequence[Judgement], note: str) -> Table:

@@ -38,14 +38,21 @@ class TaskChapter(Chapter[TaskResult]):
         return [summary_table(records)]
 
     def live_charts(self, run: Run) -> Iterator[LiveChart]:
-        tasks: dict[str, dict[str, list[Path]]] = {}
-        for stage in run.of_kind("trial"):
-            if (run.record(stage) / CURVES).exists():
-                model = f"{stage.labels['group']}/{stage.labels['encoder']}"
-                tasks.setdefault(stage.labels["task"], {}).setdefault(model, []).append(run.record(stage))
-        for task, models in tasks.items():
+        for task, models in _with_curves(run).items():
             files = tuple(record / CURVES for records in models.values() for record in records)
             yield LiveChart(task, files, partial(_curves_chart, run, task, models))
+
+
+def _with_curves(run: Run) -> dict[str, dict[str, list[Path]]]:
+    """The record folders of the trials that have begun, by task and then by group and encoder."""
+    tasks: dict[str, dict[str, list[Path]]] = {}
+    groups = run.recipe().finetune
+    for stage in run.of_kind("trial"):
+        if (run.record(stage) / CURVES).exists():
+            group, encoder = stage.labels["group"], stage.labels["encoder"]
+            model = f"{group}/{encoder}" + " (held-out folds)" * bool(groups[group].folds)
+            tasks.setdefault(stage.labels["task"], {}).setdefault(model, []).append(run.record(stage))
+    return tasks
 
 
 def _curves_chart(run: Run, task: str, models: Mapping[str, Sequence[Path]]) -> Chart:
@@ -112,12 +119,8 @@ def _task(run: Run, name: str, task: TaskResult) -> Iterator[Block]:
             if blocks := [*charts, *kind.details(split, model)]:
                 yield Fold(f"{full_name(model)} on {split.split}: details", blocks, model is split.best)
     yield from error_blocks(run, name, task)
-    curves = {
-        full_name(model): [run.record(stages[one["stage"]]) for one in model["runs"]]
-        for model in task["models"]
-    }
-    if drawn := {model: seeds for model, seeds in curves.items() if any(map(read_curves, seeds))}:
-        yield _curves_chart(run, name, drawn)
+    if models := _with_curves(run).get(name):
+        yield _curves_chart(run, name, models)
     yield _models_table(name, task)
 
 

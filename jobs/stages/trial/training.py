@@ -81,10 +81,7 @@ class FineTuning:
         self.device = choose_device(self.gpu)
         self.checkpoints, self.record = context.scratch / "checkpoint", (out or context.scratch) / "record"
         settings = training.model_dump(mode="json")
-        labels, paired = tuple(self.data.labels), self.data.paired
-        self.info = ModelInfo(
-            training.model, self.data.kind, labels, settings, self.seed, paired=paired, form=self.data.form
-        )
+        self.info = ModelInfo.for_task(self.data, training.model, settings, seed=self.seed)
 
     def run(self, on_epoch: OnEpoch | None) -> TrialResult:
         network, result = self._pick_epoch(on_epoch)

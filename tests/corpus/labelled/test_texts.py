@@ -69,6 +69,12 @@ def test_a_second_separator_is_part_of_a_label_and_is_pointed_out(read):
     assert read(read_label_sets, ["C#", "C#/F#"], label_separator="/") == ([["C#"], ["C#", "F#"]], [])
 
 
+def test_labels_with_only_a_space_between_them_are_pointed_out(read):
+    cells = ["clear road", "road", "haze road water"]
+    assert "'clear road' counts as one label" in read(read_label_sets, cells)[1][0]
+    assert read(read_label_sets, cells, label_separator=" ") == ([cell.split() for cell in cells], [])
+
+
 def test_each_label_can_have_its_own_column(tmp_path):
     file, notes = tmp_path / "wide.csv", Notes()
     file.write_text("text;FOOD;price;wait time;rare\none;1;0;x;0\ntwo;;0,0;no;0\nthree;FALSE;1.0;0;0\n")

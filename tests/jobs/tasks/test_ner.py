@@ -9,13 +9,14 @@ from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.models.export import export_model
+from sarto.jobs.models.folder import ModelInfo, write_model_info
+from sarto.jobs.models.lineage import task_columns
 from sarto.jobs.models.network.examples import Preparation
 from sarto.jobs.models.stream import evaluate_file
-from sarto.jobs.stages.report.errors import judge
 from sarto.jobs.stages.task.stage import build_task
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.neighbours import in_context
-from sarto.jobs.tasks.predictions import inputs_of, read_scores
+from sarto.jobs.tasks.predictions import inputs_of, read_probabilities, read_scores
 from sarto.launcher import api
 from tests.tiny_models import tiny_model
 from tests.tiny_tasks import fit
@@ -55,6 +56,13 @@ def test_context_fills_the_room_that_a_sentence_leaves_and_is_never_read(encoder
     assert [tokens[place] for place in example.reads] == ["banca", "cliente"]
 
 
+@pytest.mark.parametrize(("form", "remembered"), [({"context": 1}, {"group": "doc"}), ({}, {})])
+def test_a_model_with_context_remembers_where_documents_end(tmp_path, form, remembered):
+    details = {"columns": {"group": "doc"}}
+    write_model_info(tmp_path, ModelInfo("transformer", "ner", (), {}, details=details, form=form))
+    assert task_columns(tmp_path, str) == remembered
+
+
 @pytest.mark.slow
 def test_a_tagger_learns_what_only_the_sentence_before_tells_and_predicts_the_same_way(tmp_path, encoder):
     cues = [("good", "PER"), ("bad", "ORG")] * 24
@@ -85,5 +93,7 @@ def test_a_tagger_of_whole_texts_answers_with_offsets_into_the_users_text(tmp_pa
         [(e["start"], e["text"], e["label"]) for e in one["entities"]] for one in api.predict(export, texts)
     ]
     assert found == [[(10, "banca", "PER")], [(10, "banca", "ORG")]]
-    [wrong] = [one for one in judge(open_task(tmp_path / "task"), "dev", model) if not one.right]
+    task, probabilities = open_task(tmp_path / "task"), read_probabilities(model, "dev")
+    columns = (task.column("dev", name) for name in ("tokens", "text", "tags"))
+    [wrong] = [one for one in NER.judge(task.labels, probabilities, *columns) if not one.right]
     assert (wrong.row, wrong.gold, wrong.answer, wrong.part) == (0, "ORG", "PER", "banca")

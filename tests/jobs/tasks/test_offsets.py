@@ -5,7 +5,9 @@ import pytest
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
+from sarto.configs.schema.task import Task
 from sarto.corpus.readers import Notes
+from sarto.jobs.stages.task.stage import check_task
 from sarto.jobs.tasks.kinds import TASK_KINDS, detect_kind
 
 NER = TASK_KINDS["ner"]
@@ -102,6 +104,28 @@ def test_entities_beside_a_class_leave_a_file_to_classification(tmp_path):
     path = written(tmp_path, [{"text": text, "label": "x", "entities": spans(marks)} for text, marks in ROWS])
     assert detect_kind(path, Reading()) == "classification"
     assert [item.gold for item in read(path)[0]] == [tags for _, tags in TAGGED]
+    rows = [{"text": text, "entities": spans(marks)} for text, marks in ROWS]
+    train = written(tmp_path, [row | {"label": str(n)} for n, row in enumerate(rows)])
+    splits, _ = check_task(
+        Task(train=str(train), dev=str(train), test=str(written(tmp_path, rows, "new.json")))
+    )
+    assert [item.input for item in splits["test"]] == [text for text, _ in ROWS]
+
+
+@pytest.mark.parametrize("columns", [{"text": "pieces", "label": "marks"}, {"text": 2, "label": 3}])
+@pytest.mark.parametrize("more", [{}, {"ents": [[0, 2, "X"]]}])
+def test_tokens_and_tags_of_any_name_are_read_beside_their_raw_text(tmp_path, columns, more):
+    path = written(tmp_path, [{"text": " ".join(w), "pieces": w, "marks": tags} | more for w, tags in TAGGED])
+    assert [(item.input, item.gold) for item in read(path, columns=columns)[0]] == TAGGED
+
+
+def test_texts_that_are_only_to_be_predicted_may_have_prodigys_tokens(tmp_path):
+    assert read(written(tmp_path, [prodigy(*ROWS[0])]), False)[0][0].input == ROWS[0][0]
+
+
+def test_context_without_a_group_is_pointed_out(tmp_path):
+    path = str(written(tmp_path, [prodigy(*row) for row in ROWS]))
+    assert "`context` adds nothing" in check_task(Task(kind="ner", train=path, dev=path, context=1))[1][0]
 
 
 def test_rejected_texts_are_left_out_and_counted_but_still_predicted(tmp_path):
@@ -148,7 +172,9 @@ def test_no_entity_is_moved_or_dropped_without_its_line(tmp_path):
         "line 4: LOC ' ' (1 to 2) holds no word, and is left out.",
     ]
     _, warnings = read(written(tmp_path, [prodigy(*rows[0])] * 12))
-    assert warnings[-1].endswith("2 more entities overlap another, on lines 11, 12.")
+    assert warnings[-1].endswith("2 more entities overlap another, in line 11, line 12.")
+    _, [warning] = read(written(tmp_path, [prodigy(*ROWS[2]), prodigy(*rows[0])], "one-line.json"))
+    assert "line 1 (record 2): LOC 'Italy'" in warning
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ from tests.tiny_models import tiny_model
 pytestmark = pytest.mark.slow
 
 QUICK = {"encoders": ["tiny"], "epochs": 2, "lr": 5e-3, "batch_size": 12}
+SWEEP = {"space": {"linear_c": {"choice": [0.01, 10]}}}
 
 
 def with_labels(row):
@@ -76,7 +77,7 @@ def values(folder):
             "mood-line": {"task": "moods", "model": "linear", "max_chars": 8},
             "mood-grams": {"task": "moods", "model": "linear", "folds": 2, "seeds": [1, 2]},
             "ratings": {"task": "ratings", **QUICK, "folds": 2, "average": True, "metric": "rmse"},
-            "rating-grams": {"task": "ratings", "model": "linear"},
+            "rating-grams": {"task": "ratings", "model": "linear", "folds": 2, "search": SWEEP},
             "tagger": {"task": "acts", **QUICK, "folds": 2},
         },
         "ensembles": {
@@ -199,6 +200,10 @@ def test_the_report_marks_each_score_whose_rows_chose_something(run, results):
     }
     page = (run.folder / "report.html").read_text()
     assert all(text in page for text in ("topics, out of fold", "out of fold §", "dev §", "ECE after"))
+    assert "acts: fine-tuning, one line" in page
+    swept = row_of(results, "ratings", "rating-grams")
+    winner = results["sweeps"]["rating-grams"]["trials"][results["sweeps"]["rating-grams"]["winner"] - 1]
+    assert (swept["picked_on_dev"], swept["settings"]) == (["settings"], winner["settings"] | {"folds": 2})
 
 
 def test_scores_without_and_with_thresholds_are_scikit_learns(run, results, values):

@@ -1,9 +1,11 @@
 import csv
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from sarto.jobs.stages.report.errors import _Judged, _suspects
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.launcher import api
 
@@ -65,6 +67,25 @@ def test_each_label_of_a_row_is_judged_alone():
         ("c", None, 0.875),
         ("new", None, 1),
     ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "probabilities", "gold"),
+    [
+        ("multilabel", [[0.6], [0.3], [0.001], [0.02], [0.04]], [["a"], ["a"], ["a"], [], []]),
+        (
+            "ner",
+            [[1 - p, p, 0] for p in (0.6, 0.3, 0.001, 0.02, 0.04)],
+            [["B-a"], ["B-a"], ["B-a"], ["O"], ["O"]],
+        ),
+    ],
+)
+def test_a_missed_label_is_suspect_only_if_it_looks_like_those_that_are_absent(kind, probabilities, gold):
+    task, kind, found = SimpleNamespace(kind=kind), TASK_KINDS[kind], np.array(probabilities)
+    answers = list(kind.judge(["a"], found, [["word"]] * 5, ["word"] * 5, gold))
+    absence = kind.usual_absence(["a"], found, gold)
+    assert absence == {"a": pytest.approx(0.97)}
+    assert [one.row for one in _suspects(_Judged("", task, "", "", "", answers, absence))] == [2]
 
 
 def test_a_number_is_judged_by_its_error():
