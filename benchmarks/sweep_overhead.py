@@ -36,7 +36,8 @@ def measure(folder: Path, name: str, script: dict[str, object], trials: int) -> 
                 assert run.wait(max(5, trials / 5)) == 0, f"the run in {folder} failed"
                 break
             except subprocess.TimeoutExpired:
-                during.append(sarto(folder, "status", name, "--workspace", "runs")[0])
+                if (folder / "runs" / name / "plan.json").exists():
+                    during.append(sarto(folder, "status", name, "--workspace", "runs")[0])
     after = statistics.median(sarto(folder, "status", name, "--workspace", "runs")[0] for _ in range(5))
     stages = json.loads(sarto(folder, "status", name, "--workspace", "runs", "--json")[1])["stages"]
     timed = stages[:1] if "search" in script else stages[:-1]

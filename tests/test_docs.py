@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import sys
+from itertools import takewhile
 
 import pytest
 import typer.main
@@ -53,7 +54,7 @@ def test_commands_have_the_flags_shown_and_links_lead_somewhere(page):
             flags = {
                 flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)
             }
-            own = words[: words.index("|")] if "|" in words else words
+            own = takewhile(lambda word: word not in ("|", "--"), words)
             assert {word.partition("=")[0] for word in own if re.match(r"--?[a-z]", word)} <= flags, line
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page

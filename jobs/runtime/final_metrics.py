@@ -13,19 +13,19 @@ COUNTERS = ("step", "global_step", "epoch")
 _INCIDENTAL = re.compile(r"(runtime|per_second|flos|learning_rate|\blr|grad_norm|epoch)$")
 
 
-class Spread(TypedDict):
+class SeedSpread(TypedDict):
     mean: float | None
     """Null unless every seed has a finite value."""
     sd: float | None
 
 
-def spread_over_seeds(seeds: Sequence[Mapping[str, float | None]]) -> dict[str, Spread]:
+def spread_over_seeds(seeds: Sequence[Mapping[str, float | None]]) -> dict[str, SeedSpread]:
     spreads = {}
     for name in dict.fromkeys(name for metrics in seeds for name in metrics):
         values = [value for metrics in seeds if (value := metrics.get(name)) is not None]
         whole = len(values) == len(seeds)
         sd = statistics.stdev(values) if whole and len(values) > 1 else None
-        spreads[name] = Spread(mean=statistics.mean(values) if whole else None, sd=sd)
+        spreads[name] = SeedSpread(mean=statistics.mean(values) if whole else None, sd=sd)
     return spreads
 
 

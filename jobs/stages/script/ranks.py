@@ -11,7 +11,7 @@ from sarto.jobs.runtime.job import TRY_VARIABLE
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.jobs.stages.pretrain.stage import environment
-from sarto.jobs.stages.script.running.execution import Execution
+from sarto.jobs.stages.script.running.execution import ProgramRun
 from sarto.jobs.stages.script.running.program import Program
 from sarto.slurm.in_job.allocation import Allocation
 
@@ -30,7 +30,7 @@ class Ranks:
         self._looked = self._posted = self._stirred = -math.inf
         self._leaving_since = math.inf
 
-    def run(self, execution: Execution) -> None:
+    def run(self, execution: ProgramRun) -> None:
         allocation, again = self._allocation, None
         if allocation.rank == 0:
             with socket.create_server((allocation.address, 0)) as free:

@@ -11,7 +11,7 @@ from sarto.jobs.runtime.context import Context, Finish
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.script.ranks import Ranks
 from sarto.jobs.stages.script.record import write_packages
-from sarto.jobs.stages.script.running.execution import Execution
+from sarto.jobs.stages.script.running.execution import ProgramRun
 from sarto.jobs.stages.script.running.invocation import alone, link_seeds
 from sarto.jobs.stages.script.settings import ScriptSettings
 from sarto.jobs.stages.script.trials import SECONDS_TO_SAVE, run_as_trial
@@ -26,7 +26,7 @@ _SECONDS_FOR_A_LATE_SIGNAL = 0.3
 
 def run(context: ScriptContext) -> None:
     """Call in every task."""
-    execution = Execution(context, _params(context), context.scratch)
+    execution = ProgramRun(context, _params(context), context.scratch)
     leads, on_every_rank = context.allocation.rank == 0, context.settings.script.resources == "pretrain"
     if leads:
         _prepare([context])
@@ -46,7 +46,7 @@ def run_all(contexts: Sequence[ScriptContext], finish: Finish) -> None:
         _prepare(contexts)
     if len(contexts) == first.allocation.ranks == 1 and first.allocation.gpus_per_node <= 1:
         # A trial that has the job to itself need not wait for Ray to start.
-        execution = Execution(first, _params(first), first.scratch, first.record / "trial.log")
+        execution = ProgramRun(first, _params(first), first.scratch, first.record / "trial.log")
         run_as_trial(execution, in_worker=False)
         _finish(execution)
         return finish(first, None)
@@ -62,7 +62,7 @@ def _prepare(contexts: Sequence[ScriptContext]) -> None:
         write_packages(context.record, context.settings.script)
 
 
-def _finish(execution: Execution) -> None:
+def _finish(execution: ProgramRun) -> None:
     """A program that saved and exited at Slurm's signal must not pass for finished."""
     time.sleep(_SECONDS_FOR_A_LATE_SIGNAL)
     execution.context.monitor.check()
@@ -85,6 +85,6 @@ def _trial(contexts: Sequence[ScriptContext], entry: Entry) -> TrialSpec:
 
 
 def _work(context: ScriptContext, monitor: Monitor, _on_epoch: OnEpoch) -> None:
-    execution = Execution(replace(context, monitor=monitor), _params(context), context.scratch)
+    execution = ProgramRun(replace(context, monitor=monitor), _params(context), context.scratch)
     run_as_trial(execution)
     execution.finish()

@@ -13,7 +13,7 @@ from sarto.jobs.ray_cluster.environment import Home
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.failure import LostProcess, ProgramFailed, RestartAsked, blames_the_disk
 from sarto.jobs.runtime.monitor import Monitor
-from sarto.jobs.stages.script.running.execution import Execution
+from sarto.jobs.stages.script.running.execution import ProgramRun
 from sarto.jobs.stages.script.running.invocation import alone, link_seeds
 from sarto.jobs.stages.script.running.program import Program
 from sarto.jobs.stages.script.running.traces import Traces
@@ -33,7 +33,7 @@ _OWN_IN_A_WORKER = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
 
 
 def run_as_trial(
-    execution: Execution, attend: Callable[[Program], None] = lambda _: None, in_worker: bool = True
+    execution: ProgramRun, attend: Callable[[Program], None] = lambda _: None, in_worker: bool = True
 ) -> None:
     """Until the program finishes or fails. A restart that it asks for does not wait in the queue."""
     home, variables = Home(Path.home()) if in_worker else None, dict(os.environ)
@@ -87,7 +87,7 @@ def _try(context: Context[ScriptSettings], entry: Entry, monitor: Monitor, on_ep
     script = context.settings.script
     assert script.search
     params = script.params | entry.settings
-    execution = Execution(replace(context, monitor=monitor), params, context.scratch / entry.name)
+    execution = ProgramRun(replace(context, monitor=monitor), params, context.scratch / entry.name)
     scores = _Scores(script.search.metric, len(entry.curve), on_epoch)
 
     def attend(program: Program) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict, cast
 
 from sarto.configs.records import find_record
-from sarto.jobs.runtime.final_metrics import FINAL, Spread, spread_over_seeds
+from sarto.jobs.runtime.final_metrics import FINAL, SeedSpread, spread_over_seeds
 from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Progress
 from sarto.jobs.store.run import Run
@@ -45,7 +45,7 @@ class ScriptStatus(TypedDict):
     """Over the seeds that have finished."""
 
     seeds: int
-    metrics: dict[str, Spread]
+    metrics: dict[str, SeedSpread]
 
 
 class Status(TypedDict):

@@ -31,7 +31,7 @@ Attend = Callable[[Program, bool], None]
 
 
 @dataclass
-class Execution:
+class ProgramRun:
     """A program with its values. Of several ranks, only the first prepares, looks at files and finishes."""
 
     context: Context[ScriptSettings]

@@ -5,7 +5,7 @@ from sarto.configs.loading.load import load_recipe, load_site
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.script import KIND
-from sarto.jobs.stages.script.running.execution import Execution
+from sarto.jobs.stages.script.running.execution import ProgramRun
 from sarto.launcher.submit.dispatch import store_copies
 from sarto.launcher.submit.launch import intend
 from sarto.launcher.workspace.runs import Workspace
@@ -40,7 +40,7 @@ class Folder:
         return intend(load_recipe(self.path / "recipe.yaml"), load_site("local"), self.workspace)
 
     def submit(self, **script):
-        """Returns what makes the `Execution` of each start."""
+        """Returns what makes the `ProgramRun` of each start."""
         plan, store = self.intend(mine=script).plan, self.workspace.store
         store.path.mkdir(parents=True, exist_ok=True)
         store_copies(store, plan)
@@ -48,7 +48,7 @@ class Folder:
 
         def start():
             context = Context(stage.name, KIND.read(stage), {}, store.scratch(stage), monitor=Watcher())
-            execution = Execution(context, script.get("params", {}), context.scratch, self.path / "log")
+            execution = ProgramRun(context, script.get("params", {}), context.scratch, self.path / "log")
             execution.prepare()
             return execution
 
