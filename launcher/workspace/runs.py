@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import InputError, SartoError, suggest
@@ -88,9 +88,11 @@ class Workspace:
     ) -> Run:
         from sarto.configs.loading.load import dump_recipe
 
-        plan = PlanRecord(
-            recipe=recipe.model_dump(mode="json"), stages=list(map(asdict, stages)), links=links
-        )
+        settings, earlier = recipe.model_dump(mode="json"), find_record(folder / PLAN)
+        if earlier and earlier["stages"][-1]["key"] == stages[-1].key:
+            chosen = recipe.model_dump(mode="json", exclude_defaults=True)
+            settings = _without_new_defaults(settings, earlier["recipe"], chosen)
+        plan = PlanRecord(recipe=settings, stages=list(map(asdict, stages)), links=links)
         if variant:
             plan["variant"] = variant
         folder.mkdir(parents=True, exist_ok=True)
@@ -116,3 +118,12 @@ class Workspace:
         for moved in (archived, *archived.variants()):
             (moved.folder / "logs").unlink(missing_ok=True)
             moved.link_outputs()
+
+
+def _without_new_defaults(settings: object, earlier: object, chosen: object) -> Any:
+    """An earlier release's report job may still be queued, and it refuses settings that it does not know."""
+    if not isinstance(settings, dict) or not isinstance(earlier, dict):
+        return settings
+    given = chosen if isinstance(chosen, dict) else {}
+    kept = (key for key in settings if key in earlier or key in given)
+    return {key: _without_new_defaults(settings[key], earlier.get(key), given.get(key)) for key in kept}
