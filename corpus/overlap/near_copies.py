@@ -24,7 +24,7 @@ from sarto.corpus.records import EXAMPLES, Excerpt, excerpt
 from sarto.corpus.shards.folder import read_batches
 
 KEYS_AT_ONCE = 8_000_000
-"""The size of a range. Searching one takes about 50 bytes a key."""
+"""The size of a range. Searching one takes about 50 bytes a key, and more where most are copies."""
 _COMPARED_AT_ONCE = 1_000_000
 _PAIRS_SEEN_FOR_EXAMPLES = 30
 _LEAD_CHARS = 100

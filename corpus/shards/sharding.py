@@ -162,10 +162,8 @@ def _describe_reading(
 
 def _nothing_left(domain: str, read: DomainReading) -> str:
     skipped = "".join(f" Skipped {file['name']}: {file['reason']}." for file in read["skipped"][:3])
-    near, overlap = read.get("near_duplicates"), read.get("task_overlap")
-    others = f" {near} are `near_duplicates`." * bool(near) + f" {overlap} overlap `exclude_tasks`." * bool(
-        overlap
-    )
+    others = f" {near} are `near_duplicates`." if (near := read.get("near_duplicates")) else ""
+    others += f" {overlap} overlap `exclude_tasks`." if (overlap := read.get("task_overlap")) else ""
     return (
         f"domain {domain}: no sentence is left. Of {read['sentences_read']} read, {read['too_short']} are "
         f"below `min_chars`, {read['too_long']} are above `max_chars` and {read['duplicates']} are "

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from more_itertools import sliced
@@ -14,6 +14,8 @@ from sarto.corpus.pool import pulse
 _TEXTS_AT_ONCE = 2048
 _PIECE_CHARS = 1 << 16
 """A tokenizer takes over 100 bytes for each character of a text, so a longer one is given to it in pieces."""
+_LONGEST_PIECE_CHARS = 1 << 20
+"""A run like `aaaa…` has no place where a cut is sure to change no token. At this length it is cut anyway."""
 _CONTEXTS = (256, 257)
 """Characters on each side of a cut. In `aaaa…`, tokens depend on where the run ends: two widths show that."""
 _TRIES = 16
@@ -35,14 +37,18 @@ class Reference:
 
     def _in_pieces(self, text: str) -> Iterator[bytes]:
         """Each piece is tokenised after the end of the one before, so it is not taken for a text's start."""
-        start = 0
-        cuts = (self._cut_near(text, at) for at in range(_PIECE_CHARS, len(text), _PIECE_CHARS))
-        for stop in chain(filter(None, cuts), [len(text)]):
+        for start, stop in pairwise([*self._starts(text), len(text)]):
             lead = max(0, start - _CONTEXTS[0])
             before, together = self.encode([text[lead:start], text[lead:stop]])
             yield _pack(together[len(before) :])
-            start = stop
             pulse()
+
+    def _starts(self, text: str) -> list[int]:
+        starts = [0]
+        for at in range(_PIECE_CHARS, len(text), _PIECE_CHARS):
+            if (cut := self._cut_near(text, at)) or at - starts[-1] >= _LONGEST_PIECE_CHARS:
+                starts.append(cut or at)
+        return starts
 
     def _cut_near(self, text: str, at: int) -> int | None:
         """A place from `at` on, at a space if it can be, where what follows changes no token before it."""

@@ -74,6 +74,10 @@ class StageKind(Generic[S]):
         """The most cores that it can use, or for the `pretrain` class, ranks."""
         return 2
 
+    def disk_for(self, stage: Stage) -> tuple[float, float]:
+        """`disk`, for a kind whose settings bear on it."""
+        return self.disk
+
     def estimate(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> str | None:
         """How much work it is, for `--dry-run`."""
         return None

@@ -78,7 +78,7 @@ def _trials(stages: Sequence[Stage], resources: Resources) -> Shape:
 
 def estimate_disk(stages: Sequence[Stage]) -> int:
     """All that they keep, and the most that one needs meanwhile."""
-    sizes = [[share * stage.labels.get("bytes", 0) for share in KINDS[stage.kind].disk] for stage in stages]
+    sizes = [[share * s.labels.get("bytes", 0) for share in KINDS[s.kind].disk_for(s)] for s in stages]
     return round(sum(kept for kept, _ in sizes) + max((meanwhile for _, meanwhile in sizes), default=0))
 
 

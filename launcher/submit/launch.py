@@ -16,6 +16,7 @@ from sarto.jobs.runtime.job import all_jobs
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import S, StageKind
 from sarto.jobs.stages.kinds import KINDS, resource_class
+from sarto.jobs.stages.report import is_quick
 from sarto.jobs.stages.script_outputs import awaits_scripts
 from sarto.jobs.store.run import PLAN, RESULTS, Run, select_stages
 from sarto.jobs.store.stage import Stage
@@ -115,8 +116,8 @@ def launch(intent: Intent) -> Launched:
         forgotten = {stage.entry for stage in redone + ([] if intent.is_reported() else stages[-1:])}
         underway = dispatch.find_underway(store, stages, forgotten)
         due = [stage for stage in stages if stage.entry not in underway.finished | underway.jobs.keys()]
-        # A report alone is not worth a wait in the queue.
-        report_only = due == stages[-1:] and not underway.jobs
+        # A report alone is not worth a wait in the queue, unless it has a large corpus to read.
+        report_only = due == stages[-1:] and not underway.jobs and is_quick(stages[-1], store)
         drafts = dispatch.draft_jobs(store, due, name, site) if due and not report_only else []
         backend_of(site).check(drafts, underway.jobs)
 

@@ -128,7 +128,7 @@ def test_a_submission_that_breaks_half_way_orphans_nothing(user, mishap):
 def test_a_corpus_is_sharded_by_an_array_with_the_result_of_one_job(user):
     lines = (PRESETS / "demo/notices.txt").read_text().splitlines()
     (user.folder / "big.txt").write_text("".join(f"{n} {line}\n" for n in range(400) for line in lines))
-    file = user.write({"corpora": {"big": {"domains": {"all": "big.txt"}}}})
+    file = user.write({"corpora": {"big": {"domains": {"all": "big.txt"}, "near_duplicates": 0.8}}})
     manifest = user.workspace / "recipe/corpora/big/manifest.json"
     # Also what an account that may only run jobs with a GPU needs.
     array = "site.resources.corpus={nodes: 2, cpus_per_node: 1, gpus_per_node: 1}"

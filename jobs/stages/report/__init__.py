@@ -1,5 +1,6 @@
 """The last stage. It writes into the run's folder, and its entry in the store only says that it did."""
 
+from functools import partial
 from importlib import import_module
 
 from sarto.configs.schema.section import Section
@@ -7,7 +8,10 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.report.scores import TaskChapter
+from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
+
+_QUICK_BYTES = 200_000_000
 
 
 class ReportSettings(Section):
@@ -25,10 +29,22 @@ class ReportKind(StageKind[ReportSettings]):
     def run(self, context: Context[ReportSettings]) -> None:
         from sarto.jobs.stages.shard.overlap import measure_overlap
 
-        measure_overlap(context)
         # The one call upwards: the report has every kind's chapter, so its writer sits above them all.
-        write = import_module("sarto.launcher.report.write").write_reports
-        write(Store.around(context.scratch), context.scratch.parent.name)
+        write_reports = import_module("sarto.launcher.report.write").write_reports
+        write = partial(write_reports, Store.around(context.scratch), context.scratch.parent.name)
+        try:
+            measure_overlap(context)
+        except Exception:  # The stage fails, so that it is tried again, but the user has the scores.
+            write()
+            raise
+        write()
 
 
 KIND = ReportKind()
+
+
+def is_quick(stage: Stage, store: Store) -> bool:
+    """Whether the login node can make this report in a few seconds."""
+    from sarto.jobs.stages.shard.overlap import bytes_to_read
+
+    return bytes_to_read(stage, store) <= _QUICK_BYTES

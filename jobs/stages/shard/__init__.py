@@ -28,7 +28,6 @@ class ShardSettings(Corpus):
 
 class ShardKind(ShardedKind[ShardSettings]):
     name, settings, chapter = "shard", ShardSettings, Corpora()
-    disk = (1.1, 1.2)
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
         found: dict[str, Found] = {}
@@ -47,6 +46,9 @@ class ShardKind(ShardedKind[ShardSettings]):
     def plan(self, graph: Graph) -> None:
         for name in graph.recipe.corpora:
             add(graph, name)
+
+    def disk_for(self, stage: Stage) -> tuple[float, float]:
+        return 1.1, 2.4 if stage.settings.get("near_duplicates") else 1.2
 
     def check(self, stage: Stage) -> list[str]:
         """Read the start of a few files of each domain, to refuse a bad one early."""

@@ -4,12 +4,13 @@ The report's job measures it, since no corpus should be made again when a task c
 with the report, where later reports find it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
+from more_itertools import map_reduce
 
 from sarto.configs.records import find_record, write_record
 from sarto.corpus.labelled.folder import open_task
@@ -22,7 +23,7 @@ from sarto.corpus.shards.folder import Shard, open_corpus
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.shard.record import TaskOverlap, overlap_file
 from sarto.jobs.store.manifest import StoreEntry, entry_at
-from sarto.jobs.store.stage import digest_of
+from sarto.jobs.store.stage import Stage, digest_of
 from sarto.jobs.store.store import Store
 
 
@@ -38,17 +39,36 @@ class _Scanned(TypedDict):
 
 def measure_overlap(context: Context[Any]) -> None:
     """For each corpus and task among the inputs, write `overlap_file` under `context.record`."""
-    entries = [entry for entry in map(entry_at, dict.fromkeys(context.inputs.values())) if entry]
-    corpora, tasks = ([e for e in entries if e.manifest["kind"] == kind] for kind in ("shard", "task"))
-    reports = Store.around(context.scratch).path / "report"
-    for corpus in corpora:
-        files = {overlap_file(corpus.manifest, task.manifest): task for task in tasks}
-        earlier = ((file, find_record(path)) for file in files for path in reports.glob(f"*/record/{file}"))
-        known: dict[str, TaskOverlap] = {file: record for file, record in earlier if record}
-        missing = {file: task for file, task in files.items() if file not in known}
+    reports = list(Store.around(context.scratch).path.glob("report/*"))
+    for corpus, tasks in _pairs(context.inputs):
+        known = _known(tasks, reports)
+        missing = {file: task for file, task in tasks.items() if file not in known}
         for file, record in (known | _measure(corpus, missing, context)).items():
             (context.record / file).parent.mkdir(parents=True, exist_ok=True)
             write_record(context.record / file, record)
+
+
+def bytes_to_read(report: Stage, store: Store) -> int:
+    """How much text `measure_overlap` has to go through, if this report is made afresh."""
+    others = [folder for folder in store.path.glob("report/*") if folder != store.folder(report)]
+    pairs = _pairs(store.inputs(report))
+    unmeasured = (corpus for corpus, tasks in pairs if tasks.keys() - _known(tasks, others).keys())
+    return sum(shard.bytes for corpus in unmeasured for shard in open_corpus(corpus.folder).shards())
+
+
+def _pairs(inputs: Mapping[str, Path]) -> Iterator[tuple[StoreEntry, dict[str, StoreEntry]]]:
+    """Each corpus, with the tasks by their `overlap_file`."""
+    entries = filter(None, map(entry_at, dict.fromkeys(inputs.values())))
+    by_kind = map_reduce(entries, lambda entry: entry.manifest["kind"])
+    if "report" in by_kind:  # This one compares variants, whose own reports have the figures.
+        return
+    for corpus in by_kind.get("shard", ()):
+        yield corpus, {overlap_file(corpus.manifest, task.manifest): task for task in by_kind.get("task", ())}
+
+
+def _known(files: Iterable[str], reports: Sequence[Path]) -> dict[str, TaskOverlap]:
+    earlier = ((file, find_record(report / "record" / file)) for file in files for report in reports)
+    return {file: record for file, record in earlier if record}
 
 
 def _measure(

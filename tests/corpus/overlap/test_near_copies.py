@@ -122,10 +122,12 @@ def test_any_workers_cores_and_restarts_give_the_same_bytes(templates, tmp_path,
 
     monkeypatch.setattr(near_copies, "_COMPARED_AT_ONCE", 1_000_000)  # As in the workers, which get no patch.
     KIND.run(context("one"))
-    for rank in (2, 0):
+    for rank in (2, 0):  # The worker of rank 1 never ran.
         KIND.share(context("many", Allocation(rank=rank, ranks=3)))
-    assert list((tmp_path / "many").rglob("*.spans"))
+    shared = {path: path.stat().st_ino for path in (tmp_path / "many").rglob("*.spans")}
     KIND.run(context("many", Allocation(cpus=2)))
+    assert shared
+    assert all(path.stat().st_ino == inode for path, inode in shared.items())
     stops = 0
     while not (tmp_path / "stopped/out/corpus.json").exists():
         with suppress(Interrupted):

@@ -78,6 +78,19 @@ def test_a_long_line_reaches_the_tokenizer_in_pieces(text):
     assert max(lengths) < 70_000
 
 
+def test_a_run_with_no_safe_place_to_cut_is_cut_anyway(monkeypatch):
+    monkeypatch.setattr(reference, "_PIECE_CHARS", 600)
+    monkeypatch.setattr(reference, "_LONGEST_PIECE_CHARS", 3000)
+    pairs, lengths = rust_reference(Tokenizer(models.BPE({"a": 0, "aa": 1}, [("a", "a")])).to_str()), []
+
+    def measured(texts):
+        lengths.extend(map(len, texts))
+        return pairs.encode(texts)
+
+    ids, _ = WordTokenizer(replace(pairs, encode=measured)).encode(pa.array(["a" * 20_000]))
+    assert (ids.to_pylist(), max(lengths)) == ([[1] * 10_000], 3256)
+
+
 def test_the_sample_catches_a_tokenizer_that_looks_across_words():
     tokenizer = letters()
     tokenizer.normalizer = normalizers.Replace("x y", "c")

@@ -107,18 +107,6 @@ def test_held_out_text_shares_no_sentence_with_training(text, tmp_path, deduplic
 
 
 @pytest.mark.slow
-def test_any_number_of_workers_and_cores_give_the_same_bytes(text, tmp_path):
-    build(tmp_path / "one", text[0])
-    for rank in (2, 0):  # The worker of rank 1 never ran.
-        KIND.share(context_for(tmp_path / "many", text[0], Allocation(rank=rank, ranks=3)))
-    kept = {path: path.stat().st_ino for path in (tmp_path / "many").rglob("*.arrow")}
-    KIND.run(context_for(tmp_path / "many", text[0], Allocation(cpus=2)))
-    assert contents(tmp_path / "many" / "out") == contents(tmp_path / "one" / "out")
-    assert kept
-    assert all(path.stat().st_ino == inode for path, inode in kept.items())
-
-
-@pytest.mark.slow
 def test_a_full_disk_at_any_write_costs_only_that_shard(text, tmp_path, monkeypatch):
     build(tmp_path / "calm", text[0])
     left = 0

@@ -7,12 +7,18 @@ import pytest
 from sarto.configs.errors import InputError
 from sarto.configs.loading.load import load_recipe
 from sarto.configs.records import read_record
+from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.provenance import provenance
+from sarto.jobs.stages import report
 from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.stages.shard import overlap
 from sarto.jobs.store.run import Run
+from sarto.launcher.planning.sizing import estimate_disk
 from sarto.launcher.report.gather import gather
+from sarto.launcher.submit.dispatch import run_here
+from sarto.launcher.variants.planning import plan_variants
+from sarto.launcher.workspace.runs import Workspace
 from tests.computed_run import computed_run
 
 
@@ -55,7 +61,12 @@ def report_of(run):
 
 
 def test_the_report_gives_the_overlap_and_measures_it_once(folder, monkeypatch):
-    corpus, page = report_of(run_of(folder))
+    monkeypatch.setattr(report, "_QUICK_BYTES", 1000)
+    first, another = run_of(folder), run_of(folder, "another")
+    assert not report.is_quick(another.stages[-1], another.store)
+    corpus, page = report_of(first)
+    # Making a report again discards its own figures.
+    assert [report.is_quick(run.stages[-1], run.store) for run in (first, another)] == [False, True]
     assert corpus["overlap"]["asks"] == {
         "sentences": 3,
         "splits": {"dev": {"rows": 4, "overlapping": 1}, "test": {"rows": 5, "overlapping": 2}},
@@ -64,7 +75,34 @@ def test_the_report_gives_the_overlap_and_measures_it_once(folder, monkeypatch):
     assert "1 of 4 dev rows and 2 of 5 test rows overlap" in page
     assert all(text in page for text in ("Removed: too short", "No.", "Removed: duplicates", said(500)))
     monkeypatch.delattr(overlap, "hash_words")
-    assert report_of(run_of(folder, "another"))[0] == corpus
+    assert report_of(another)[0] == corpus
+
+
+def test_a_failure_to_measure_the_overlap_leaves_a_report(folder, monkeypatch):
+    run = run_of(folder)
+    monkeypatch.delattr(overlap, "hash_words")
+    with pytest.raises(NameError):
+        report_of(run)
+    corpus = json.loads((run.folder / "results.json").read_text())["corpora"]["acts"]
+    assert (corpus["domains"]["pa"]["sentences"], corpus["overlap"]) == (104, {})
+
+
+def test_each_variant_measures_its_own_overlap_and_their_comparison_none(folder):
+    run_of(folder)
+    recipe = load_recipe(folder / "recipe.yaml", ["vary={corpora.acts.min_chars: [1, 5]}"])
+    workspace = Workspace(folder / "runs")
+    plan, variants = plan_variants(recipe, Site(backend="local"), [], workspace.store)
+    workspace.save_run(recipe, plan.stages, plan.links, variants)
+    for stage in plan.stages:
+        if not workspace.store.is_current(stage):
+            run_here(workspace.store, stage)
+    reports = [workspace.store.folder(stage) for stage in plan.stages if stage.kind == "report"]
+    assert [len(list(own.glob("record/overlap/*"))) for own in reports] == [1, 1, 0]
+
+
+def test_the_disk_check_leaves_room_for_near_duplicates(folder):
+    plain, near = (estimate_disk(run_of(folder, near_duplicates=on).of_kind("shard")) for on in (False, True))
+    assert near / plain == pytest.approx(3.5 / 2.3, 0.01)
 
 
 def test_excluding_removes_dev_and_test_texts_and_no_others(folder):
