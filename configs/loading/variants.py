@@ -43,14 +43,18 @@ def load_varied(document: Document, load: Callable[[Document], Recipe]) -> Recip
         except InputError as error:
             raise InputError(f"{error}\nThis is in variant {len(variants) + 1}.") from None
     dumps = [variant.model_dump(mode="json") for variant in variants]
-    resolved = read_back(vary, dumps)
-    refuse(document, _repeats(resolved))
-    recipe = variants[0].model_copy(update={VARY: {key: tuple(values) for key, values in resolved.items()}})
-    # A setting that is filled in from another would keep the first variant's value.
-    with suppress(ValidationError):
-        if [variant.model_dump(mode="json") for variant in variants_of(recipe)] == dumps:
-            return recipe
-    raise InputError(f"{document.place((VARY,))}: vary: a key here decides others. Vary its whole section.")
+    loaded = {_loaded_key(key, dumps): values for key, values in vary.items()}
+    if len(loaded) == len(vary):
+        resolved = read_back(loaded, dumps)
+        refuse(document, _repeats(resolved))
+        recipe = variants[0].model_copy(update={VARY: {key: tuple(resolved[key]) for key in resolved}})
+        # A setting that is filled in from another would keep the first variant's value.
+        with suppress(ValidationError):
+            if [variant.model_dump(mode="json") for variant in variants_of(recipe)] == dumps:
+                return recipe
+    raise InputError(
+        f"{document.place((VARY,))}: vary: a key here cannot vary on its own. Vary the section that holds it."
+    )
 
 
 def read_back(vary: Vary, dumps: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -58,11 +62,20 @@ def read_back(vary: Vary, dumps: Sequence[Mapping[str, Any]]) -> dict[str, list[
     found: dict[str, dict[int, Any]] = {key: {} for key in vary}
     for positions, dump in zip(_positions(vary), dumps, strict=True):
         for key, position in positions.items():
-            value: Any = dump
-            for part in key.split("."):
-                value = value.get(part) if isinstance(value, Mapping) else None
-            found[key].setdefault(position, value)
+            found[key].setdefault(position, _value_at(key, dump))
     return {key: list(values.values()) for key, values in found.items()}
+
+
+def _loaded_key(key: str, dumps: Sequence[Mapping[str, Any]]) -> str:
+    """`tasks.t.train` for `tasks.t.train.config`: a data set or a script's output is loaded as one value."""
+    above = (key[:end] for end, sign in enumerate(key) if sign == ".")
+    return next((up for up in above if any(isinstance(_value_at(up, d), str | list) for d in dumps)), key)
+
+
+def _value_at(key: str, value: Any) -> Any:
+    for part in key.split("."):
+        value = value.get(part) if isinstance(value, Mapping) else None
+    return value
 
 
 def _positions(vary: Vary) -> list[dict[str, int]]:

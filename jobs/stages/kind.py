@@ -45,6 +45,8 @@ class StageKind(Generic[S]):
     """Whether the encoder that it makes has any weights of the one that it read, for a model card."""
     disk: tuple[float, float] = (0, 0)
     """The room that it keeps, and needs on top while it runs, as multiples of its `bytes` label."""
+    finds_by: tuple[str, ...] = ()
+    """If given, all the recipe's sections that `find` reads. Variants that agree in them share one look."""
     chapter: Chapter[Any] | None = None
     """Its part of `results.json`, the report and the dashboard."""
 

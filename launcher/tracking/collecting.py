@@ -22,6 +22,7 @@ from sarto.launcher.tracking.tracker import CurvePoint, TrackedRun, TrackedState
 TOKEN = "tracked.json"
 
 _RESULT_FILES = ("corpus.json", "terms.json", "new_terms.json", "tokens.json", "pretrain.json", "scores.json")
+_STAGE_STATES: Mapping[State, TrackedState] = {**dict.fromkeys(UNDER_WAY, "running"), "failed": "failed"}
 _TRIAL_STATES: Mapping[str, TrackedState] = {"finished": "done", "stopped": "stopped", "failed": "failed"}
 
 
@@ -64,13 +65,7 @@ def _of_stage(run: Run, stage: Stage, state: State) -> TrackedRun:
         name=f"{run.name}: {stage.name}",
         group=run.plan["recipe"]["name"],
         kind=stage.kind,
-        state="done"
-        if output
-        else "running"
-        if state in UNDER_WAY
-        else "failed"
-        if state == "failed"
-        else "stopped",
+        state="done" if output else _STAGE_STATES.get(state, "stopped"),
         started=started,
         ended=ended,
         settings=dict(_leaves(settings, ".")),

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from sarto.configs.errors import placed
 from sarto.configs.loading.variants import variants_of
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import OF_A_VARIANT, Site
 from sarto.jobs.stages import report
-from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.graph import Found, Graph
+from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.kinds import KINDS, plan_recipe
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
@@ -20,10 +22,17 @@ from sarto.launcher.terminal import say
 
 def plan_variants(recipe: Recipe, site: Site, runs: Sequence[Run], store: Store) -> tuple[Graph, list[Graph]]:
     """The recipe's whole graph, and that of each variant if it has any."""
+    looked: dict[tuple[str, str], Mapping[str, Found]] = {}
+
+    def find(kind: StageKind[Any], one: Recipe) -> Mapping[str, Found]:
+        if (key := (kind.name, one.model_dump_json(include={*kind.finds_by} or None))) not in looked:
+            looked[key] = kind.find(one, site, runs)
+        return looked[key]
 
     def plan(one: Recipe) -> Graph:
-        one = with_local_data(one, store)
-        return plan_recipe(one, site, {name: kind.find(one, site, runs) for name, kind in KINDS.items()})
+        local = with_local_data(one, store)
+        graph = plan_recipe(local, site, {name: find(kind, local) for name, kind in KINDS.items()})
+        return replace(graph, recipe=one)
 
     if not recipe.vary:
         return plan(recipe), []

@@ -41,6 +41,7 @@ def find_garbage(workspace: Workspace) -> Iterator[Path]:
     for commit in store.path.glob("datasets/*/*/"):
         if f"/{commit.parent.name}/{commit.name}/" not in settings:
             yield commit
+    yield from {mark.parent for mark in store.path.glob("tracking/wandb/offline-run-*/*.wandb.synced")}
     if not live:
         yield from (*store.path.glob("trash/*"), *store.path.glob("sources/*"))
 

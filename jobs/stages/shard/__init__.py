@@ -28,6 +28,7 @@ class ShardSettings(Corpus):
 
 class ShardKind(ShardedKind[ShardSettings]):
     name, settings, chapter = "shard", ShardSettings, Corpora()
+    finds_by = ("corpora", "tasks")
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
         found: dict[str, Found] = {}

@@ -17,7 +17,7 @@ from sarto.jobs.store.stage import Stage
 
 class TaskStageKind(StageKind[Task]):
     name, settings, resource_class = "task", Task, None
-    disk = (1, 0)
+    disk, finds_by = (1, 0), ("tasks",)
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
         found: dict[str, Found] = {}

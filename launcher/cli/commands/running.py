@@ -85,7 +85,7 @@ def start(
                 f"You can log out. Follow it with `sarto status {name}`; results go to {launched.run.folder}."
             )
             if trackers_of(site):
-                say(f"`sarto track {name}` sends its metrics so far, and --watch keeps sending them.")
+                say(f"With the same site, `sarto track {name}` sends its metrics, and --watch keeps on.")
             return
     with sending_afterwards(launched.run, site):
         if launched.drafts or shared:

@@ -3,9 +3,10 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from sarto.jobs.reporting.chapter import Chart, LiveChart
@@ -70,7 +71,7 @@ class Watched:
     def curves(self) -> tuple[list[Chart], list[str]]:
         """Charts so far, drawn as in the report, and why any are missing."""
         drawn, problems = [], []
-        for live in (live for chapter in CHAPTERS for live in chapter.live_charts(self.run)):
+        for live in _live_charts(self.run):
             try:
                 if state := tuple(filter(None, map(_state, live.files))):
                     drawn.append(_draw(live, (self.run.folder, live.name, state)))
@@ -97,6 +98,23 @@ def read_runs(workspace: Workspace) -> Runs:
     watched = [Watched(run, status) for run, status in zip(runs, take_status(runs), strict=True)]
     watched.sort(key=lambda one: RUN_STATES.index(one.status["state"]))
     return Runs(at, {one.name: one for one in watched}, unreadable)
+
+
+def _live_charts(run: Run) -> Iterable[LiveChart]:
+    """A chart can need its own variant's recipe. One that several variants share comes once."""
+    if not run.vary:
+        return (live for chapter in CHAPTERS for live in chapter.live_charts(run))
+    charts: dict[object, LiveChart] = {}
+    for variant in run.variants():
+        for live in _live_charts(variant):
+            draw = partial(_captioned, f"Variant {variant.folder.name}.", live)
+            charts.setdefault(live.files, LiveChart(live.name, live.files, draw))
+    return charts.values()
+
+
+def _captioned(start: str, live: LiveChart) -> Chart:
+    chart = live.draw()
+    return replace(chart, caption=f"{start} {chart.caption}")
 
 
 def _state(file: Path) -> tuple[Path, int, int] | None:

@@ -61,6 +61,16 @@ def test_paths_bases_and_whole_sections_vary_and_the_saved_recipe_gives_the_same
     assert dumps(variants_of(load_recipe("saved.yaml"))) == dumps(variants)
 
 
+def test_a_key_of_a_hub_data_set_varies(load):
+    sources = ("tasks.t.train={dataset: lab/reviews}", "corpora.c.domains.d={dataset: lab/wiki}")
+    keys = ("tasks.t.train.config", "corpora.c.domains.d.revision")
+    recipe = load(f"{{{keys[0]}: [it, en], {keys[1]}: [v1, v2]}}", *sources)
+    alone = load("", *sources, f"{keys[0]}=en", f"{keys[1]}=v1")
+    assert variants_of(recipe)[2].model_dump() == alone.model_dump()
+    with pytest.raises(InputError, match="Vary the section that holds it"):
+        load(f"{{{keys[0]}: [it, en], tasks.t.train.split: [a, b]}}", sources[0])
+
+
 def test_the_command_line_adds_replaces_removes_and_pins_a_varied_key(load, tmp_path):
     vary = f"{{{LR}: [1e-4, 5e-4]}}"
     added = load(vary, "vary.tasks.t.dev=[null, c.csv]").vary

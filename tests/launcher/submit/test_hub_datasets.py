@@ -4,6 +4,7 @@ import hashlib
 import io
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +14,7 @@ from huggingface_hub import constants
 from werkzeug.serving import make_server
 
 from sarto.configs.errors import InputError
+from sarto.configs.schema.hub_split import hub_split
 from sarto.corpus.labelled.folder import open_task
 from sarto.launcher import api
 from sarto.launcher.submit.launch import intend
@@ -48,6 +50,12 @@ DATASETS = {
     "lab/plain": {
         OLD: ({}, {"train.csv": PLAIN, "latest_dev.csv": PLAIN[:29]}),
         NEW: ({}, {"train.csv": PLAIN + b"one more,1\n", "latest_dev.csv": PLAIN[:29]}),
+    },
+    "lab/mixed": {
+        OLD: (
+            {"configs": [{"config_name": name, "data_files": ["a.jsonl", f"{name}.jsonl"]} for name in "xy"]},
+            {f"{name}.jsonl": b"[%d]" % n for n, name in enumerate("axy")},
+        )
     },
     "lab/scripted": {OLD: ({}, {"scripted.py": b"raise SystemExit"})},
 }
@@ -121,6 +129,15 @@ def test_a_workspace_stays_with_its_commit_and_needs_the_hub_no_more(hub, tmp_pa
     assert set(hub.requests) == {f"/datasets/lab/plain/resolve/{OLD}/latest_dev.csv"}
     assert key("two") == key("one", revision=NEW) != first
     assert key("two", revision=OLD) == first
+
+
+def test_variants_keep_the_data_sets_name_and_each_joins_its_own_parts(hub, tmp_path):
+    vary = {"tasks.t.train.config": ["x", "y"]}
+    recipe = api.load_recipe({"tasks": {"t": {"train": {"dataset": "lab/mixed"}}}, "vary": vary})
+    variants = intend(recipe, api.load_site("local"), Workspace(tmp_path)).variants
+    joined = [Path(variant.stages[0].settings["train"]).read_text().split() for variant in variants]
+    assert joined == [["[0]", "[1]"], ["[0]", "[2]"]]
+    assert [hub_split(variant.recipe.tasks["t"].train).config for variant in variants] == ["x", "y"]
 
 
 def test_a_corpus_takes_every_file_of_a_split(hub, tmp_path):

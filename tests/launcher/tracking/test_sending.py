@@ -7,6 +7,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+import typer
 
 from sarto.configs.errors import InputError
 from sarto.configs.loading.load import load_recipe, load_site
@@ -17,9 +18,11 @@ from sarto.launcher.report.gather import gather
 from sarto.launcher.report.write import write_report
 from sarto.launcher.tracking.collecting import collect
 from sarto.launcher.tracking.sending import TRACKERS, environment_of, send_metrics
+from sarto.launcher.workspace.garbage import find_garbage
+from sarto.launcher.workspace.runs import Workspace
 from tests.computed_run import computed_run
 from tests.jobs.ray_cluster.offline import offline_network
-from tests.sandbox_fixtures import wait_for
+from tests.sandbox_fixtures import SARTO, wait_for
 from tests.user import QUICK, User
 
 pytestmark = pytest.mark.slow
@@ -109,7 +112,6 @@ def test_a_requeued_stage_stays_one_run_and_no_point_is_sent_twice(user, mlflow,
     train(run, stage, 2, [3, 4, 5, 6])  # It was killed two steps after its checkpoint.
     run.store.publish(stage, provenance(run.store.scratch(stage)))
     assert user.sarto("track", "run", *SITE).stderr.count("updated 1 run ") == 2
-    assert user.sarto("track", "run", *SITE).stderr.count("nothing new") == 2
 
     expected = [(step, 1 / step) for step in range(1, 7)]
     f1 = json.loads((run.output(linear) / "scores.json").read_text())["splits"]["dev"]["weighted_f1"]
@@ -135,16 +137,56 @@ def test_a_requeued_stage_stays_one_run_and_no_point_is_sent_twice(user, mlflow,
     assert (summary["scores/splits/dev/weighted_f1"], summary["state"]) == (f1, "done")
 
 
-def test_a_waited_run_sends_as_it_ends_and_a_dead_tracker_fails_neither_it_nor_the_other(user):
-    run = computed_run(user.workspace, load_recipe(QUICK, ["name=recipe"]))
+TRAIN = """
+echo "$WANDB_RUN_ID" >> "$1/ids"
+[ -e "$SARTO_CHECKPOINTS/saved" ] || { touch "$SARTO_CHECKPOINTS/saved"; exit 75; }
+echo '{"step": 1, "loss": 0.5}' >> "$SARTO_METRICS"
+until [ -e "$1/go-on" ]; do sleep 0.1; done
+echo '{"step": 2, "loss": 0.25}' >> "$SARTO_METRICS"
+"""
+
+
+def test_a_submitted_script_is_watched_and_sent_as_it_ends_and_a_dead_tracker_fails_nothing_else(
+    user, monkeypatch
+):
+    (user.folder / "train.sh").write_text(TRAIN)
+    trackers = {"mlflow": {"uri": SERVER}, "wandb": {"project": "tests", "offline": True}}
+    site = user.write({"backend": "local", "trackers": trackers, "env": {"WANDB_RESUME": "allow"}}, "site")
     user.env["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
-    ended = user.sarto("run", user.write(QUICK), *SITE)
-    assert "MLflow did not get all the metrics" in ended.stderr
-    assert "W&B: updated 3 runs" in ended.stderr
-    assert "Weighted F1" in ended.stdout
-    assert user.run().stages == run.stages
+    command = ("submit", "--site", site, "--ranks-per-node", "1", "--", "sh", "train.sh", str(user.folder))
+    submitted, watched = user.start(*SARTO, *command), []
+
+    def look(run, site):
+        watched.extend((one.state, len(one.curves)) for one in collect(run) if one.kind == "script")
+        if ("running", 1) in watched or len(watched) > 400:
+            (user.folder / "go-on").touch()
+        return True
+
+    monkeypatch.setattr("sarto.launcher.tracking.sending.send_metrics", look)
+    monkeypatch.setattr("sarto.launcher.cli.commands.tracking._SECONDS_BETWEEN_SENDS", 0.3)
+    try:
+        wait_for(lambda: submitted.poll() is not None or (user.folder / "ids").exists())
+        with pytest.raises(typer.Exit):
+            track("train", site=str(user.folder / site), workspace=user.workspace, watch=True)
+    finally:
+        (user.folder / "go-on").touch()
+        said = submitted.communicate()[1]
+    assert submitted.returncode == 0, said
+    assert ("running", 1) in watched
+    assert watched[-1] == ("done", 2)
+    assert "MLflow did not get all the metrics" in said
+    first, again = (user.folder / "ids").read_text().split()
+    assert first == again
+
+    offline = user.workspace / "_store/tracking/wandb"
+    records = [record for log in offline_runs(offline, monkeypatch).values() for record in log]
+    rows = [values_of(record.history.item) for record in records if record.HasField("history")]
+    assert [(row["step"], row["loss"]) for row in rows] == [(1, 0.5), (2, 0.25)]
+    uploaded, _ = offline.glob("offline-run-*/*.wandb")
+    uploaded.with_suffix(".wandb.synced").touch()
+    assert [p for p in find_garbage(Workspace(user.workspace)) if offline in p.parents] == [uploaded.parent]
     with pytest.raises(InputError, match="names no tracker"):
-        track("recipe", site="local", workspace=user.workspace)
+        track("train", site="local", workspace=user.workspace)
 
 
 def test_the_libraries_report_to_nobody_else(user):

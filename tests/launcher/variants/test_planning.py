@@ -5,11 +5,17 @@ import pytest
 from typer.testing import CliRunner
 
 from sarto.configs.loading.load import load_recipe
+from sarto.configs.records import write_record
 from sarto.configs.schema.site import Site
+from sarto.corpus.shards.sources import survey
+from sarto.jobs.stages import shard
+from sarto.jobs.stages.search.report import ledger_file
 from sarto.launcher import api
 from sarto.launcher.cli import app
+from sarto.launcher.compare.comparison import compare
 from sarto.launcher.monitor.dashboard.access import Tokens
 from sarto.launcher.monitor.dashboard.app import create_app
+from sarto.launcher.monitor.dashboard.runs import read_runs
 from sarto.launcher.planning.grouping import plan_jobs
 from sarto.launcher.submit.launch import intend
 from sarto.launcher.tracking.collecting import collect
@@ -50,6 +56,28 @@ def test_variants_share_what_they_have_in_common_and_get_jobs_of_their_own_for_t
     assert capsys.readouterr().err == ""
     planned(vary={"encoders.tapt.pretrain.zero_stage": [0, 1]})
     assert "nothing that changes a result (2 is 1)" in capsys.readouterr().err
+
+
+def test_a_corpus_is_surveyed_once_for_all_variants_that_agree_on_it(tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("Some text.")
+    surveyed = []
+    monkeypatch.setattr(shard, "survey", lambda corpus: surveyed.append(corpus.held_out) or survey(corpus))
+    vary = {"corpora.c.held_out": [0.1, 0.2], C: [1, 2, 3]}
+    recipe = load_recipe(QUICK | {"corpora": {"c": {"domains": {"a": tmp_path / "a.txt"}}}, "vary": vary})
+    intend(recipe, Site(), Workspace(tmp_path / "runs"))
+    assert surveyed == [0.1, 0.2]
+
+
+def test_the_dashboard_draws_the_sweep_of_each_variant(tmp_path):
+    search = "finetune.ngrams.search={space: {linear_c: {choice: [0.01, 1]}}}"
+    recipe = load_recipe(QUICK, [search, "vary.finetune.ngrams.metric=[accuracy, macro_f1]"])
+    intent = intend(recipe, Site(backend="local"), workspace := Workspace(tmp_path))
+    run = workspace.save_run(recipe, intent.plan.stages, intent.plan.links, intent.variants)
+    trial = {"number": 1, "state": "finished", "score": 0.5, "curve": [{"epoch": 1, "score": 0.5}]}
+    (file := ledger_file(run, run.select("search")[1])).parent.mkdir(parents=True)
+    write_record(file, {"winner": 1, "trials": [trial]})
+    [chart], _ = read_runs(workspace).by_name["run"].curves
+    assert chart.caption.startswith("Variant 2. search/ngrams")
 
 
 @pytest.mark.slow
@@ -123,3 +151,13 @@ def test_a_scripts_parameter_varies_and_its_metrics_are_compared_and_tracked(tmp
     assert [(t.settings["params.size"], t.results["final/gain"], t.curves) for t in tracked] == [
         (size, size, [CurvePoint(5, {"gain": size})]) for size in (3, 7)
     ]
+
+    with (tmp_path / "score.sh").open("a") as file:
+        file.write("# Edited.\n")
+    other = api.run(
+        {"name": "b", "scripts": {"b": script | {"params": {"size": 3}}}}, "local", workspace="runs"
+    )
+    compared = compare([Workspace(tmp_path / "runs").find_run(run) for run in (folder / "variants/2", other)])
+    assert [run["settings"] for run in compared["runs"]] == [{"scripts.s.params.size": n} for n in (7, 3)]
+    assert [(one["script"], one["metrics"]["gain"]) for one in compared["scripts"]] == [("s", 7), ("s", 3)]
+    assert compared["warnings"] == ["Files that the script s uses differ between runs: score.sh."]

@@ -3,9 +3,11 @@
 import os
 import re
 import signal
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
+from sarto.configs.atomic import write_atomically
 from sarto.configs.schema.script import Value, fill
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.supervisor import Launch
@@ -37,6 +39,8 @@ def launch_of(
     environment = _users_own(variables, folders) | {
         f"SARTO_{n.upper()}": str(path) for n, path in own.items()
     }
+    if "WANDB_RESUME" in environment and environment.get("RANK", "0") == "0":
+        environment.setdefault("WANDB_RUN_ID", _lasting_id(folders))
     return Launch(words, environment["PWD"], environment, signal.Signals[f"SIG{script.signal}"])
 
 
@@ -52,6 +56,13 @@ def link_seeds(context: Context[ScriptSettings]) -> None:
             (link := context.scratch / "inputs" / role / seed).parent.mkdir(parents=True, exist_ok=True)
             link.unlink(missing_ok=True)
             link.symlink_to(output)
+
+
+def _lasting_id(folders: Folders) -> str:
+    """The same after a requeue, and another after `--redo`."""
+    if not (file := folders.root / "id").exists():
+        write_atomically(file, uuid.uuid4().hex)
+    return file.read_text()
 
 
 def _seeds(context: Context[ScriptSettings], role: str) -> dict[str, Path]:
