@@ -9,12 +9,13 @@ def detect_encoding(sample: bytes) -> str:
 
     The sample must not end inside a character.
     """
+    as_utf8 = sample.decode(errors="ignore")
+    if not (bad_bytes := len(sample) - len(as_utf8.encode())):
+        return "utf_8"
     from charset_normalizer import from_bytes
 
-    # Left to itself, the library takes Italian UTF-8 with one bad byte for Windows-1252.
-    as_utf8 = sample.decode(errors="ignore")
-    bad_bytes = len(sample) - len(as_utf8.encode())
-    good_letters = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
-    candidates = ["utf_8", "utf_16", "utf_32", *(["cp1252"] if bad_bytes > good_letters else [])]
+    # Left to itself, the library takes most Italian UTF-8 with one bad byte for Windows-1252.
+    is_damaged = bad_bytes <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
+    candidates = ["utf_16", "utf_32"] if is_damaged else ["utf_16", "utf_32", "cp1252"]
     best = from_bytes(sample.translate(_ONLY_WORDS), cp_isolation=candidates).best()
     return best.encoding if best else "utf_8"

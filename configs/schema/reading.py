@@ -1,6 +1,7 @@
 """Settings that say how a file is read, where that cannot be detected."""
 
 import io
+import json
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -160,7 +161,20 @@ def _names_in(path: Path) -> list[str]:
         raise ValueError(f"{path}: {error.strerror}. Give a file of names, or a list of them") from None
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as that") from None
+    if re.match(r'\s*[{[]\s*"', text):
+        return _names_in_json(path, text)
     if not (lines := [line.strip() for line in text.splitlines() if line.strip()]):
         raise ValueError(f"{path} is empty. Write one name on each line")
     numbered = [re.fullmatch(rf"{number}[\s,;:]+(.+)", line) for number, line in enumerate(lines)]
     return [match[1] for match in numbered if match] if all(numbered) else lines
+
+
+def _names_in_json(path: Path, text: str) -> list[str]:
+    """A list, or an object such as transformers' `id2label` or `label2id`."""
+    try:
+        if isinstance(found := json.loads(text), list):
+            return found
+        names = dict((str(b), a) if isinstance(b, int) else (a, b) for a, b in found.items())
+        return [names[str(number)] for number in range(len(found))]
+    except (ValueError, KeyError, RecursionError):
+        raise ValueError(f"{path} does not number names from 0. Write one name on each line") from None

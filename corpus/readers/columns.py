@@ -39,16 +39,8 @@ TAGGED_NAMES: Names = {
 }
 TOKEN_NAMES: Names = TAGGED_NAMES | {
     "sentence": (
-        *(
-            "sentence_id",
-            "sentence_#",
-            "sentence#",
-            "sent_id",
-            "sentence_idx",
-            "sentence_index",
-            "sentence_no",
-        ),
-        *("sentence_number", "sentence"),
+        *("sentence_id", "sentence_#", "sentence#", "sent_id", "sentence_idx", "sentence_index"),
+        *("sentence_no", "sentence_number", "sentence"),
     )
 }
 """For a table with one token in each row."""
@@ -88,7 +80,7 @@ def are_ids(values: Sequence[str]) -> bool:
     )
 
 
-def given_columns(table: FileTable, columns: Columns, labelled: bool | None) -> Chosen:
+def given_columns(table: FileTable, columns: Columns, labelled: bool | None, known: Names) -> Chosen:
     """Those that the settings name. A file that need not be labelled may lack the label and the group."""
     found: Chosen = {}
     for role in Columns.model_fields:
@@ -103,6 +95,8 @@ def given_columns(table: FileTable, columns: Columns, labelled: bool | None) -> 
         raise InputError(
             f"{table.path}: `columns` gives one column two roles. Name a different one for each."
         )
+    if known is not ROW_NAMES and any(indices[1:] for indices in found.values()):
+        raise InputError(f"{table.path}: tokens and tags take one column each. Correct `columns`.")
     return found
 
 
@@ -110,7 +104,7 @@ def choose_columns(
     table: FileTable, columns: Columns, labelled: bool | None, notes: Notes, known: Names = ROW_NAMES
 ) -> Chosen:
     """Settings first, then the format, the headers and the values. Where these leave doubt, it refuses."""
-    found = given_columns(table, columns, labelled)
+    found = given_columns(table, columns, labelled, known)
     if columns.label is not None and "label" not in found:
         labelled = False
     found = {role: indices for role, indices in table.roles.items() if _free(found, indices)} | found
@@ -157,12 +151,8 @@ def note_left_out(
         return len(set(values)) > 1 or len(values) < 2
 
     if columns.text is None and (names := [table.name(index) for index in unused if may_matter(index)]):
-        listed = ", ".join(shown(name) if isinstance(name, str) else str(name) for name in names[:12])
-        subject = (
-            f"the columns {listed}{', ...' * (len(names) > 12)} are"
-            if names[1:]
-            else f"the column {listed} is"
-        )
+        listed = _first_few([shown(name) if isinstance(name, str) else str(name) for name in names])
+        subject = f"the columns {listed} are" if names[1:] else f"the column {listed} is"
         notes.warn(table.path, f"{subject} left out. {hint}Set `columns.text` to confirm the choice.")
 
 
@@ -301,9 +291,12 @@ def values_of(table: FileTable, index: int) -> list[str]:
     return ["" if row[index] is None else str(row[index]).strip() for row in table.sample]
 
 
+def _first_few(items: list[str]) -> str:
+    return ", ".join(items[:12]) + (", ..." if items[12:] else "")
+
+
 def _describe(table: FileTable) -> str:
-    cells = table.names or (table.sample[0] if table.sample else [])
-    listed = ", ".join(shown(cell) for cell in cells[:12]) + (", ..." if len(cells) > 12 else "")
+    listed = _first_few([shown(cell) for cell in table.names or next(iter(table.sample), [])])
     return f"the columns {listed}" if table.names else f"rows such as {listed}"
 
 

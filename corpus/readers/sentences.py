@@ -76,10 +76,8 @@ def choose_layout(
         wanted = labelled if labelled or named or columns.label else False
         chosen = choose_columns(table, columns, wanted, notes, TOKEN_NAMES)
     else:
-        chosen = given_columns(table, columns, labelled)
+        chosen = given_columns(table, columns, labelled, TOKEN_NAMES)
         chosen = {"text": [_token_column(values, chosen)]} | chosen
-    if any(indices[1:] for indices in chosen.values()):
-        raise InputError(f"{table.path}: tokens and tags take one column each. Correct `columns`.")
     if labelled is not False and columns.label is None and "label" not in chosen:
         chosen |= _tag_column(table, values, chosen, reading)
     if labelled and "label" not in chosen:
@@ -106,7 +104,9 @@ def choose_layout(
 def counts_tokens(values: Sequence[str], gaps: set[int]) -> bool:
     """Whether a column numbers the rows, from the top or from the start of each sentence."""
     return len(values) > 2 and all(
-        after in ("0", "1") if position in gaps else _COUNTER.fullmatch(after) and after != before
+        after in ("0", "1") or (before.isdecimal() and after == str(int(before[:20]) + 1))
+        if position in gaps
+        else _COUNTER.fullmatch(after) and after != before
         for position, (before, after) in enumerate(pairwise(values), start=1)
     )
 

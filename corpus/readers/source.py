@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator
@@ -68,9 +69,9 @@ def open_source(path: Path | str, reading: Reading, notes: Notes) -> Source:
 
 
 def _identify(path: Path, reading: Reading) -> Source:
-    if data_files(path) != [path]:
-        return Source(path, "arrow" if (path / "state.json").exists() else "folders")
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where a parent is not readable)
+        if data_files(path) != [path]:
+            return Source(path, "arrow" if (path / "state.json").exists() else "folders")
         raise InputError(f"{path} is a pipe or a device, which can be read only once. Save it to a file.")
     head = _head(path, None)
     if compression := _signature(head, _COMPRESSIONS):
@@ -187,6 +188,8 @@ def read_blocks(source: Source, start: int = 0, end: int | None = None) -> Itera
 
 def read_lines(source: Source, skip: int = 0) -> Iterator[tuple[int, str]]:
     """Numbered lines, without their ends. Form feeds and Unicode's separators are part of a line."""
+    if not skip and re.fullmatch(r"```+ ?\w*\s*", source.first_line):
+        raise InputError(f"{source.path} starts with a Markdown fence (```). Remove it, and the closing one.")
     number = 0
     for block in read_blocks(source):
         # DOS ended a file with Ctrl-Z.

@@ -27,6 +27,7 @@ _LINES = ("text", "csv")
 _RECORDS = ("json", "parquet", "arrow", "xlsx")
 _LANGUAGE = re.compile(r"^[a-z]{2,3}(-[a-z]+)*:(?=.)")
 _RESPELT = {"o": "O", "B": "B-ENTITY", "I": "I-ENTITY"}
+_PREFIX_LAST = re.compile(r"^(?![BIESLUM][-_])(.{2,})[-_]([BI])$")
 
 _Layout = Literal["conll", "rows", "lists"]
 
@@ -60,11 +61,9 @@ def read_tagged(
     elif len(set(tokens)) > 5 and (prefix := commonprefix(tokens)):  # noqa: RUF071 (These are no paths.)
         notes.warn(path, f"every token starts with {shown(prefix)}, which the model will see too.")
     for sentence in chain(sample, named):
-        yield (
-            sentence._replace(tokens=[_LANGUAGE.sub("", t) for t in sentence.tokens])
-            if prefixed
-            else sentence
-        )
+        if prefixed:
+            sentence = sentence._replace(tokens=[_LANGUAGE.sub("", token) for token in sentence.tokens])
+        yield sentence
 
 
 def _layout(source: Source, reading: Reading, expected: bool) -> _Layout | None:
@@ -98,11 +97,8 @@ def _by_token_column(table: FileTable, reading: Reading, expected: bool) -> _Lay
     rows = [values for _, values in islice(table.by_role(chosen), 200)]
     words = mostly(lambda token: len(token.split()) == 1, [str(row["text"][0]) for row in rows])
     tagged = mostly(TAG.fullmatch, [str(row["label"][0]) for row in rows if "label" in row])
-    return (
-        "rows"
-        if words and (tagged or ("sentence" in chosen and (expected or "label" not in chosen)))
-        else None
-    )
+    grouped = "sentence" in chosen and (expected or "label" not in chosen)
+    return "rows" if words and (tagged or grouped) else None
 
 
 def _likeliest_layout(source: Source, reading: Reading) -> _Layout:
@@ -129,9 +125,9 @@ def _with_named_tags(sentence: Tagged, path: Path, unit: str, reading: Reading, 
     place, names = f"{unit} {sentence.line}", {}
     for written in dict.fromkeys(sentence.tags):
         tag = label_name(written, reading, f"{path} {place}") or written
-        names[written] = _RESPELT.get(tag, tag)
-        if tag in _RESPELT:
-            notes.warn(path, f"the tag {tag!r} is read as {_RESPELT[tag]}.", place)
+        names[written] = _RESPELT.get(tag) or _PREFIX_LAST.sub(r"\2-\1", tag)
+        if names[written] != tag:
+            notes.warn(path, f"the tag {tag!r} is read as {names[written]}.", place)
         elif TAG.fullmatch(tag) or split_tag(tag)[1] != tag:
             continue
         elif not tag[0].isalpha() or unicodedata.category(tag[-1])[0] not in "LMN":

@@ -75,10 +75,7 @@ def read_token_lists(
 def _choose(table: FileTable, reading: Reading, labelled: bool | None, notes: Notes) -> Chosen:
     named = any(plain_name(name) in TAGGED_NAMES["text"] for name in table.names or [])
     known = TAGGED_NAMES if named else TAGGED_NAMES | {"text": ROW_NAMES["text"]}
-    chosen = choose_columns(table, reading.columns, labelled, notes, known)
-    if any(indices[1:] for indices in chosen.values()):
-        raise InputError(f"{table.path}: tokens and tags take one column each. Correct `columns`.")
-    return chosen
+    return choose_columns(table, reading.columns, labelled, notes, known)
 
 
 def _items(value: Any, role: str) -> list[Any] | None:

@@ -110,7 +110,7 @@ def _start(source: Source, reading: Reading) -> _Start:
             lines.append((number, line))
         if len(lines) >= _SAMPLE_LINES or size > 1 << 20:
             break
-    marks = (mark for mark in "\t;," if 2 * sum(mark in line.strip()[1:] for _, line in lines) > len(lines))
+    marks = (mark for mark in "\t;, |" if 2 * sum(mark in line.strip()[1:] for _, line in lines) > len(lines))
     dialect = Dialect.of(reading.delimiter or next(marks, " "), reading)
     numbered = [(number, cells) for number, line in lines if (cells := _split(line, dialect))]
     position = _header_position([cells for _, cells in numbered[:_TITLE_LINES]], reading)

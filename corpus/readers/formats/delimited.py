@@ -95,7 +95,7 @@ def _check_signs(source: Source, window: list[Line], dialect: Dialect, notes: No
             _evenness(usual) < 1 or doubled or (other.quote == "'" and len(changed) >= max(3, len(usual) - 1))
         ):
             raise InputError(
-                f"{source.path} line {changed[0][0]}: this is not standard CSV. Set {setting}, or "
+                f"{source.path} line {lines[0]}: this is not standard CSV. Set {setting}, or "
                 "`quoting: false` if those signs are part of the texts."
             )
         if changed and other.escape and other.quote == '"':

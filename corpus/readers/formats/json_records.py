@@ -18,6 +18,7 @@ from sarto.corpus.readers.table import FileTable, Record, first_items
 
 _GAP = re.compile(r"[\s,\x1e]*")
 _LIST_A_LINE = re.compile(r'\[\s*"[^\n]*\] *\n\s*\[')
+_SPLIT_NAME = re.compile(rf"(?i)(?<![a-z])({'|'.join(SPLITS)})(ing|set)?(?![a-z])")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -52,7 +53,7 @@ def open_json(source: Source, reading: Reading, notes: Notes) -> FileTable:
 
     rows = [[record.get(name) for name in names] for _, record in sample]
     numbered = names == [str(number + 1) for number in range(len(names))]
-    return with_roles(FileTable(source.path, None if numbered else names, len(names), rows, read))
+    return with_roles(FileTable(source.path, None if numbered else names, len(names), rows, read), notes)
 
 
 def _whole(value: Any, source: Source, line: int, notes: Notes) -> Any:
@@ -108,7 +109,8 @@ def _own_split(whole: dict[str, Any], source: Source, reading: Reading, notes: N
         if name not in parts:
             raise InputError(f"{source.path} has no split {name!r}. Correct `split`. {suggest(name, parts)}")
         return parts[name]
-    if len(roles) < 2:
+    has_columns = not names_for("text", reading.columns).isdisjoint(map(plain_name, parts))
+    if len(roles) < 2 and (has_columns or sum(bool(_SPLIT_NAME.search(name)) for name in parts) < 2):
         return whole
     names = [name for name, role in roles.items() if role == reading.role]
     if len(names) != 1:
@@ -136,7 +138,16 @@ def _flatten(record: dict[str, Any]) -> dict[str, Any]:
 def _unwrap(whole: Any, texts: set[str]) -> list[Any] | None:
     """The rows of a file that is one object, in the layouts of pandas and of most APIs."""
     values = list(whole.values()) if isinstance(whole, dict) else []
-    if not values or isinstance(whole.get("text"), str) or "tokens" in whole:
+    if not values or isinstance(whole.get("text"), str):
+        return None
+    # One record's tokens are a list too, but not of lists or of running text.
+    if all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        cells = (cell for name, column in whole.items() if plain_name(name) in texts for cell in column)
+        if ("text" in whole and "tokens" not in whole) or any(
+            isinstance(cell, list) or (isinstance(cell, str) and " " in cell.strip()) for cell in cells
+        ):
+            return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+    if "tokens" in whole:
         return None
     if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
         if all(isinstance(row, list) and len(row) == len(whole["columns"]) for row in whole["data"]):
@@ -154,8 +165,8 @@ def _unwrap(whole: Any, texts: set[str]) -> list[Any] | None:
             return values
         if all(key.isdigit() for key in values[0]) and all(v.keys() == values[0].keys() for v in values):
             return [{name: column[row] for name, column in whole.items()} for row in values[0]]
-    if "text" in whole and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
-        return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+        if len(whole) > 1 and not any(texts.isdisjoint(map(plain_name, value)) for value in values):
+            return [{"id": key} | value for key, value in whole.items()]
     return None
 
 

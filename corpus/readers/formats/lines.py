@@ -42,9 +42,9 @@ def is_fasttext(lines: Sequence[str]) -> bool:
 def start_with_labels(source: Source, lines: Sequence[str], labelled: bool | None, notes: Notes) -> bool:
     """Whether lines that are no table start with a class's code. Words that may be labels get a warning."""
     firsts = [match[1] for line in lines if (match := _FIRST_WORD.match(line))]
-    if len(firsts) < max(4, 0.9 * len(lines)) or len(set(firsts)) < 2 or not repeats(firsts):
+    if len(firsts) < max(4, 0.9 * len(lines)) or len(set(firsts)) < 2:
         return False
-    numbers = all(map(_CLASS_NUMBER.fullmatch, firsts))
+    numbers = repeats(firsts) and all(map(_CLASS_NUMBER.fullmatch, firsts))
     if all(map(_CLASS_CODE.fullmatch, firsts)) or (numbers and labelled is not False):
         notes.warn(
             source.path,
@@ -52,7 +52,9 @@ def start_with_labels(source: Source, lines: Sequence[str], labelled: bool | Non
             "`format: label_first` to confirm that, or `format: text` if it is part of the text.",
         )
         return True
-    if len(set(firsts)) <= max(3, len(firsts) / 20) and (numbers or labelled is not False):
+    if len(set(firsts)) <= max(3, len(firsts) / 20) and (
+        numbers or (labelled is not False and repeats(firsts))
+    ):
         notes.warn(
             source.path,
             f"each line starts with one of a few words, such as {shown(firsts[0])}. Set "

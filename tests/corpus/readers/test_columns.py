@@ -67,7 +67,17 @@ def test_with_no_header_distinct_scores_are_not_ids(write):
     assert (row.id, row.cells) == (None, {"2": "1.5"})
 
 
-@pytest.mark.parametrize("names", ["wet\ncivic\n", "\ufeffwet \r\ncivic\r\n\r\n", "0\twet\n1\tcivic"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        "wet\ncivic\n",
+        "\ufeffwet \r\ncivic\r\n\r\n",
+        "0\twet\n1\tcivic",
+        '[\n"wet",\n"civic"\n]',
+        '{"1": "civic", "0": "wet"}',
+        '{"civic": 1, "wet": 0}',
+    ],
+)
 def test_a_file_of_names_is_the_same_setting_as_their_list(write, names):
     path = str(write(names, "names.txt"))
     assert Reading(labels=path).identity() == {"labels": ["wet", "civic"]}
@@ -79,3 +89,5 @@ def test_a_number_without_a_name_and_a_missing_file_are_refused(write):
         read(write(NEWS), labels=["wet"])
     with pytest.raises(ValidationError, match=r"absent\.txt: No such file"):
         Reading(labels="absent.txt")
+    with pytest.raises(ValidationError, match="does not number names from 0"):
+        Reading(labels=str(write('{"wet": 1, "civic": 2}', "names.json")))

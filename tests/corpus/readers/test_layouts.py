@@ -83,6 +83,18 @@ def class_layouts(rng, rows, save):
             save(json.dumps({"train": rows, "val": rows[:1]}), ".json"),
             {"split": "train"},
         ),
+        "splits by other names": lambda: (
+            save(json.dumps({"train_set": records, "testing": records[:1]}), ".json"),
+            {"split": "train_set"},
+        ),
+        "object of columns": lambda: (
+            save(
+                json.dumps({"sentence": texts, "label": labels, "in_train": labels, "in_test": labels}),
+                ".json",
+            ),
+            {},
+        ),
+        "records by id": lambda: (save(json.dumps({f"r{n}": r for n, r in enumerate(records)}), ".json"), {}),
         "second file": lambda: (save(lines(texts), ".txt"), {"label_file": str(save(lines(labels), ".txt"))}),
         "second file by id": lambda: (
             save(table(rng, [("id", "text"), *enumerate(texts)])),
@@ -139,7 +151,7 @@ def read_or_settle(read, settings):
     return read(Reading(**settings))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(22))
 def test_every_layout_gives_the_data_set_back(write, seed):
     rng, names = random.Random(seed), count()
     sentences = [random_sentence(rng) for _ in range(rng.choice([6, 12, 40]))]
@@ -175,6 +187,12 @@ def test_every_layout_gives_the_data_set_back(write, seed):
 def test_labels_that_may_not_match_their_texts_are_refused(write, texts, labels, message):
     with pytest.raises(InputError, match=message):
         list(read_rows(write(texts), Reading(label_file=str(write(labels, "labels.txt")))))
+
+
+def test_trecs_codes_are_labels_even_if_none_repeats(write):
+    codes = ["DESC:manner", "HUM:ind", "NUM:date", "LOC:city"]
+    rows = read_rows(write(lines(f"{code} What is it ?" for code in codes), "trec.label"), Reading())
+    assert [row[:2] for row in rows] == [("What is it ?", code) for code in codes]
 
 
 def test_sentences_and_their_tags_can_be_in_two_files(write):

@@ -51,6 +51,11 @@ def test_damaged_utf8_and_other_code_pages_stop_and_name_the_setting(write, cont
         read(write(content))
 
 
+def test_utf8_that_mentions_another_encoding_is_still_utf8(write):
+    text = "charset=windows-1252 perché\n"
+    assert read(write(text)) == (None, text)
+
+
 def test_a_file_that_was_decompressed_but_kept_its_name_is_read(write):
     assert read(write(TEXT, "a.txt.gz")) == (None, TEXT)
 

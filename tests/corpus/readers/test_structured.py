@@ -179,6 +179,31 @@ def test_label_studios_skipped_tasks_and_disagreements_are_reported(write):
     assert [row.text for row in read_rows(path, Reading(), False)] == ["a", "b", "c"]
 
 
+def test_label_studios_ground_truth_outvotes_the_others(write):
+    task = label_studio("a", "x", "y", "y")
+    task["annotations"][0]["ground_truth"] = True
+    assert rows(write(json.dumps([task]), "export.json")) == [("a", "x", None)]
+
+
+@pytest.mark.parametrize(("value", "label"), [({"taxonomy": [["a", "b"]]}, "a/b"), ({"rating": 4}, "4")])
+def test_label_studios_other_answers_are_labels(write, value, label):
+    task = {"data": {"text": "a"}, "annotations": [{"result": [{"from_name": "q", "value": value}]}]}
+    assert rows(write(json.dumps([task]), "export.json")) == [("a", label, None)]
+
+
+def test_a_renamed_question_is_one_question_and_another_is_not(write):
+    def export(last):
+        tasks = json.dumps([label_studio(*pair) for pair in ("ax", "by", ("c", last))])
+        return write(tasks.replace("mood", "feeling", 2), "export.json")
+
+    notes = Notes()
+    assert rows(export("x"), notes) == [("a", "x", None), ("b", "y", None), ("c", "x", None)]
+    [warning] = notes.warnings
+    assert "renamed" in warning
+    with pytest.raises(InputError, match=r"`columns\.label`"):
+        list(read_rows(export("z"), Reading(), True))
+
+
 @pytest.mark.parametrize("answer", [{"accept": ["x"]}, {"label": "x", "_input_hash": 1}])
 def test_prodigys_rejected_examples_are_left_out(write, answer):
     records = [{"text": verdict, **answer, "answer": verdict} for verdict in ("accept", "reject", "ignore")]

@@ -36,6 +36,13 @@ FORMS = {
     "tabs": conll(),
     "spaces": conll("{token} {tag}"),
     "aligned": conll("{token:<12}  {tag} "),
+    "bars": conll("{token}|{tag}"),
+    "prefixes last": conll(
+        tags=[["O", "ORG-PA-B", "ORG-PA-I", "ORG-PA-I", *"OOO"], ["PER_B", "PER_B", *"OOO"]]
+    ),
+    "an object of columns": json.dumps(
+        dict(zip(("tokens", "tags"), zip(*SENTENCES, strict=True), strict=True))
+    ),
     "CoNLL-2003": "-DOCSTART- -X- -X- O\n\n" + conll("{token} NN I-NP {tag}"),
     "a column after the tags": conll("{token}\t{tag}\t0.9"),
     "numbered, with comments": conll("{n}\t{token}\t_\t{tag}", before="# text = O tempora\n# checked\n"),
@@ -69,6 +76,12 @@ def test_tokens_alone_have_no_tags(write):
     assert sentences(write(conll("{token}"))) == [(tokens, None) for tokens, _ in SENTENCES]
 
 
+def test_numbered_tokens_may_count_on_across_an_empty_line(write):
+    path = write("1\tAda\n2\tran\n\n3\tfar\n\n1\tEva\n2\tsat\n")
+    assert looks_tagged(path, Reading())
+    assert [tokens for tokens, _ in sentences(path)] == [["Ada", "ran"], ["far"], ["Eva", "sat"]]
+
+
 def test_sentences_keep_their_ids_and_lines(write):
     path = write("# sent_id = s1\nAda\tB-PER\n\nran\tO\n")
     assert [sentence[2:4] for sentence in read_tagged(path, Reading())] == [("s1", 2), (None, 4)]
@@ -99,6 +112,7 @@ def test_texts_are_not_taken_for_tokens(write, content):
         ("a\tO\nb\tO\n\nc\t0\n", "line 4: .* the tag '0'"),
         ("a\tO\nb\tO\nc\tB-\n", "the tag 'B-'"),
         ("tokens,tags\n\"['a', 'b'\",O O\n", "line 2: .* is not a list"),
+        ("```text\na\tO\nb\tO\n```\n", "Markdown fence"),
         ("a\nb\n", "no column of tags"),
         ("a good film\tpos\na bad film\tneg\n", "does not look like tagged tokens"),
         ('{"tokens": ["a", "b"], "tags": ["O"]}', "line 1: 2 tokens but 1 tags"),
