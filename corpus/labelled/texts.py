@@ -54,6 +54,8 @@ def _from_columns(path: Path | str, rows: Iterator[Row], reading: Reading, notes
     for row in rows:
         labels: list[str] | None = None
         if row.cells:
+            if len(row.cells) < len(given):
+                raise InputError(f"{path}: two of the label columns have the same header. Rename one.")
             labels, place = [], _place(row, notes)
             for column, (header, cell) in zip(given, row.cells.items(), strict=True):
                 name = column if isinstance(column, str) else header

@@ -104,10 +104,11 @@ def setting(value: object) -> str:
 
 
 def _written(measure: Measure, value: float, like: float, signed: bool = False) -> str:
-    """An error can have any size, so it gets the decimals that show three digits of `like`."""
+    """An error can have any size, so it gets the decimals that show three or four digits of `like`."""
     decimals = {"share": 2, "correlation": 3}.get(measure.unit)
     if decimals is None:
-        decimals = max(0, 2 - math.floor(math.log10(abs(like) or 1)))
+        power = math.floor(math.log10(abs(like) or 1))
+        decimals = max(0, 3 - power) if power >= 0 else 2 - power
     return format(measure.scale * value, f"{'+' * signed}z,.{decimals}f")
 
 

@@ -80,8 +80,9 @@ def read_annotated(
     Where they are ignored no row is left out, so that predictions line up with the file.
     """
     source = open_source(path, reading, notes)
-    _, first = next(_records(source, reading, notes), (0, {}))
-    columns = _choose(source, first, reading, labelled)
+    if not (first := next(_records(source, reading, notes), None)):
+        return
+    columns = _choose(source, first[1], reading, labelled)
     notes.detected["columns"] = dict(columns)
     unit = "line" if source.format in ("json", "csv") else "row"
     previous = 0
@@ -188,7 +189,10 @@ def _choose(source: Source, first: Fields, reading: Reading, labelled: bool | No
         if (given := getattr(reading.columns, role)) is not None:
             found[role] = _find(source, list(first), role, given)
     if not (text := found.get("text") or _text_column(first, reading)):
-        raise InputError(f"{source.path}: found no text among {', '.join(first)}. Set `columns.text`.")
+        raise InputError(
+            f"{source.path}: the first record has no text among {', '.join(first)}. Add it, or set "
+            "`columns.text`."
+        )
     found = {"text": text, **({"id": "id"} if "id" in first else {}), **found}
     if labelled is False:
         return found

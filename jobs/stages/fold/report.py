@@ -19,7 +19,7 @@ class FoldedResult(TypedDict):
     score: float
     sd: float | None
     folds: list[float]
-    """The score of each fold's model on its own held-out rows. An ensemble has none."""
+    """The score on each fold's held-out rows, with any thresholds. An ensemble has none."""
     picked: list[str]
     """What these same rows chose."""
 

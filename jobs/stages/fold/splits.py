@@ -45,11 +45,15 @@ def owners(task: TaskData, gold: Sequence[Any]) -> np.ndarray:
     return np.repeat(np.arange(len(gold)), [len(answer) for answer in gold] if by_word else 1)
 
 
+def held_out_by(task: TaskData, fold: TaskData) -> np.ndarray:
+    """For each row of the probabilities of `out_of_fold`, whether it is this fold's."""
+    return np.isin(owners(task, gold_of(task, "train")), fold.column(HELD_OUT, ROW))
+
+
 def gather_out_of_fold(task: TaskData, folds: Sequence[Path], models: Sequence[Path]) -> np.ndarray:
     """The probabilities of `out_of_fold`, from each fold's task and its model."""
-    rows = owners(task, gold_of(task, "train"))
     parts = [read_probabilities(model, HELD_OUT) for model in models]
-    gathered = np.full((len(rows), parts[0].shape[1]), np.nan, dtype=np.float32)
+    gathered = np.full((sum(map(len, parts)), parts[0].shape[1]), np.nan, dtype=np.float32)
     for fold, part in zip(folds, parts, strict=True):
-        gathered[np.isin(rows, open_task(fold).table(HELD_OUT)[ROW].to_numpy())] = part
+        gathered[held_out_by(task, open_task(fold))] = part
     return gathered

@@ -67,7 +67,7 @@ def error_blocks(run: Run, name: str, result: TaskResult) -> Iterator[Block]:
         inputs, texts, gold = inputs_of(data, split), data.column(split, "text"), gold_of(data, split)
         answers = list(kind.judge(data.labels, probabilities, inputs, texts, gold))
         absence = kind.usual_absence(data.labels, probabilities, gold)
-        return _Judged(name, data, split, stage, file, answers, absence)
+        return _Judged(name, data, split, stage.removeprefix("decision/"), file, answers, absence)
 
     dev = judged(task, "dev", next(iter(folders)))
     note = "Most confident first." if dev.has_probabilities else "Largest first."
@@ -76,7 +76,7 @@ def error_blocks(run: Run, name: str, result: TaskResult) -> Iterator[Block]:
     crossed = ((stage, as_predicted_by(task, [folder])) for stage, folder in folders.items())
     if found := next(((stage, data) for stage, data in crossed if OUT_OF_FOLD in data.splits), None):
         train = judged(found[1], OUT_OF_FOLD, found[0])
-        note = "Models that never saw these rows clearly disagree with their labels. Some are only hard."
+        note = "Models that never saw these rows disagree with their labels. Many may only be hard."
         suspects = _rows(
             train, "mislabelled", "training rows that may be mislabelled", _suspects(train), note
         )
@@ -117,6 +117,8 @@ def _rows(judged: _Judged, name: str, title: str, found: Sequence[Judgement], no
         rows.append([number(lines[one.row], "d"), Cell(short, {"": text}), *words, figure])
     header = ["Line", "Text", *filter(extra.get, extra), "Label", "Predicted"]
     notes = [f"{len(found):,} in all, by {judged.stage}. {note} Lines are those of {judged.file}."]
+    if any(one.gold is None or one.answer is None for one in found):
+        notes.append(f"{NOTHING} marks the side that lacks it: the model missed it, or gave one too many.")
     return Table(
         f"{name}.{judged.name}",
         f"{judged.name}: {title}",

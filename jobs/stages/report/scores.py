@@ -46,11 +46,11 @@ class TaskChapter(Chapter[TaskResult]):
 def _with_curves(run: Run) -> dict[str, dict[str, list[Path]]]:
     """The record folders of the trials that have begun, by task and then by group and encoder."""
     tasks: dict[str, dict[str, list[Path]]] = {}
-    groups = run.recipe().finetune
+    folds = {stage.name for stage in run.of_kind("fold")}
     for stage in run.of_kind("trial"):
         if (run.record(stage) / CURVES).exists():
             group, encoder = stage.labels["group"], stage.labels["encoder"]
-            model = f"{group}/{encoder}" + " (held-out folds)" * bool(groups[group].folds)
+            model = f"{group}/{encoder}" + " (held-out folds)" * (stage.inputs.get("task") in folds)
             tasks.setdefault(stage.labels["task"], {}).setdefault(model, []).append(run.record(stage))
     return tasks
 

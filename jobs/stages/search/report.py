@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 from sarto.configs.records import find_record, read_record
 from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.task import Task
 from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Block, Chapter, Chart, LiveChart, Paragraph, Part
 from sarto.jobs.reporting.table import NOTHING, Cell, Table, count, score, setting
@@ -82,8 +83,10 @@ def _chart(name: str, sweep: LedgerRecord, metric: str) -> Chart:
 
 
 def _metric(recipe: Recipe, stage: Stage) -> str:
-    group = recipe.finetune[stage.labels["group"]]
-    return TASK_KINDS[recipe.tasks[group.task].kind].leading(group.metric)
+    """By the stage's own settings: in a run with variants, its group is not the recipe's."""
+    task = recipe.tasks.get(stage.labels["task"])
+    kind = TASK_KINDS[task.kind if task else Task.model_fields["kind"].default]
+    return kind.leading(stage.settings.get("training", {}).get("metric"))
 
 
 def _score(sweep: SweepRecord, trial: TrialRecord) -> Cell:

@@ -41,10 +41,11 @@ def check_task(task: Task) -> tuple[Splits, list[str]]:
         )
     splits = {split: splits[split] for split in ("train", "dev", "test") if split in splits}
     warnings += label_warnings(splits, {"dev": task.train} | task.files())
+    text = "a pair of texts" if _paired(splits["train"]) else "a text"
     for split, seen in _seen(splits).items():
         if any(seen):
             warnings.append(
-                f"{sum(seen):,} of the {len(seen):,} {split} rows ({sum(seen) / len(seen):.1%}) have a text "
+                f"{sum(seen):,} of the {len(seen):,} {split} rows ({sum(seen) / len(seen):.1%}) have {text} "
                 "that is also in train. Scores on the other rows are reported too."
             )
     return splits, warnings + _shared_with_dev(splits)

@@ -85,6 +85,9 @@ def test_each_label_can_have_its_own_column(tmp_path):
     file.write_text("text,food,price,wait time,rare\none,1,-1,0,0\n")
     with pytest.raises(InputError, match="line 2: the label 'price' is marked '-1'"):
         list(read_label_sets(file, reading, True, notes))
+    file.write_text("text,food,food\none,1,0\n")
+    with pytest.raises(InputError, match="the same header"):
+        list(read_label_sets(file, Reading(columns={"label": [2, 3]}), True, notes))
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ def test_less_error_wins_the_epoch_the_sweep_the_selection_and_the_report(run):
     assert cells["comparison.price.dev"]["fused"][-1].text == "worse"
     assert cells["scores.price.dev"]["mean of train"][3].text == "0.000"
     mae = models["price-ngrams"]["scores"]["dev"]["mae"]["mean"]
-    assert cells["sweeps"]["price-ngrams"][-1].text == f"{mae:,.0f}"
+    assert float(cells["sweeps"]["price-ngrams"][-1].text.replace(",", "")) == pytest.approx(mae, rel=1e-3)
     folds = [block for part in sections for block in part.blocks if isinstance(block, Fold)]
     assert sum(isinstance(fold.blocks[0], Chart) for fold in folds) == len(models)
 

@@ -75,7 +75,7 @@ def values(folder):
             "seeds": {"task": "topics", **QUICK, "seeds": [1, 2], "average": True, "calibrate": True},
             "moods": {"task": "moods", **QUICK},
             "mood-line": {"task": "moods", "model": "linear", "max_chars": 8},
-            "mood-grams": {"task": "moods", "model": "linear", "folds": 2, "seeds": [1, 2]},
+            "mood-grams": {"task": "moods", "model": "linear", "folds": 2, "seeds": [1, 2], "max_chars": 8},
             "ratings": {"task": "ratings", **QUICK, "folds": 2, "average": True, "metric": "rmse"},
             "rating-grams": {"task": "ratings", "model": "linear", "folds": 2, "search": SWEEP},
             "tagger": {"task": "acts", **QUICK, "folds": 2},
@@ -204,6 +204,21 @@ def test_the_report_marks_each_score_whose_rows_chose_something(run, results):
     swept = row_of(results, "ratings", "rating-grams")
     winner = results["sweeps"]["rating-grams"]["trials"][results["sweeps"]["rating-grams"]["winner"] - 1]
     assert (swept["picked_on_dev"], swept["settings"]) == (["settings"], winner["settings"] | {"folds": 2})
+
+
+def test_each_folds_score_has_the_thresholds_that_the_whole_score_has(run, results):
+    [row] = [model for model in results["cross_validation"]["moods"] if model["name"] == "mood-grams"]
+    expected = []
+    for number in (1, 2):
+        fold = open_task(run.output(*run.select(f"fold/moods/{number}of2")))
+        truth = MultiLabelBinarizer(classes=fold.labels).fit_transform(gold_of(fold, "held_out"))
+        seeds = [run.folder / f"finetune/mood-grams/linear-seed{seed}" for seed in (1, 2)]
+        held_out = (
+            read_probabilities(seed.with_name(f"{seed.name}-fold{number}"), "held_out") for seed in seeds
+        )
+        cuts = (read_model_info(seed).thresholds for seed in seeds)
+        expected.append(np.mean([macro_f1(p, truth, cut) for p, cut in zip(held_out, cuts, strict=True)]))
+    assert row["folds"] == pytest.approx(expected)
 
 
 def test_scores_without_and_with_thresholds_are_scikit_learns(run, results, values):
