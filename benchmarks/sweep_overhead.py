@@ -22,18 +22,18 @@ TRIAL = 'sleep 1; echo "{\\"score\\": $1}" >> "$SARTO_METRICS"\n'
 
 def sarto(folder: Path, *arguments: str) -> tuple[float, str]:
     started = time.perf_counter()
-    printed = subprocess.run([*SARTO, *arguments], cwd=folder, capture_output=True, text=True, check=True)
+    printed = subprocess.run([*SARTO, *arguments], cwd=folder, stdout=subprocess.PIPE, text=True, check=True)
     return time.perf_counter() - started, printed.stdout
 
 
 def measure(folder: Path, name: str, script: dict[str, object], trials: int) -> None:
     (folder / f"{name}.yaml").write_text(json.dumps({"scripts": {name: script}}))
     command = [*SARTO, "run", f"{name}.yaml", "--site", "local", "--workspace", "runs", ONE_AT_A_TIME]
-    during = []
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+    during, log = [], folder / f"{name}.log"
+    with log.open("w") as said, subprocess.Popen(command, cwd=folder, stdout=said, stderr=said) as run:
         while True:
             try:
-                assert run.wait(max(5, trials / 5)) == 0, f"the run in {folder} failed"
+                assert run.wait(max(5, trials / 5)) == 0, log.read_text()
                 break
             except subprocess.TimeoutExpired:
                 if (folder / "runs" / name / "plan.json").exists():
@@ -44,7 +44,8 @@ def measure(folder: Path, name: str, script: dict[str, object], trials: int) -> 
     seconds = sum(stage["seconds"] for stage in timed)
     print(
         f"{name}: {trials} trials in {seconds:.1f} s, an overhead of {seconds / trials - 1:.2f} s a trial. "
-        f"status: {max(during, default=0):.2f} s at most while it ran, {after:.2f} s afterwards."
+        f"status: {max(during, default=0):.2f} s at most while it ran, {after:.2f} s afterwards.",
+        flush=True,
     )
 
 

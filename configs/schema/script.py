@@ -28,6 +28,7 @@ OWN_PLACEHOLDERS = ("seed", "out", "checkpoints", "metrics")
 SOURCES = ("encoder", "script", "corpus", "task")
 
 _PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_][\w-]*\})\}|(\$?)\{([A-Za-z_][\w-]*)\}")
+_LOWER_IS_BETTER = re.compile(r"(loss|errors?|perplexity|(?<![a-z])(ppl|nll|r?mse|mae|wer|cer))(?![a-z])")
 
 Value = bool | int | float | str
 
@@ -115,7 +116,8 @@ class ScriptSearch(Search):
     metric: Line
     """The metric that trials are compared by. A trial's score is its best report."""
     mode: Literal["max", "min"] | None = None
-    """Which end is better. The default is `min` for a metric whose name ends in `loss`, else `max`."""
+    """Which end is better. The default is `min` for a metric with `loss`, `error`, `perplexity`, `rmse` or
+    the like in its name, else `max`."""
     space: dict[str, Range] = Field(min_length=1)
     """For each parameter to search, its range. The others keep their values in `params`."""
     grace_epochs: PositiveInt = 1
@@ -128,7 +130,7 @@ class ScriptSearch(Search):
 
     @property
     def direction(self) -> Literal["max", "min"]:
-        return self.mode or ("min" if self.metric.lower().endswith("loss") else "max")
+        return self.mode or ("min" if _LOWER_IS_BETTER.search(self.metric.lower()) else "max")
 
     def fitted(self, params: Mapping[str, Value]) -> Self:
         """Whole ends give whole numbers, unless they are 0 and 1 or the value in `params` is a fraction."""

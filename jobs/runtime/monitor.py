@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from sarto.configs.records import write_record
-from sarto.configs.schema.values import format_roughly
+from sarto.configs.units import format_roughly
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.final_metrics import describe_metrics
 

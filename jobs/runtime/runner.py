@@ -22,7 +22,7 @@ from submitit import JobEnvironment
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record
-from sarto.configs.schema.values import format_duration
+from sarto.configs.units import format_duration
 from sarto.jobs.encoders.files.own_code import trust_store
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context

@@ -6,6 +6,7 @@ It must be started with its `SIGNALS` blocked. Those that are pending then show 
 """
 
 import json
+import os
 import select
 import signal
 import subprocess
@@ -33,6 +34,7 @@ _SECONDS_BETWEEN_LOOKS = 0.02
 _SECONDS_FOR_A_LATE_SIGNAL = 0.05
 _SECONDS_FOR_LEFTOVERS = 1
 _SECONDS_FOR_THE_DEAF = 10
+_SECONDS_BETWEEN_SEARCHES = 1
 
 
 class Launch(NamedTuple):
@@ -57,6 +59,7 @@ class Exit(NamedTuple):
 class Supervisor:
     def __init__(self, launch: Launch) -> None:
         self._launch, self._told = launch, False
+        self._searched, self._terminated = time.monotonic(), set[int]()
 
     def run(self) -> Exit:
         launch, statuses = self._launch, dict[int, int]()
@@ -95,13 +98,25 @@ class Supervisor:
             # Many programs take a second signal as an order to quit without saving.
             if self._launch.signal not in signal.sigpending():
                 signal_descendants(self._launch.signal)
+        if self._launch.signal != signal.SIGTERM and signal.SIGTERM not in signal.sigpending():
+            self._end_the_terminated()
+
+    def _end_the_terminated(self) -> None:
+        """A TERM that did not come here too is not Slurm's. `multiprocessing.Pool` ends its workers so."""
+        if time.monotonic() - self._searched < _SECONDS_BETWEEN_SEARCHES:
+            return
+        earlier, self._searched = self._terminated, time.monotonic()
+        self._terminated = {pid for pid in descendants() if _has(pid, "ShdPnd", signal.SIGTERM)}
+        for pid in earlier & self._terminated:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
 
     def _wait_for_the_rest(self, stopped: bool) -> None:
         """A shell dies of the signal at once, while the program that it wraps is still saving."""
         deadline = time.monotonic() + (_SECONDS_FOR_THE_DEAF if stopped else _SECONDS_FOR_LEFTOVERS)
         while reap():
             if time.monotonic() > deadline:
-                if not stopped or all(_ignores(pid, self._launch.signal) for pid in descendants()):
+                if not stopped or all(_has(pid, "SigIgn", self._launch.signal) for pid in descendants()):
                     return
                 deadline += 1
             self._listen()
@@ -112,14 +127,16 @@ def _set_signals(wanted: int) -> None:
     for number in FROM_SLURM - {wanted}:
         signal.signal(number, signal.SIG_IGN)
     signal.signal(wanted, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    # An ignored signal that is also blocked stays pending, where it can be seen.
+    signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGTERM} - {wanted})
 
 
-def _ignores(pid: int, number: int) -> bool:
+def _has(pid: int, signals: str, number: int) -> bool:
+    """Whether a signal is in one of a process's sets, as the kernel names them."""
     with suppress(OSError):
-        mask = Path(f"/proc/{pid}/status").read_text().partition("SigIgn:")[2].split()[0]
+        mask = Path(f"/proc/{pid}/status").read_text().partition(f"{signals}:")[2].split()[0]
         return bool(int(mask, 16) >> (number - 1) & 1)
-    return True
+    return False
 
 
 def main() -> None:

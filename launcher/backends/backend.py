@@ -1,5 +1,7 @@
 """What a backend is and what it is given. Each is quick to import, since `status` needs them all."""
 
+from __future__ import annotations
+
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -7,11 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sarto.configs.errors import SartoError
-from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.job import Job
 from sarto.launcher.submit.code_snapshot import CodeSnapshot
 
 if TYPE_CHECKING:
+    from sarto.configs.schema.site import Site
     from sarto.launcher.planning.grouping import PlannedJob
 
 Shared = Mapping[str, Job]
@@ -22,7 +24,7 @@ Shared = Mapping[str, Job]
 class Draft:
     """A planned job with its folder and environment."""
 
-    planned: "PlannedJob"
+    planned: PlannedJob
     job: Job
     run_name: str
     site: Site

@@ -1,17 +1,22 @@
 """Every backend, and what is asked of jobs whichever of them has each."""
 
+from __future__ import annotations
+
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from sarto.configs.errors import SartoError
-from sarto.configs.schema.site import Site
 from sarto.jobs.runtime.job import Job
 from sarto.launcher.backends.backend import Activity, Backend
 from sarto.launcher.backends.local import LocalBackend
 from sarto.launcher.backends.slurm import SlurmBackend
 from sarto.slurm.commands import SlurmError
+
+if TYPE_CHECKING:
+    from sarto.configs.schema.site import Site
 
 BACKENDS: dict[str, Backend] = {"slurm": SlurmBackend(), "local": LocalBackend()}
 

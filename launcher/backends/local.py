@@ -1,5 +1,7 @@
 """The local backend: the same jobs, one after another, through Submitit's local executor."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import shutil
@@ -11,15 +13,18 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
+from typing import TYPE_CHECKING
 
 import psutil
 
 from sarto.configs.errors import InputError
-from sarto.configs.schema.site import RESOURCE_CLASSES, Resources, Site
 from sarto.jobs.runtime.job import TRY_VARIABLE, Attempt, Job
 from sarto.jobs.runtime.restart_policy import judge
 from sarto.launcher.backends.backend import Activity, Backend, Draft, Shared
 from sarto.launcher.workspace.lock import is_fresh, kept_fresh
+
+if TYPE_CHECKING:
+    from sarto.configs.schema.site import Site
 
 _NO_LIMIT = 10 * 365 * 86400
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -30,6 +35,8 @@ class LocalBackend(Backend):
 
     def fit(self, site: Site) -> Site:
         """One node, with all its cores and GPUs wherever the site does not say otherwise."""
+        from sarto.configs.schema.site import RESOURCE_CLASSES, Resources
+
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         gpus = len(_visible_gpus())
         fitted = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.site import Resources
-from sarto.configs.schema.values import format_bytes
+from sarto.configs.units import format_bytes
 from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.jobs.store.stage import Stage
 from sarto.slurm.submit.request import Shape

@@ -3,7 +3,7 @@
 from sarto.configs.errors import SartoError
 from sarto.configs.records import read_record
 from sarto.configs.schema.site import Resources, Site
-from sarto.configs.schema.values import format_bytes
+from sarto.configs.units import format_bytes
 from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.doctor import KIND, largest_stages
 from sarto.jobs.store.run import Run

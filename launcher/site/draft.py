@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from sarto.configs.schema.values import format_duration, format_memory
+from sarto.configs.units import format_duration, format_memory
 from sarto.launcher.terminal import say
 from sarto.slurm.commands import SlurmError
 from sarto.slurm.query.nodes import Node, Partition, list_partitions

@@ -2,7 +2,7 @@
 
 from rich.table import Table
 
-from sarto.configs.schema.values import format_bytes
+from sarto.configs.units import format_bytes
 from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.jobs.stages.script_outputs import awaits_scripts

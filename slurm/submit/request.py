@@ -1,12 +1,17 @@
 """What one job asks for, as sbatch's options."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sarto.configs.errors import InputError
-from sarto.configs.schema.site import Resources, Site
-from sarto.configs.schema.values import format_memory
+from sarto.configs.units import format_memory
+
+if TYPE_CHECKING:
+    from sarto.configs.schema.site import Resources, Site
 
 
 @dataclass(frozen=True)

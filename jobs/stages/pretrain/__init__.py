@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sarto.configs.records import find_record
 from sarto.configs.schema.pretrain import Pretrain, split_step
-from sarto.configs.schema.values import format_roughly
+from sarto.configs.units import format_roughly
 from sarto.corpus.records import TokensRecord
 from sarto.jobs.stages import base, from_scratch, kept_step, tokenize, trim, vocab
 from sarto.jobs.stages.graph import Graph

@@ -107,7 +107,7 @@ def gc(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """List what no run refers to, or delete it."""
-    from sarto.configs.schema.values import format_bytes
+    from sarto.configs.units import format_bytes
     from sarto.launcher.workspace.garbage import find_garbage, size_on_disk
     from sarto.launcher.workspace.lock import locked
 

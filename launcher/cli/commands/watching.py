@@ -142,7 +142,7 @@ def queue(
 
     It says who runs what, why jobs wait, what is free, and what was used.
     """
-    from sarto.configs.schema.values import parse_duration
+    from sarto.configs.units import parse_duration
     from sarto.launcher.monitor.queue.filters import parse_filter
     from sarto.launcher.monitor.queue.snapshot import failure_of, take_snapshot
 

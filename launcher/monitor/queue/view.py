@@ -8,7 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from sarto.configs.schema.values import format_duration
+from sarto.configs.units import format_duration
 from sarto.launcher.monitor.queue.snapshot import count_states, fold_arrays
 from sarto.launcher.monitor.queue.usage import IDLE_PERCENT
 from sarto.launcher.terminal import one_line

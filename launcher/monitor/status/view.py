@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from sarto.configs.schema.values import format_bytes, format_roughly
+from sarto.configs.units import format_bytes, format_roughly
 from sarto.jobs.runtime.final_metrics import describe_metrics
 from sarto.jobs.runtime.monitor import Progress, describe_progress
 from sarto.launcher.monitor.status.causes import RESUME

@@ -16,7 +16,7 @@ from pathlib import Path
 from sarto.configs.errors import InputError
 from sarto.configs.schema.script import Script
 from sarto.configs.schema.section import Section
-from sarto.configs.schema.values import format_bytes
+from sarto.configs.units import format_bytes
 from sarto.jobs.stages.script.code.listing import files_in, git, ignored_by_git, is_source
 from sarto.jobs.stages.script.code.uses import Uses, named_files
 from sarto.jobs.store.stage import digest_of

@@ -50,7 +50,8 @@ class ProgramRun:
         """Before each start."""
         self.folders.prepare()
         (self.folders.record / FAILURE).unlink(missing_ok=True)
-        self.traces = Traces(self.folders, self.context.settings.script.metrics)
+        script = self.context.settings.script
+        self.traces = Traces(self.folders, script.metrics, [*script.command, *map(str, self.params.values())])
         self._keep_curves()
 
     def run(self, variables: Mapping[str, str], attend: Attend, stop_file: Path | None = None) -> None:
@@ -70,7 +71,6 @@ class ProgramRun:
                     self._show()
                 attend(program, alive)
         stopped = ending.stopped or monitor.stopping
-        self._read()
         self._scan(on_purpose=ending.status == AGAIN or (stopped and 0 <= ending.status < 128))
         self._show()
         if stopped:
@@ -104,7 +104,7 @@ class ProgramRun:
     def _scan(self, on_purpose: bool = False) -> bool:
         if not self.traces:
             return False
-        changed = self.traces.scan(on_purpose or self.context.monitor.stopping)
+        changed = self.traces.scan(on_purpose or self.context.monitor.stopping) | self._read()
         if self.traces.has_saved(on_purpose):
             self.context.monitor.saved()
         return changed

@@ -1,23 +1,30 @@
 """The folders of one run of a program. All of them outlive a restart."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record, write_record
 from sarto.jobs.stages.script.code.archive import CodeCopy, unpack
+from sarto.jobs.stages.script.code.listing import files_in, holds_no_code
 from sarto.jobs.stages.script_outputs import OUTPUT
 from sarto.jobs.store.store import Store
 
 Written = dict[Path, tuple[int, int]]
 """Files, each with its size and time."""
 
+CHECKPOINT = re.compile(r"checkpoint|ckpt|state|resume|\.(pt|pth|bin|safetensors|pkl|npz|h5)$", re.I)
+
 _UNPACKED = "unpacked.json"
+_MOST_FILES_ELSEWHERE = 2000
+"""In each folder, which may be a large data set."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +54,17 @@ class Folders:
     def archive(self) -> Path:
         return Store.around(self.root).path / self.code.archive
 
+    @property
+    def working(self) -> Path:
+        return self.copy_of(self.original)
+
     def copy_of(self, path: Path) -> Path:
         """Copies keep their absolute paths below one folder, so that `../data` leads where it did."""
         return self.root / "work" / path.relative_to("/")
 
     def prepare(self) -> None:
         """Unpack the code, and link to all else that lies beside the original."""
-        for folder in (self.output, self.record, self.checkpoints, self.copy_of(self.original)):
+        for folder in (self.output, self.record, self.checkpoints, self.working):
             folder.mkdir(parents=True, exist_ok=True)
         work, earlier = self.copy_of(Path("/")), find_record(self.root / _UNPACKED)
         if not earlier or earlier["archive"] != self.code.archive:
@@ -74,18 +85,32 @@ class Folders:
                 link.symlink_to(path)
 
     def written(self) -> Written:
-        """What the program has written, wherever that was."""
-        found, work = {}, self.copy_of(Path("/"))
-        for path in (*_walk(self.output), *_walk(self.checkpoints), *_walk(work)):
-            with suppress(OSError):  # It may remove an old checkpoint meanwhile.
-                if not path.is_symlink():
-                    found[path] = (status := path.stat()).st_size, status.st_mtime_ns
+        """What the program has written into these folders."""
+        work = self.copy_of(Path("/"))
+        paths = (*_walk(self.output), *_walk(self.checkpoints), *_walk(work))
+        found = _marks(path for path in paths if not path.is_symlink())
         ours = {work / name: time for name, time in self._unpacked.items()}
         return {path: mark for path, mark in found.items() if ours.get(path) != mark[1]}
 
+    def checkpoints_elsewhere(self, words: Iterable[str]) -> Written:
+        """New ones in the user's own folders: those that are linked to, and those that the command names."""
+        named = (word.rpartition("=")[2] for word in words)
+        places = [
+            *(path for path in _walk(self.copy_of(Path("/"))) if path.is_symlink()),
+            *(self.original / word for word in named if word.startswith(("/", "../"))),
+        ]
+        found: Written = {}
+        for place in places:
+            if not place.name.startswith(".") and not holds_no_code(place):
+                files = [place] if os.path.isfile(place) else files_in(place)  # noqa: PTH113
+                first = islice(files, _MOST_FILES_ELSEWHERE)
+                found |= _marks(f for f in first if CHECKPOINT.search(str(f.relative_to(place.parent))))
+        since = (self.root / _UNPACKED).stat().st_mtime_ns
+        return {path: mark for path, mark in found.items() if mark[1] > since}
+
     def collect(self) -> None:
         """Only the output is published. So what the program wrote beside its code moves there too."""
-        work, here = self.copy_of(Path("/")), self.copy_of(self.original)
+        work, here = self.copy_of(Path("/")), self.working
         for link in [path for path in _walk(self.output) if path.is_symlink()]:
             self._mend(link)
         for path in self.written():
@@ -112,6 +137,14 @@ class Folders:
     @cached_property
     def _unpacked(self) -> dict[str, int]:
         return (find_record(self.root / _UNPACKED) or {"files": {}})["files"]
+
+
+def _marks(files: Iterable[Path]) -> Written:
+    marks = {}
+    for file in files:
+        with suppress(OSError):  # The program may remove an old checkpoint meanwhile.
+            marks[file] = (status := file.stat()).st_size, status.st_mtime_ns
+    return marks
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -102,6 +102,6 @@ def _users_own(variables: Mapping[str, str], folders: Folders) -> dict[str, str]
         environment["PYTHONPATH"] = os.pathsep.join(map(str, roots))
     own = {
         "PATH": search_path(environment.get("PATH", os.defpath)),
-        "PWD": str(folders.copy_of(folders.original)),
+        "PWD": str(folders.working),
     }
     return {"PYTHONUNBUFFERED": "1", **environment, **own}

@@ -1,6 +1,7 @@
 """What a program reports: JSON, JSON Lines, `Trainer`'s state, or TensorBoard's events."""
 
 import json
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from sarto.jobs.runtime.final_metrics import COUNTERS
 TRAINER_STATE = "trainer_state.json"
 
 _SPLITS = ("train", "validation", "val", "eval", "test")
+_NOT_A_NUMBER = (None, "n/a", "N/A", "NA")
+"""How JSON libraries, people and R write NaN."""
 
 
 class Point(NamedTuple):
@@ -80,16 +83,16 @@ def _read_json(file: Path) -> Reported:
         whole = json.loads(content)
         records = whole.get("log_history") if isinstance(whole, dict) else whole
         if isinstance(records, list) and all(isinstance(record, dict) for record in records):
-            return Reported(list(map(_point, records)))
+            return Reported(_points(records))
         if isinstance(whole, dict):
-            return Reported([_point(whole)], is_summary=file.suffix == ".json")
-    points, fault = [], None
+            return Reported(_points([whole]), is_summary=file.suffix == ".json")
+    lines, fault = [], None
     for number, line in enumerate(content.splitlines(), 1):
         if (record := _object(line)) is not None:
-            points.append(_point(record))
+            lines.append(record)
         elif line.strip() and not fault:
             fault = f"{file.name} line {number} is not a JSON object: {line[:60].decode(errors='replace')!r}"
-    return Reported(points, fault=fault)
+    return Reported(_points(lines), fault=fault)
 
 
 def mend_last_line(file: Path) -> None:
@@ -106,21 +109,33 @@ def _object(text: bytes) -> dict[str, object] | None:
         return None
 
 
-def _point(record: dict[str, object]) -> Point:
-    figures = dict(_numbers(record))
-    return Point(
-        next((figures[name] for name in COUNTERS if 0 <= figures.get(name, -1) < 2**63), None), figures
-    )
+def _points(records: Iterable[dict[str, object]]) -> list[Point]:
+    """Text is passed over. But in place of a metric's number it is NaN, or an older value would stand."""
+    rows = [dict(_values(record)) for record in records]
+    metrics = {name for row in rows for name, value in row.items() if value is not None}
+    points = []
+    for row in rows:
+        figures = {
+            name: math.nan if value is None else value
+            for name, value in row.items()
+            if value is not None or (name in metrics and name not in COUNTERS)
+        }
+        steps = (figures[name] for name in COUNTERS if 0 <= figures.get(name, -1) < 2**63)
+        points.append(Point(next(steps, None), figures))
+    return points
 
 
-def _numbers(record: dict[str, object], prefix: str = "") -> Iterator[tuple[str, float]]:
-    """A nested name is joined with dots. Null is how many JSON libraries write NaN."""
+def _values(record: dict[str, object], prefix: str = "") -> Iterator[tuple[str, float | None]]:
+    """A nested name is joined with dots. None stands for text."""
     for name, value in record.items():
         if isinstance(value, dict):
-            yield from _numbers(value, f"{prefix}{name}.")
+            yield from _values(value, f"{prefix}{name}.")
         elif isinstance(value, int | float | str | None) and not isinstance(value, bool):
-            with suppress(ValueError, OverflowError):
-                yield _printable(prefix + name), float("nan" if value is None else value)
+            try:
+                number = math.nan if value in _NOT_A_NUMBER else float(str(value))
+            except ValueError:
+                number = None
+            yield _printable(prefix + name), number
 
 
 def _printable(name: str) -> str:

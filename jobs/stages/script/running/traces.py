@@ -1,13 +1,13 @@
 """What a program leaves on the disk while it runs: its metrics, and work that a restart will not repeat."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
 from sarto.configs.records import find_record, write_record
-from sarto.jobs.stages.script.running.folders import Folders, Written
+from sarto.jobs.stages.script.running.folders import CHECKPOINT, Folders, Written
 from sarto.jobs.stages.script.running.metrics import (
     Point,
     Reported,
@@ -18,7 +18,6 @@ from sarto.jobs.stages.script.running.metrics import (
 
 _EARLIER = "earlier-starts.json"
 _LOG = re.compile(r"(^|[/_.-])(logs?|wandb|mlruns|tensorboard|tfevents|pycache)([/_.-]|$)|\.(out|err)$", re.I)
-_CHECKPOINT = re.compile(r"checkpoint|ckpt|state|resume|\.(pt|pth|bin|safetensors|pkl|npz|h5)$", re.I)
 
 
 class EarlierStarts(TypedDict):
@@ -33,8 +32,9 @@ class EarlierStarts(TypedDict):
 class Traces:
     """Of one start. Make it before the program runs."""
 
-    def __init__(self, folders: Folders, metrics: str | None) -> None:
-        self._folders, self._metrics = folders, metrics
+    def __init__(self, folders: Folders, metrics: str | None, words: Sequence[str]) -> None:
+        """`words` are the command's, with its parameters."""
+        self._folders, self._metrics, self._words = folders, metrics, words
         self.points: list[Point] = []
         self.reported = Reported()
         self.saves = 0
@@ -43,8 +43,8 @@ class Traces:
         self._earlier: EarlierStarts = find_record(folders.root / _EARLIER) or EarlierStarts(
             restarts=[], most_bytes=0, furthest=[]
         )
+        self._written = self._counted = self._look()
         self.read()
-        self._written = self._counted = folders.written()
         self._before_the_stop = self._written
         if self._written or self._files:
             self._take_over()
@@ -71,7 +71,12 @@ class Traces:
             if self._metrics is None:
                 self._files = list(filter(Path.is_file, [folders.metrics]))
             else:
-                self._files = metric_files(self._metrics, (folders.output, folders.checkpoints))
+                self._files = metric_files(self._metrics, (folders.output, folders.checkpoints)) or [
+                    # Not what the user's own folder had, which another run may have left there.
+                    file
+                    for file in metric_files(self._metrics, [folders.working])
+                    if self._is_own(file)
+                ]
             state = [(file, (status := file.stat()).st_size, status.st_mtime_ns) for file in self._files]
             if state != self._read:
                 self.reported, self._read = read_metrics(self._files), state
@@ -81,7 +86,7 @@ class Traces:
 
     def scan(self, stopping: bool) -> bool:
         """Look at its files. Returns whether any has changed."""
-        previous, self._written = self._written, self._folders.written()
+        previous, self._written = self._written, self._look()
         if not stopping:  # The one before, as Slurm's signal can reach the program ahead of this process.
             self._before_the_stop = previous
         return self._written != previous
@@ -102,6 +107,12 @@ class Traces:
             return True
         return False
 
+    def _is_own(self, file: Path) -> bool:
+        return file in self._written and file.resolve().is_relative_to(self._folders.root.resolve())
+
+    def _look(self) -> Written:
+        return self._folders.written() | self._folders.checkpoints_elsewhere(self._words)
+
     def _work(self, written: Written) -> Written:
         """Less logs and metrics."""
         return {
@@ -112,12 +123,12 @@ class Traces:
         }
 
     def _is_checkpoint(self, path: Path) -> bool:
-        return bool(_CHECKPOINT.search(self._name(path)))
+        return bool(CHECKPOINT.search(self._name(path)))
 
     def _name(self, path: Path) -> str:
         """Less the folders that the program did not choose."""
-        here = self._folders.copy_of(self._folders.original)
-        return str(path.relative_to(here if here in path.parents else self._folders.root))
+        ours = (folder for folder in (self._folders.working, self._folders.root) if folder in path.parents)
+        return str(path.relative_to(next(ours, "/")))
 
     def _bytes(self, paths: Iterable[Path]) -> int:
         return sum(1 + self._written[path][0] for path in paths)

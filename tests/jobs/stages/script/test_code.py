@@ -73,6 +73,19 @@ def test_an_edit_reruns_what_it_changes_and_the_dry_run_says_why(folder, files, 
     assert reasons_to_rerun(second, second.unfinished()) == expected
 
 
+@pytest.mark.parametrize(("metric", "mode"), [("loss/val", "min"), ("dev_rmse", "min"), ("answer_f1", "max")])
+def test_more_trials_extend_a_sweep_and_a_metrics_name_gives_its_direction(folder, metric, mode):
+    def sweep(trials, high):
+        search = {"metric": metric, "trials": trials, "space": {"x": {"uniform": [0, high]}}}
+        intent = folder.intend(mine={"command": ["echo", "{x}"], "search": search})
+        assert intent.recipe.scripts["mine"].search.direction == mode
+        return intent.plan.stages[0]
+
+    small, large, other = sweep(4, 1), sweep(5, 1), sweep(5, 0.5)
+    assert small.family == large.family != other.family
+    assert (small.size, large.size, small.key == large.key) == (4, 5, False)
+
+
 def test_a_job_runs_the_code_as_submitted_among_the_users_other_files(folder):
     program = 'cat data/rows.csv ../beside.txt ignored/big.py > "$SARTO_OUT/read"; echo "$1" > model.pt'
     folder.write(FILES | {"run.sh": "committed", "../beside.txt": "b\n", "ignored/big.py": "c\n"})

@@ -25,7 +25,7 @@ pathlib.Path(os.environ["SARTO_CHECKPOINTS"], "heard").write_text(str(len(heard)
 
 def stop_when_ready(execution, broadcast=None):
     """`broadcast` goes to every process first, as Slurm's signals do. Returns those processes."""
-    ready, processes = execution.folders.copy_of(execution.folders.original) / "ready.log", []
+    ready, processes = execution.folders.working / "ready.log", []
     ready.unlink(missing_ok=True)
 
     def attend(program, _alive):
@@ -66,16 +66,37 @@ def test_a_program_behind_a_shell_gets_its_signal_once_and_time_to_save(folder, 
         ('echo rows > "$SARTO_OUT/clean.csv"', [True, False]),
         ('echo rows >> "$SARTO_OUT/clean.csv"', [True, True]),
         ("date +%N > last.pt", [True, True]),
+        ("date +%N > linked/last.pt", [True]),
+        ('date +%N > "${0#*=}/last.pt"', [True]),
+        ("date +%N > linked/notes.txt", [False]),
         ("""date +%N > last.pt; echo '{"step": 1, "loss": '$$'}' >> "$SARTO_METRICS" """, [True, False]),
     ],
 )
 def test_logs_and_work_that_is_done_over_again_are_no_progress(folder, work, saves):
-    start = folder.submit(command=["sh", "-c", f"{work}; touch ready.log; sleep 600"])
+    folder.write({"linked/old.pt": "", "../own/old.pt": ""})
+    line, own = f"{work}; touch ready.log; sleep 600", f"--save={folder.path.parent}/own"
+    start = folder.submit(command=["sh", "-c", line, own])
     executions = []
     for _ in saves:
         executions.append(start())
         stop_when_ready(executions[-1])
     assert [bool(execution.context.monitor.saves) for execution in executions] == saves
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(60)
+def test_a_program_with_another_signal_can_end_its_children_with_term(folder):
+    pool = "import multiprocessing, time\nwith multiprocessing.Pool(1) as p: p.apply_async(time.sleep, [600])"
+    command = [sys.executable, "-c", f"{pool}; time.sleep(0.3)"]
+    folder.submit(command=command, signal="USR1")().run(os.environ, lambda *_: None)
+
+
+@pytest.mark.parametrize(("name", "found"), [("new.json", [{"f1": 1}]), ("old.json", []), ("old/a.json", [])])
+def test_metrics_are_read_in_the_working_folder_but_not_those_that_the_user_had(folder, name, found):
+    folder.write({"old.json": '{"f1": 0}', "old/a.json": '{"f1": 0}'})
+    line = """cat old.json; echo '{"f1": 1}' > new.json"""
+    (execution := folder.submit(command=["sh", "-c", line], metrics=name)()).run(os.environ, lambda *_: None)
+    assert [point.figures for point in execution.traces.points] == found
 
 
 @pytest.mark.slow

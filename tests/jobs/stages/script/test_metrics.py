@@ -35,6 +35,11 @@ def test_one_object_is_a_summary_and_a_line_that_is_no_json_is_named(tmp_path):
     assert "is not a JSON object" in read_metrics([file]).fault
 
 
+def test_text_in_place_of_a_number_is_nan_and_other_text_is_no_metric(tmp_path):
+    (tmp_path / "log").write_text('{"step": 1, "f1": 0}\n{"step": "end", "f1": "-", "auc": "n/a", "at": "x"}')
+    assert str(read(tmp_path, "log")) == "[(1.0, {'f1': 0.0}), (None, {'f1': nan, 'auc': nan})]"
+
+
 def test_steps_that_a_restart_repeats_count_once_and_a_torn_line_is_dropped(tmp_path):
     (file := tmp_path / "log.jsonl").write_text(
         '{"step": 1, "a": 1}\n{"step": 2, "a": 2, "b": 2}\n{"step": 3, "a'

@@ -10,8 +10,9 @@ from sarto.jobs.runtime.curves import read_curves
 from sarto.launcher import api
 from sarto.launcher.monitor.dashboard.runs import read_runs
 from sarto.launcher.monitor.status.view import describe_spreads
+from sarto.launcher.submit.cancelling import cancel_run
 from sarto.launcher.workspace.runs import Workspace
-from tests.sandbox_fixtures import wait_for
+from tests.sandbox_fixtures import SARTO, wait_for
 from tests.user import REQUESTS, User
 
 pytestmark = pytest.mark.slow
@@ -31,10 +32,10 @@ echo $2 > "$SARTO_OUT/seed.txt"
 """
 
 
-def test_a_sweep_stops_and_fails_trials_extends_and_runs_its_winner_on_each_seed(tmp_path):
+def test_a_sweep_stops_and_fails_trials_and_runs_its_winner_on_each_seed(tmp_path):
     user, starts = User(tmp_path), tmp_path / "starts"
     (tmp_path / "trial.sh").write_text(TRIAL)
-    search = {"metric": "score", "method": "grid", "early_stopping": "asha", "trials": 4}
+    search = {"metric": "score", "method": "grid", "early_stopping": "asha"}
     probe = {"command": ["sh", "trial.sh", "{x}", "{seed}", str(starts)], "seeds": [1, 3]}
     probe["search"] = search | {"space": {"x": {"choice": [3, 1, 4, 5, 6]}}}
     gather = {
@@ -42,18 +43,12 @@ def test_a_sweep_stops_and_fails_trials_extends_and_runs_its_winner_on_each_seed
         "inputs": {"all": {"script": "probe"}},
     }
     site = api.load_site("local", ["site.resources.finetune={cpus_per_node: 1, gpus_per_node: 0}"])
-    first = user.write({"scripts": {"probe": probe | {"seeds": [1]}}}, "first")
-    assert api.results(api.run(tmp_path / first, site, workspace=user.workspace))["scripts"]["probe"][
-        "params"
-    ] == {"x": 3}
-
-    probe["search"]["trials"] = 5
     folder = api.run(
         tmp_path / user.write({"scripts": {"probe": probe, "gather": gather}}), site, workspace=user.workspace
     )
 
     lines = [line.split(" ") for line in starts.read_text().splitlines()]
-    assert "".join(line[0] for line in lines) == "3145" + "3" + "66" + "66" * 2
+    assert "".join(line[0] for line in lines) == "3145" + "66" + "66" * 2
     assert {(home, ray) for _, _, home, ray in lines} == {(user.env["HOME"], "")}
     record = api.results(folder)["scripts"]["probe"]
     trials = record["sweep"]["trials"]
@@ -75,7 +70,7 @@ def test_a_sweep_stops_and_fails_trials_extends_and_runs_its_winner_on_each_seed
     assert (folder / "report.html").read_text().count("data:image/svg") == 2
 
 
-def test_a_scripts_file_is_checked_as_a_task_once_it_exists_and_a_failure_shows_its_last_lines(tmp_path):
+def test_a_scripts_file_is_checked_as_a_task_once_it_exists_and_failures_are_explained(tmp_path):
     user = User(tmp_path)
     line = 'cp "$0" train.csv; echo "no label," >> bad.csv; cat "$0" bad.csv > faulty.csv'
     clean = {"command": ["sh", "-c", line, "{rows}"], "inputs": {"rows": REQUESTS["train"]}}
@@ -83,9 +78,10 @@ def test_a_scripts_file_is_checked_as_a_task_once_it_exists_and_a_failure_shows_
         name: {"train": {"script": "clean", "path": f"{name}.csv"}} for name in ("train", "faulty", "tarin")
     }
     failing = {"command": ["sh", "-c", "echo loading; echo no such layer; exit 3"], "resources": "corpus"}
-    said = user.sarto(
-        "run", user.write({"scripts": {"clean": clean, "failing": failing}, "tasks": tasks}), status=1
-    ).stderr
+    # It sends its task the warning that the time limit would, and exits with 0 when it is told to stop.
+    line = "trap 'exit 0' TERM; kill -USR2 $(cut -d' ' -f4 /proc/$PPID/stat); sleep 600 & wait"
+    scripts = {"clean": clean, "failing": failing, "never-saves": {"command": ["sh", "-c", line]}}
+    said = user.sarto("run", user.write({"scripts": scripts, "tasks": tasks}), status=1).stderr
 
     assert (
         json.loads((user.run().folder / "tasks/train/task.json").read_text())["splits"]["train"]["rows"]
@@ -95,19 +91,27 @@ def test_a_scripts_file_is_checked_as_a_task_once_it_exists_and_a_failure_shows_
     assert "faulty.csv line 242" in said
     assert "script/clean did not write tarin.csv. It wrote bad.csv, faulty.csv, train.csv." in said
     assert "sh exited with status 3: no such layer\nIts last lines:\n  loading\n" in said
+    assert "started 2 times in a row and saved nothing. The last time: reached its time limit" in said
+    assert "save into {checkpoints}" in said
     user.sarto("report", "recipe")
     assert "no such layer" in (user.run().folder / "report.html").read_text()
 
 
-def test_a_program_that_never_saves_and_cannot_fit_its_time_limit_is_given_up(tmp_path):
-    user = User(tmp_path)
-    # It sends its task the warning that the time limit would, and exits with 0 when it is told to stop.
-    line = "trap 'exit 0' TERM; kill -USR2 $(cut -d' ' -f4 /proc/$PPID/stat); sleep 600 & wait"
-    said = user.sarto(
-        "run", user.write({"scripts": {"slow": {"command": ["sh", "-c", line]}}}), status=1
-    ).stderr
-    assert "started 2 times in a row and saved nothing. The last time: reached its time limit" in said
-    assert "save into {checkpoints}" in said
+def test_cancel_ends_a_variants_program_with_its_children_and_publishes_nothing_of_it(tmp_path):
+    user, pid = User(tmp_path), tmp_path / "pid"
+    line = """[ $0 = 1 ] && exit; trap 'touch half; exit 0' TERM
+        (setsid sleep 600 & echo $! > "$1"); sleep 600 & wait"""
+    script = {"command": ["sh", "-c", line, "{x}", str(pid)], "params": {"x": 0}}
+    run = user.start(
+        *SARTO, "run", user.write({"scripts": {"a": script}, "vary": {"scripts.a.params.x": [1, 2]}})
+    )
+    wait_for(lambda: run.poll() is not None or (pid.exists() and pid.read_text()), 200)
+    cancel_run(user.run())
+    said = run.communicate()[1]
+
+    assert not psutil.pid_exists(int(pid.read_text())), said
+    assert [(user.run().folder / f"variants/{n}/scripts/a").exists() for n in (1, 2)] == [True, False]
+    assert len(list(user.run().store.scratch(user.run().variants()[1].stages[0]).rglob("half"))) == 1
 
 
 RANKS = """
