@@ -50,11 +50,15 @@ class Trim(Section):
     """Corpora whose text must be split as before, held-out text included."""
     task: Annotated[tuple[Name, ...], OneOrMore] = ()
     """Tasks whose texts must be split as before, in all splits. Their labels are not read."""
+    romanize: bool = False
+    """Also keep the tokens of the tasks' texts in Latin letters, for fine-tuning with `romanize`."""
 
     @model_validator(mode="after")
     def _has_text(self) -> Self:
         if not self.corpus and not self.task:
             raise ValueError("give a `corpus`, a `task`, or both")
+        if self.romanize and not self.task:
+            raise ValueError("`romanize` applies to tasks' texts. Give a `task`, or remove it")
         return self
 
 

@@ -1,6 +1,7 @@
 """What the kinds of stage that change an encoder's tokens have in common."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from sarto.configs.errors import placed
 from sarto.jobs.stages.kind import S, StageKind
@@ -18,6 +19,8 @@ class TokenKind(StageKind[S]):
         base = stage
         while "encoder" in base.inputs:
             base = stages[base.inputs["encoder"]]
-        if store.is_whole(base.entry):
+        # A dry run copies nothing into the store.
+        folder = store.folder(base) if store.is_whole(base.entry) else base.settings.get("folder")
+        if folder:
             with placed(f"encoders.{stage.labels['encoder']}.{self.setting}"):
-                check_files(store.folder(base), self.setting)
+                check_files(Path(folder), self.setting)

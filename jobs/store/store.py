@@ -15,6 +15,7 @@ from sarto.jobs.store.manifest import MANIFEST, Input, Manifest, Provenance
 from sarto.jobs.store.stage import Stage, digest_of
 
 STORE = "_store"
+_AFRESH = "afresh"
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,13 @@ class Store:
         self.discard(self.scratch(stage).parent)
 
     def remove(self, stage: Stage) -> None:
-        """Forget a stage's result and its checkpoints."""
+        """Forget a stage's result and its checkpoints, and so also what it took from a smaller one."""
+        scratch = self.scratch(stage).parent
+        begun = self.folder(stage).exists() or scratch.exists()
         self.discard(self.folder(stage))
-        self.discard(self.scratch(stage).parent)
+        self.discard(scratch)
+        if begun and stage.family:
+            (scratch / _AFRESH).mkdir(parents=True)
 
     def discard(self, folder: Path) -> None:
         """Rename first, so that nobody meets a half-deleted folder."""
@@ -127,7 +132,7 @@ class Store:
 
     def _earlier(self, stage: Stage) -> dict[str, str]:
         """The largest published stage of its family that it can build on, in the role `earlier`."""
-        if stage.family is None:
+        if stage.family is None or (self.scratch(stage).parent / _AFRESH).exists():
             return {}
         inputs, folders = self._inputs(stage), (self.path / stage.kind).glob("*")
         found = [self.manifest(f"{stage.kind}/{folder.name}") for folder in folders]

@@ -21,6 +21,8 @@ def show(intent: Intent) -> None:
     store, site = intent.workspace.store, intent.site
     unfinished = intent.unfinished()
     check_files(unfinished)
+    for stage in unfinished:
+        KINDS[stage.kind].check_inputs(stage, intent.plan.named, store)
     claims = {stage.entry: jobs_of(store, stage)[-1:] for stage in unfinished}
     activities = observe(job for jobs in claims.values() for job in jobs)
     underway = {entry for entry, jobs in claims.items() if jobs and activities[jobs[0]].live}

@@ -4,7 +4,7 @@ It runs in the pretraining's job, where it only links files. A step that the pre
 trained again, so `keep_steps` can change at any time without redoing what follows from the final model.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.section import Section
@@ -29,12 +29,15 @@ class KeptStepKind(StageKind[KeptStepSettings]):
         return self.read(stage).pretrain.batch_size
 
     def estimate(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> str | None:
-        from sarto.jobs.stages.pretrain.milestones import Milestones
+        from sarto.jobs.stages.pretrain.lengthening import has_missed
 
-        pretraining, step = stage.reads["pretraining"], self.read(stage).step
-        if store.is_whole(pretraining) and not Milestones(store.path / pretraining).has(step):
-            return f"the finished pretraining did not keep this step, so it is repeated up to step {step:,}"
+        if has_missed(stages[stage.inputs["pretraining"]], step := self.read(stage).step, store):
+            return f"the pretraining did not keep this step, so it is repeated up to step {step:,}"
         return None
+
+    def changes(self, earlier: Stage, stage: Stage) -> Iterable[str]:
+        """Its settings are its pretraining's, which tells of them."""
+        return ()
 
     def describe(self, entry: StoreEntry) -> str:
         from sarto.jobs.stages.pretrain import KIND as PRETRAIN

@@ -1,7 +1,7 @@
 """Masked-language-model training on DeepSpeed's engine, one process a rank."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from sarto.configs.records import find_record
@@ -67,6 +67,12 @@ class PretrainKind(StageKind[Pretrain]):
         basis = "" if counts else " (guessed from the files' size)"
         work = f"{timetable.steps:,} steps, {total:,} tokens{basis}{time}"
         return ". ".join(filter(None, [work, lengthening.explain(stage, store)]))
+
+    def changes(self, earlier: Stage, stage: Stage) -> Iterable[str]:
+        """A setting that is not in the key, such as `keep_steps`, is no reason to run again."""
+        keyed = self.read(earlier).identity() | self.read(stage).identity()
+        settings = {name: value for name, value in stage.settings.items() if name in keyed}
+        return super().changes(earlier, replace(stage, settings=settings))
 
     def describe(self, entry: StoreEntry) -> str:
         settings, tokens = entry.manifest["settings"], entry.input("tokens")

@@ -4,6 +4,7 @@ from typing import Any
 
 from sarto.configs.records import read_record
 from sarto.configs.schema.pretrain import Pretrain
+from sarto.jobs.stages.pretrain.checkpoints import Checkpoints
 from sarto.jobs.stages.pretrain.milestones import Milestones
 from sarto.jobs.store.manifest import StoreEntry, entry_at
 from sarto.jobs.store.stage import Stage, digest_of
@@ -24,10 +25,10 @@ def family(settings: Pretrain) -> str | None:
 def explain(stage: Stage, store: Store) -> str | None:
     """For `--dry-run`: what becomes of a shorter run that the workspace holds."""
     settings = Pretrain.model_validate(stage.settings)
-    if not (found := _shorter(stage, settings, store)):
+    if not (found := _shorter(stage, store)):
         return None
-    if continued := [entry for entry in found if stage.family and entry.manifest["family"] == stage.family]:
-        if steps := Milestones(continued[-1].folder).stable.steps():
+    if continued := _continued(stage, found):
+        if steps := continued.stable.steps():
             return f"It continues from step {steps[-1]:,} of a finished run, and trains only the rest"
         return "It starts over, since the shorter run has no checkpoint from before its decay"
     steps_done = read_record(found[-1].folder / "pretrain.json")["steps"]
@@ -39,14 +40,36 @@ def explain(stage: Stage, store: Store) -> str | None:
     setting = "max_steps" if settings.max_steps else "epochs"
     return (
         f"{start}. To continue from that model, set `{setting}` back, and add an encoder with "
-        f"`base: {stage.labels['encoder']}` and its own `pretrain`. Only a run with `schedule: wsd` and "
-        "`warmup_steps` continues by itself"
+        f"`base: {stage.labels['encoder']}` and its own `pretrain`. A run continues by itself only with "
+        "`schedule: wsd` and no `warmup_ratio`"
     )
 
 
-def _shorter(stage: Stage, settings: Pretrain, store: Store) -> list[StoreEntry]:
-    """Finished runs that differ from this one only in their length and warm-up, the longest last."""
-    found = []
+def has_missed(stage: Stage, step: int, store: Store) -> bool:
+    """Whether a pretraining, or the one that it will continue, has gone past a step without keeping it."""
+    if store.is_whole(stage.entry):
+        return not Milestones(store.folder(stage)).has(step)
+    if milestones := _continued(stage, _shorter(stage, store)):
+        saved = milestones.stable
+    else:
+        scratch = store.scratch(stage)
+        milestones, saved = Milestones(scratch / "out"), Checkpoints(scratch / "checkpoints")
+    return step < max(saved.steps(), default=0) and not milestones.has(step)
+
+
+def _continued(stage: Stage, shorter: list[StoreEntry]) -> Milestones | None:
+    related = (entry for entry in reversed(shorter) if entry.manifest["family"] == stage.family)
+    return next((Milestones(entry.folder) for entry in related if stage.family), None)
+
+
+def _shorter(stage: Stage, store: Store) -> list[StoreEntry]:
+    """Finished runs that differ from this one only in their length and warm-up, the longest last.
+
+    They mean nothing to a run that has begun: that goes on from its own checkpoints, or is being redone.
+    """
+    if store.folder(stage).exists() or store.scratch(stage).parent.exists():
+        return []
+    settings, found = Pretrain.model_validate(stage.settings), []
     for folder in store.path.glob(f"{stage.kind}/*"):
         if store.is_whole(f"{stage.kind}/{folder.name}") and (entry := entry_at(folder)):
             reads = {role: f"{i['kind']}/{i['key']}" for role, i in entry.manifest["inputs"].items()}

@@ -32,4 +32,4 @@ def add(graph: Graph, name: str, start: Stage, trim: Trim) -> Stage:
         texts = sorted((kind.add(graph, text) for text in names), key=lambda stage: stage.key)
         inputs |= {f"{role}.{number}": stage for number, stage in enumerate(texts)}
     labels = Labels(encoder=name, bytes=start.labels["bytes"])
-    return graph.add(KIND.stage(f"trim/{name}", trim, {}, inputs, labels))
+    return graph.add(KIND.stage(f"trim/{name}", trim, trim.identity("corpus", "task"), inputs, labels))

@@ -23,6 +23,7 @@ from sarto.corpus.tokens.reference import Reference, rust_reference
 from sarto.corpus.tokens.word_tokenizer import WordTokenizer
 from sarto.jobs.encoders.embeddings import save_trimmed_model
 from sarto.jobs.encoders.loading import length_limit, load_tokenizer, read_config
+from sarto.jobs.models.text_input import romanize
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.trim.report import RECORD, TrimRecord
 from sarto.jobs.tasks.words import units_of
@@ -61,7 +62,7 @@ class _Scanner:
 def run(context: Context[Trim]) -> None:
     base, out = context.inputs["encoder"], context.out
     corpora = [open_corpus(folder) for folder in context.numbered("corpus")]
-    tasks = [open_task(folder) for folder in context.numbered("task")]
+    tasks = [_task_texts(context, open_task(folder)) for folder in context.numbered("task")]
     tokenizer = load_tokenizer(base)
     spec = read_spec(tokenizer, "trim")
     scanner = _Scanner(partial(rust_reference, json.dumps(spec), tokenizer.split_special_tokens))
@@ -83,8 +84,7 @@ def run(context: Context[Trim]) -> None:
     sources = [
         corpus.sentences(split, domain) for corpus in corpora for domain in corpus.domains for split in SPLITS
     ]
-    sources += [_task_texts(task) for task in tasks]
-    sample = [text for source in sources for text in islice(source, _CHECKED_OF_A_SOURCE)]
+    sample = [text for source in (*sources, *tasks) for text in islice(source, _CHECKED_OF_A_SOURCE)]
     _check(plain_backend(spec), plain_backend(read_spec(load_tokenizer(out), "trim")), kept, sample)
     record = TrimRecord(
         model=spec["model"]["type"],
@@ -97,7 +97,7 @@ def run(context: Context[Trim]) -> None:
 
 
 def _used_ids(
-    context: Context[Trim], scanner: _Scanner, corpora: Sequence[TextCorpus], tasks: Sequence[TaskData]
+    context: Context[Trim], scanner: _Scanner, corpora: Sequence[TextCorpus], tasks: Sequence[list[str]]
 ) -> list[int]:
     shards = {
         f"{number}-{split}-{shard.name}": shard
@@ -106,7 +106,7 @@ def _used_ids(
         for shard in corpus.shards(split)
     }
     records = context.pool.run(scanner, shards, context.scratch, "scanning")
-    texts = chunked(chain.from_iterable(map(_task_texts, tasks)), _TEXTS_AT_ONCE)
+    texts = chunked(chain.from_iterable(tasks), _TEXTS_AT_ONCE)
     used = scanner.scan(pa.array(some, pa.string()) for some in texts)
     for record in records.values():
         bits = np.frombuffer(base64.b64decode(record["used"]), np.uint8)
@@ -114,12 +114,14 @@ def _used_ids(
     return np.flatnonzero(used).tolist()
 
 
-def _task_texts(task: TaskData) -> Iterator[str]:
+def _task_texts(context: Context[Trim], task: TaskData) -> list[str]:
     """Every split's texts, and then their words one by one, as taggers and the fusion model read them."""
     texts = [text for split in task.splits for row in task.texts(split) for text in row]
-    yield from texts
+    for text in texts.copy() if context.settings.romanize else ():
+        context.monitor.check()
+        texts.append(romanize(text))
     words = dict.fromkeys(word for text in texts for word in text.split())
-    yield from dict.fromkeys(f" {unit}" for word in words for unit in (word, *units_of(word)))
+    return [*texts, *dict.fromkeys(f" {unit}" for word in words for unit in (word, *units_of(word)))]
 
 
 def _check(old: Tokenizer, new: Tokenizer, kept: Sequence[int], texts: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from sarto.configs.loading.load import load_recipe, load_site
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.vocabulary.editable import IN_PYTHON
 from sarto.jobs.vocabulary.spec import read_spec
+from sarto.launcher.submit import dry_run
 from sarto.launcher.submit.launch import intend, launch
 from sarto.launcher.workspace.runs import Workspace
 from tests.tiny_models import tiny_phobert
@@ -28,10 +29,10 @@ def test_a_tokenizer_in_python_is_refused_before_anything_is_queued(phobert, tmp
     recipe = {"corpora": {"text": {"domains": {"all": "text.txt"}}}, "encoders": encoders}
     (tmp_path / "recipe.yaml").write_text(json.dumps(recipe))
     intent = intend(load_recipe(tmp_path / "recipe.yaml"), load_site("local"), Workspace(tmp_path / "runs"))
-    with pytest.raises(
-        InputError, match=f"encoders.changed.{setting}: .*PhobertTokenizer .* Remove `{setting}`"
-    ):
-        launch(intent)
+    message = f"encoders.changed.{setting}: .*PhobertTokenizer .* Remove `{setting}`"
+    for start in (dry_run.show, launch):
+        with pytest.raises(InputError, match=message):
+            start(intent)
     assert not list(intent.workspace.store.path.glob("jobs/*"))
 
 

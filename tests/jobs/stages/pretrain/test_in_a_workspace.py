@@ -1,5 +1,6 @@
 """Kept steps and lengthened runs, as a recipe changes from one submission to the next."""
 
+import re
 from itertools import groupby
 from pathlib import Path
 
@@ -60,13 +61,15 @@ class Project:
         tiny_model(folder / "bert")
         (folder / "text.txt").write_text("\n".join(sentences(60)))
 
-    def intend(self, workspace="runs", others=None, sections=None, **pretrain):
+    def intend(self, workspace="runs", others=None, sections=None, redo=(), **pretrain):
         long = {"base": "./bert", "pretrain": {"corpus": "text", "batch_size": 8, "lr": 1e-3} | pretrain}
         recipe = {"corpora": {"text": {"domains": {"all": "text.txt"}}}, "encoders": {"long": long}}
         recipe["encoders"] |= others or {}
         (self.folder / "recipe.yaml").write_text(yaml.safe_dump(recipe | (sections or {})))
         site = load_site("local", ["site.resources.pretrain.gpus_per_node=0"])
-        return intend(load_recipe(self.folder / "recipe.yaml"), site, Workspace(self.folder / workspace))
+        return intend(
+            load_recipe(self.folder / "recipe.yaml"), site, Workspace(self.folder / workspace), redo
+        )
 
     def run(self, *where, **settings):
         """The run's encoders by name, and the stages that it took."""
@@ -125,7 +128,10 @@ def test_kept_steps_share_their_pretrainings_job_or_else_one_of_their_own(projec
 def test_raising_max_steps_continues_a_wsd_run(project):
     short, _ = project.run(max_steps=4, keep_steps=2, **WSD)
     longer = {"max_steps": 8, "keep_steps": [1, 2], **WSD}
-    assert "It continues from step 3 of a finished run" in project.dry_run(**longer)
+    told = project.dry_run(**longer)
+    assert "It continues from step 3 of a finished run" in told
+    assert "pretrain/long: max_steps changed pretrain/long/step-2: pretrain/long changed" in told
+    assert re.findall(r"repeated up to step (\d+)", told) == ["1"]
     assert "make it `warmup_steps: 1`" in project.dry_run(
         **longer | {"warmup_steps": 0, "warmup_ratio": 0.25}
     )
@@ -139,6 +145,19 @@ def test_raising_max_steps_continues_a_wsd_run(project):
     (continued["long"] / "record/stable/step-00000006/exp_avg.safetensors").write_bytes(b"torn")
     again, whole = (project.run(workspace, max_steps=9, **WSD)[0] for workspace in ("runs", "at once"))
     assert model(again["long"]) == model(whole["long"])
+
+    store, (redone,) = project.intend().workspace.store, project.last.of_kind("pretrain")
+    assert "earlier" in store.inputs(redone)
+    assert "It continues" not in project.dry_run(redo=["pretrain"], max_steps=9, **WSD)
+    store.remove(redone)
+    assert "earlier" not in store.inputs(redone)
+
+
+def test_wsd_continues_with_the_default_warm_up_and_decay(project):
+    plans = (project.intend(max_steps=steps, schedule="wsd").plan for steps in (9000, 12000))
+    short, long = (plan.named["pretrain/long"] for plan in plans)
+    assert short.family == long.family is not None
+    assert short.size < long.size
 
 
 def test_with_another_schedule_a_dry_run_says_how_to_continue(project):

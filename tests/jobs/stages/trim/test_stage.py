@@ -25,8 +25,8 @@ def texts(tmp_path_factory):
     return {"corpus.0": folder / "corpus", "task.0": classification_task(folder)[0]}
 
 
-def trim(base, texts, scratch):
-    context = Context("trim", Trim(corpus="c"), {**texts, "encoder": base}, scratch)
+def trim(base, texts, scratch, **settings):
+    context = Context("trim", Trim(corpus="c", task="t", **settings), {**texts, "encoder": base}, scratch)
     context.out.mkdir(parents=True)
     stage.run(context)
     return context.out
@@ -69,6 +69,16 @@ def test_other_text_is_spelt_in_smaller_pieces_and_decodes_as_before(trimmed):
     old, new = load_tokenizer(trimmed[0]), AutoTokenizer.from_pretrained(trimmed[1])
     assert new.batch_decode(new(OTHER).input_ids) == old.batch_decode(old(OTHER).input_ids)
     assert len(new.tokenize("la polizza")) > len(old.tokenize("la polizza"))
+
+
+def test_romanised_text_is_kept_on_request(texts, tmp_path):
+    """The task has the word мир."""
+    base = tiny_model(tmp_path / "base")
+    file = base / "tokenizer.json"
+    file.write_text(file.read_text().replace('"polizza"', '"mir"'))
+    for romanize in (False, True):
+        out = trim(base, texts, tmp_path / str(romanize), romanize=romanize)
+        assert (AutoTokenizer.from_pretrained(out).tokenize("mir") == ["mir"]) == romanize
 
 
 def test_a_tokenizer_that_would_split_its_text_otherwise_fails_the_stage(texts, tmp_path, monkeypatch):
