@@ -59,7 +59,7 @@ def looks_annotated(path: Path | str, reading: Reading, expected: bool = False) 
         return False
     if not sample or _has_words(sample[0], reading):
         return False
-    if not expected and (reading.columns.label is not None or _has_a_class(sample[0], reading)):
+    if not expected and (reading.columns.label is not None or _has_classes(sample, reading)):
         return reading.columns.label in _entity_columns(sample)
     if _entity_columns(sample):
         return True
@@ -280,6 +280,8 @@ def _has_words(fields: Fields, reading: Reading) -> bool:
     )
 
 
-def _has_a_class(fields: Fields, reading: Reading) -> bool:
-    known = names_for("label", reading.columns) | {"intent"}
-    return any(plain_name(name) in known and cell_text(value) for name, value in fields.items())
+def _has_classes(sample: list[Fields], reading: Reading) -> bool:
+    """doccano writes a list even for one."""
+    known = names_for("label", reading.columns) | {"intent", "cats"}
+    cells = (value for fields in sample for name, value in fields.items() if plain_name(name) in known)
+    return any(cell_text(cell[0] if isinstance(cell, list) and cell else cell) for cell in cells)

@@ -104,6 +104,8 @@ def test_entities_beside_a_class_leave_a_file_to_classification(tmp_path):
     path = written(tmp_path, [{"text": text, "label": "x", "entities": spans(marks)} for text, marks in ROWS])
     assert detect_kind(path, Reading()) == "classification"
     assert [item.gold for item in read(path)[0]] == [tags for _, tags in TAGGED]
+    doccano = [{"text": "a", "cats": cats, "entities": []} for cats in ([], ["x"])]
+    assert detect_kind(written(tmp_path, doccano), Reading()) == "classification"
     rows = [{"text": text, "entities": spans(marks)} for text, marks in ROWS]
     train = written(tmp_path, [row | {"label": str(n)} for n, row in enumerate(rows)])
     splits, _ = check_task(
