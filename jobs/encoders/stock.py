@@ -107,9 +107,15 @@ class StockEncoder(EncoderModel):
         return torch.cat(results).index_select(0, send(np.argsort(np.concatenate(done)), device))
 
     def _groups(self, sequences: np.ndarray, lengths: np.ndarray) -> list[list[int]]:
-        if is_sharded(self.stock):
-            return [sequences.tolist()]
-        return like_sizes(sequences, lengths, _MOST_PADDING[self.stock.device.type] * self.ignores_padding)
+        if not is_sharded(self.stock):
+            most_padding = _MOST_PADDING[self.stock.device.type] if self.ignores_padding else 0
+            return like_sizes(sequences, lengths, most_padding)
+        if not self.ignores_padding:
+            raise InputError(
+                f"A model of type {self.stock.config.model_type!r} reads its padding, which ZeRO 3 cannot "
+                "do without. Set `pretrain.zero_stage` to 2 or less."
+            )
+        return [sequences.tolist()]
 
 
 def _agree(plain: torch.Tensor, other: torch.Tensor) -> bool:

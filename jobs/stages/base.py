@@ -21,6 +21,7 @@ from sarto.jobs.encoders.files.checks import check_model
 from sarto.jobs.encoders.files.config import read_object
 from sarto.jobs.encoders.files.own_code import check_code, user_trusts
 from sarto.jobs.encoders.files.vocabulary import would_lose_case
+from sarto.jobs.encoders.files.weights import weight_files
 from sarto.jobs.encoders.loading import read_config, weight_bytes
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages import script_outputs
@@ -88,16 +89,12 @@ class BaseKind(StageKind[BaseSettings]):
         return _find_on_hub(encoder, cache)
 
     def check(self, stage: Stage) -> Sequence[str]:
-        """A hub model is checked once it is downloaded, and a script's output once it is written."""
+        """A hub model is checked once it is downloaded."""
         settings = self.read(stage)
-        if not settings.folder or script_outputs.awaits_scripts(stage):
+        if not settings.folder:
             return ()
         with placed(f"encoders.{stage.labels['encoder']}.base"):
             return _check(Path(settings.folder), settings)
-
-    def find_late(self, settings: BaseSettings) -> BaseSettings:
-        _warn(_check(Path(str(settings.folder)), settings))
-        return settings
 
     def origin(self, stage: Stage) -> Origin:
         origin = self.read(stage).origin
@@ -109,7 +106,8 @@ class BaseKind(StageKind[BaseSettings]):
             folder = Path(local)
         else:
             folder = _fetch_unless_cached(settings.origin, settings.cache, settings.trust_remote_code)
-            _warn(_check(folder, settings))
+            for warning in _check(folder, settings):
+                log.warning("warning: %s", warning)
         for path in _model_files(folder, settings.trust_remote_code):
             (target := context.out / path.name).unlink(missing_ok=True)
             try:
@@ -136,11 +134,6 @@ def add(graph: Graph, name: str) -> Stage:
 def _check(folder: Path, settings: BaseSettings) -> list[str]:
     _model_files(folder, settings.trust_remote_code)
     return check_model(folder, settings.folder or settings.origin.model, settings.trust_remote_code)
-
-
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        log.warning("warning: %s", warning)
 
 
 def _find_folder(folder: Path, trusted: bool) -> Found:
@@ -233,7 +226,8 @@ def _model_files(folder: Path, trusted: bool) -> list[Path]:
         raise InputError(
             f"{folder} has no {lacking}. Save the model and its tokenizer with `save_pretrained`."
         )
-    weights = next(pattern for pattern in _WEIGHTS if any(folder.glob(pattern)))
+    safetensors, pickles = _WEIGHTS
+    weights = safetensors if weight_files(folder)[0].suffix == ".safetensors" else pickles
     found = (path for pattern in (*_beside_weights(trusted), weights) for path in folder.glob(pattern))
     return sorted(path for path in found if path.is_file() and path.name != MANIFEST)
 

@@ -19,7 +19,7 @@ _RESAVE = "Save the transformers model itself, not a wrapper around it, with `sa
 
 def read_shapes(folder: Path) -> Shapes:
     shapes: Shapes = {}
-    for file in _weight_files(folder):
+    for file in weight_files(folder):
         if not file.is_file():
             raise InputError(f"{file} is missing. Copy or download the model again.")
         refuse_pointer(file)
@@ -66,7 +66,7 @@ def check_names(folder: Path, shapes: Shapes, config: dict[str, Any]) -> None:
         )
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     """Those that transformers would read."""
     for name in ("model.safetensors", "pytorch_model.bin"):
         if (folder / name).is_file():
@@ -94,7 +94,18 @@ def _pickled_shapes(file: Path) -> Shapes:
             state = _ShapeReader(archive.open(member)).load()
         else:  # Before torch 1.6, three pickles about the format came first.
             *_, state = (_ShapeReader(opened).load() for _ in range(4))
-    return {str(name): getattr(value, "shape", ()) for name, value in state.items()}
+    return _flat_shapes(state)
+
+
+def _flat_shapes(state: dict[Any, Any], prefix: str = "") -> Shapes:
+    """A training checkpoint has its weights a level down, as under `state_dict`."""
+    shapes: Shapes = {}
+    for name, value in state.items():
+        if isinstance(value, dict):
+            shapes |= _flat_shapes(value, f"{prefix}{name}.")
+        else:
+            shapes[f"{prefix}{name}"] = getattr(value, "shape", ())
+    return shapes
 
 
 class _ShapeReader(pickle.Unpickler):

@@ -57,6 +57,9 @@ def test_a_model_that_reads_its_padding_is_given_none(tmp_path, family):
     encoder = load_masked_lm(tiny_model(tmp_path, family, tokenizer="bert", dropout=0.0))
     assert not encoder.ignores_padding
     assert_as_one_by_one(encoder, "masked_logits")
+    next(encoder.stock.parameters()).ds_id = 0  # As ZeRO 3 marks a weight.
+    with pytest.raises(InputError, match="zero_stage"):
+        encoder.masked_logits(batch_of(TEXTS, READS))
 
 
 def test_a_head_that_reads_neighbours_is_given_whole_texts(tmp_path):

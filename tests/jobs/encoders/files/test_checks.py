@@ -121,6 +121,13 @@ def test_each_family_passes_with_or_without_a_head_and_not_in_a_wrapper(tmp_path
         load_encoder(tmp_path, "none")
 
 
+def test_a_training_checkpoint_is_not_taken_for_a_model(tmp_path):
+    file = as_pickle(tiny_model(tmp_path, "electra"))
+    torch.save({"epoch": 3, "state_dict": torch.load(file)}, file)
+    with pytest.raises(InputError, match=r"unexpected names, such as state_dict\.electra"):
+        check(tmp_path)
+
+
 @pytest.mark.parametrize("zipped", [True, False])
 def test_shapes_are_read_from_both_of_torchs_formats(model, zipped):
     expected = {name: weight.shape for name, weight in load_file(model / "model.safetensors").items()}
@@ -171,7 +178,8 @@ def test_the_login_node_knows_the_types_and_tokenizer_files_that_transformers_do
 @pytest.mark.slow
 def test_the_command_checks_and_copies_bases_without_torch(model, tmp_path):
     user = User(tmp_path)
-    only_vocab_txt(model)
+    as_pickle(only_vocab_txt(model))
+    (model / "model_quantized.safetensors").touch()
     tiny_phobert(tmp_path / "pho")
     (tiny_model(tmp_path / "cloned", "electra") / "model.safetensors").write_text(POINTER)
     recipe = user.write({"encoders": {"e": {"base": "./model"}, "pho": {"base": "./pho"}}})
@@ -184,4 +192,5 @@ def test_the_command_checks_and_copies_bases_without_torch(model, tmp_path):
     assert "cased vocab.txt" in user.sarto("run", recipe).stderr
     stored = user.workspace / "recipe/encoders"
     assert transformers.AutoTokenizer.from_pretrained(stored / "e").tokenize("A") == ["A"]
+    assert read_shapes(stored / "e") == read_shapes(model)
     assert load_tokenizer(stored / "pho").tokenize("la banca") == ["la", "banca"]
