@@ -10,32 +10,34 @@ from sarto.configs.schema.values import Line, Name, OneOrMore
 
 
 class Corpus(Reading):
-    """Unlabelled text, by domain."""
+    """Unlabelled text, grouped into domains."""
 
     domains: dict[Name, Annotated[tuple[DataLocation, ...], OneOrMore]] = Field(min_length=1)
-    """For each domain, its files, folders or globs, or a script's as `{script: NAME, path: PATH}`."""
+    """Each domain's files, folders or globs. For a script's output, write `{script: NAME, path: PATH}`."""
     held_out: float = Field(0.01, ge=0, lt=1)
-    """The share of each domain that is kept from training, to measure on."""
+    """The fraction of each domain that is held out for evaluation and not trained on."""
     sentences: Literal["split", "lines", "wrapped"] = "split"
-    """`split` finds the sentences within each line. `lines` takes each line as one. `wrapped` is for lines
-    that break in mid-sentence, as a PDF's do: it joins them up to the next blank line, then splits."""
+    """`split` splits each line into sentences. `lines` treats each line as one sentence. `wrapped` first
+    joins lines up to the next blank line, for text with line breaks inside sentences, as in PDFs."""
     abbreviations: Annotated[tuple[Line, ...], OneOrMore] = ()
-    """More words whose full stop never ends a sentence, such as `bzw.`."""
+    """Extra abbreviations whose full stop does not end a sentence, such as `bzw.`."""
     normalize: Literal["nfc", "nfkc", "none"] = "nfc"
-    """The Unicode form. `nfkc` also folds ligatures, superscripts and full-width letters."""
+    """Unicode normalisation. `nfkc` also replaces ligatures, superscripts and full-width letters with plain
+    characters. `none` turns it off."""
     repair_accents: bool = False
-    """Turn Italian's apostrophes for accents into accents: `attivita'` becomes `attività`."""
+    """Restore Italian accents that were typed as apostrophes: `attivita'` becomes `attività`."""
     deduplicate: bool = True
-    """Keep only the first copy of a sentence in the whole corpus."""
+    """Remove exact duplicate sentences across the whole corpus. The first copy is kept."""
     near_duplicates: float | None = Field(None, ge=0.5, le=1)
     """Remove a document, paragraph or line that is at least this similar to an earlier one. Similarity is the
     Jaccard index of word 5-grams, estimated by MinHash. `true` means 0.8, the usual choice."""
     exclude_tasks: Annotated[tuple[Name, ...], OneOrMore] = ()
-    """Remove sentences that overlap the dev or test texts of these tasks."""
+    """Remove sentences that overlap these tasks' dev or test texts (decontamination)."""
     min_chars: PositiveInt = 1
-    """Leave out sentences with fewer characters."""
+    """Drop sentences with fewer characters than this."""
     max_chars: PositiveInt | None = None
-    """Leave out sentences with more characters. Without it, long ones are split when they are tokenised."""
+    """Drop sentences with more characters than this. By default, long sentences are kept, and split when they
+    are tokenised."""
 
     @model_validator(mode="after")
     def _keeps_some_length(self) -> Self:

@@ -5,10 +5,12 @@ from sarto.configs.task_kinds import ChosenMetric
 
 
 class Deciding(Section):
-    """They are fitted to stored probabilities, so changing them retrains nothing."""
+    """These settings are fitted to stored probabilities, so changing them does not retrain a model."""
 
     thresholds: bool | ChosenMetric | None = None
-    """Tune a threshold for each label or class, out of fold or else on dev. `true` tunes for `metric`, or
-    name another score. It is on by default for multi-label tasks."""
+    """Tune a decision threshold for each label or class. `true` tunes for `metric`. You can also name another
+    metric. Tuning uses out-of-fold predictions if there are any, and otherwise dev. It is on by default for
+    multi-label tasks."""
     calibrate: bool = False
-    """Rescale the probabilities with a temperature, fitted out of fold or else on dev."""
+    """Calibrate the probabilities by temperature scaling. The temperature is fitted on out-of-fold
+    predictions if there are any, and otherwise on dev."""

@@ -10,15 +10,16 @@ from sarto.configs.task_kinds import ChosenMetric
 
 
 class Ensemble(Deciding):
-    """Several fine-tuned models that answer as one."""
+    """Combines the predictions of several fine-tuned models."""
 
     members: Annotated[tuple[Name, ...], OneOrMore] = Field(min_length=1)
-    """Fine-tuning groups. Every encoder and seed of each is a member, in the order written."""
+    """The fine-tuning groups to combine. Each encoder and seed of each group is one member. Tied votes go to
+    the member listed first."""
     method: Literal["vote", "mean", "greedy", "stack"] = "vote"
-    """`vote` is a majority vote, and `mean` the mean of probabilities. `greedy` is the mean of members picked
-    one by one, out of fold or else on dev. `stack` learns the members' weights out of fold."""
+    """`vote` takes a majority vote. `mean` averages the probabilities. `greedy` averages the members that
+    forward selection picks. `stack` learns a weight for each member from out-of-fold predictions."""
     metric: ChosenMetric | None = None
-    """The score that `greedy` and `thresholds` raise. The default depends on the kind of task."""
+    """The metric that `greedy` and `thresholds` optimise. The default depends on the kind of task."""
 
     @model_validator(mode="after")
     def _has_probabilities_to_calibrate(self) -> Self:

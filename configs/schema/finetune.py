@@ -12,20 +12,21 @@ from sarto.configs.schema.values import Name, OneOrMore
 
 
 class Finetune(Deciding, Training):
-    """A group of models for one task: one for each encoder and seed."""
+    """A group of models for one task. One model is trained for each encoder and seed."""
 
     task: Name
-    """The task to learn."""
+    """The task to train on."""
     encoders: Annotated[tuple[EncoderName, ...], OneOrMore] = ()
-    """The encoders to start from. The linear model takes none."""
+    """The encoders to fine-tune. Leave this out with `model: linear`."""
     seeds: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = Field((1,), min_length=1)
-    """One model is trained for each."""
+    """Random seeds. One model is trained for each."""
     search: Search | None = None
-    """Sweep over settings first, then train the best on each seed."""
+    """Run a hyperparameter sweep first, then train the best setting on each seed."""
     folds: int | None = Field(None, ge=2, le=100)
-    """Cross-validate: train one model for each of this many folds of train, and predict with their mean."""
+    """The number of cross-validation folds. One model is trained for each fold, and their predictions are
+    averaged."""
     average: bool = False
-    """Also average the weights of each encoder's seeds and folds into one model."""
+    """Also make one model for each encoder by averaging the weights of its seeds and folds (a model soup)."""
 
     @model_validator(mode="after")
     def _fits_its_model(self) -> Self:

@@ -37,75 +37,83 @@ EncoderName = Annotated[str, AfterValidator(_check_encoder)]
 
 
 class Pretrain(Section):
-    """Masked-language-model training on a corpus, or on a task's texts."""
+    """Masked language model (MLM) training on a corpus or on a task's texts."""
 
     corpus: Name | None = None
-    """The corpus to train on. Give this or `task`."""
+    """The corpus to train on. Set either this or `task`."""
     task: Name | None = None
-    """The task whose texts to train on."""
+    """The task whose texts to train on (task-adaptive pretraining). Its labels are not used."""
     splits: Annotated[tuple[Literal["train", "dev", "test"], ...], OneOrMore] = Field(
         ("train",), min_length=1
     )
-    """Which of the task's splits are trained on. The first one left out gives the held-out loss."""
+    """The task's splits to train on. Held-out loss is measured on the first split that is not listed."""
     max_chars: PositiveInt | None = None
-    """Trim a task's texts to this many characters, at a word boundary."""
+    """Truncate the task's texts to this many characters, at a word boundary."""
     max_length: int = Field(512, ge=8)
-    """Tokens in a sequence at most, special tokens included. Longer text is split."""
+    """The maximum sequence length in tokens, including special tokens. Longer text is split."""
     join_sentences: bool = False
-    """Fill each sequence with consecutive sentences, with a separator after each."""
+    """Pack consecutive sentences into each sequence, with a separator token after each."""
     domain_weights: dict[Name, PositiveFloat] = Field(default_factory=dict)
-    """How many times an epoch goes through a domain: 2 repeats it, 0.5 draws half. The default is once."""
+    """A sampling weight for each domain. In each epoch, a domain of weight 2 is read twice, and half of a
+    domain of weight 0.5 is read. The default is 1."""
     epochs: PositiveInt = 1
-    """Passes over the data."""
+    """The number of passes over the data."""
     max_steps: PositiveInt | None = None
-    """Optimizer steps. It stands for `epochs` when given."""
+    """The number of optimizer steps. If set, it overrides `epochs`."""
     batch_size: PositiveInt = 32
-    """Sequences in a step, over all ranks. Accumulation is derived from it."""
+    """The global batch size, in sequences. Gradient accumulation is set automatically to reach it."""
     lr: PositiveFloat = 5e-5
     """The peak learning rate."""
     schedule: Schedule = "linear"
-    """After the warm-up, the rate falls to zero (`linear`, `cosine`) or stays (`constant`). With `wsd` it
-    stays and then falls, and a finished run continues when you raise `max_steps`."""
+    """The learning-rate schedule after warm-up. `linear` and `cosine` decay to zero, and `constant` does not
+    decay. `wsd` (warm-up, stable, decay) decays only at the end, so you can extend a finished run by raising
+    `max_steps`."""
     warmup_ratio: float = Field(0.0, ge=0, le=1)
-    """The share of steps over which the rate rises."""
+    """The length of the learning-rate warm-up, as a fraction of all steps."""
     warmup_steps: NonNegativeInt = 0
-    """The warm-up as a number of steps, in place of `warmup_ratio`. Use this with `wsd`."""
+    """The length of the warm-up in steps, instead of `warmup_ratio`. Use this with `wsd`."""
     decay_ratio: float = Field(0.1, ge=0, le=1)
-    """With `wsd`, the share of steps at the end over which the rate falls to zero."""
+    """With `wsd`, the length of the final decay, as a fraction of all steps."""
     weight_decay: float = Field(0.01, ge=0)
-    """AdamW's weight decay, on all but biases and norms."""
+    """AdamW's weight decay. It is not applied to biases or normalisation layers."""
     betas: tuple[Beta, Beta] = (0.9, 0.999)
     """AdamW's betas."""
     max_grad_norm: float = Field(1.0, ge=0)
-    """Gradients are clipped to this norm; 0 turns that off."""
+    """Clip gradients to this norm. 0 turns clipping off."""
     mask_probability: MaskRate = 0.15
-    """The share of tokens to predict."""
+    """The fraction of tokens to mask."""
     final_mask_probability: MaskRate | None = None
-    """That share at the last step. It changes linearly over the run, or with `wsd` over the decay."""
+    """The masking rate at the last step. The rate moves linearly from `mask_probability` to this value over
+    the run. With `wsd`, it changes only during the decay."""
     whole_word_masking: bool = False
-    """Choose all tokens of a word together."""
+    """Mask all tokens of a word together."""
     seed: int = Field(0, ge=0)
-    """The seed of data order, masks and dropout."""
+    """The random seed for data order, masking and dropout."""
     precision: Precision = "auto"
     """`auto` is bf16 on GPUs and fp32 on CPUs."""
     held_out_tokens: int = Field(131072, ge=0)
-    """About how much of the held-out text the held-out loss is measured on; 0 turns that off."""
+    """The approximate number of tokens on which held-out loss is measured. 0 turns evaluation off."""
     held_out_steps: Annotated[PositiveInt | None, EXECUTION] = None
-    """Measure it every so many steps. By default up to 20 times, for about a twentieth of the run's time."""
+    """Measure held-out loss every this many steps. By default it is measured up to 20 times, and takes about
+    5% of the run's time at most."""
     keep_steps: Annotated[tuple[PositiveInt, ...], OneOrMore, EXECUTION] = ()
-    """Also publish the model after these steps. Name one as `NAME@STEP` wherever an encoder is named."""
+    """Also save the model after each of these steps. Use it as `NAME@STEP` wherever you can name an
+    encoder."""
     deepspeed: DeepSpeedConfig = Field(default_factory=dict)
-    """A DeepSpeed configuration, or a JSON file of one, for offload and the like."""
+    """Extra DeepSpeed settings, such as offload. Write them inline, or give the path of a JSON file."""
     zero_stage: Annotated[int, EXECUTION] = Field(0, ge=0, le=3)
-    """DeepSpeed's ZeRO stage. Above 0, training state is spread over the ranks, and nothing is compiled."""
+    """DeepSpeed's ZeRO stage. Stages 1 to 3 shard the training state across ranks, and do not use
+    `torch.compile`."""
     micro_batch_tokens: Annotated[PositiveInt | None, EXECUTION] = None
-    """Tokens in one forward pass of a rank. By default it is sized to the device."""
+    """The maximum number of tokens in one forward pass on one rank. By default it is chosen to fit the
+    device."""
     compile: Annotated[bool | None, EXECUTION] = None
-    """Use `torch.compile` on GPUs. By default it is used where the run is long enough to repay the wait."""
+    """Use `torch.compile` on GPUs. By default it is used only if the run is long enough to be worth the
+    compile time."""
     checkpoint_steps: Annotated[PositiveInt | None, EXECUTION] = None
-    """Save a checkpoint every so many steps, as well as by time."""
+    """Save a checkpoint every this many steps, in addition to `checkpoint_every`."""
     checkpoint_every: Annotated[Duration, EXECUTION] = 1800
-    """Save a checkpoint this often."""
+    """The time between checkpoints."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

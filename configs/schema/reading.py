@@ -21,20 +21,22 @@ _ForTrain = BeforeValidator(lambda value: value if isinstance(value, dict | None
 
 
 class Columns(Section):
-    """Which column holds what: its header, or its number counted from 1."""
+    """The columns to read. Name each by its header, or by its number counted from 1."""
 
     text: Column | tuple[Column, ...] | None = None
-    """The text, or an entity task's tokens. A list, such as `[title, body]`, is joined into one text."""
+    """The text, or the tokens of an entity task. Several columns, such as `[title, body]`, are joined into
+    one text."""
     text_pair: Column | None = None
     """The second text of a pair."""
     label: Column | tuple[Column, ...] | None = None
-    """The label, or an entity task's tags. A multi-label task can list one 0/1 column for each label."""
+    """The label, or the tags of an entity task. A multi-label task can list one 0/1 column for each label."""
     id: Column | None = None
-    """An identifier, which predictions keep."""
+    """A row identifier. It is copied into the predictions."""
     group: Column | None = None
-    """Rows with the same value here, such as an author, stay in the same cross-validation fold."""
+    """A grouping key, such as an author. Rows with the same value stay in the same cross-validation fold, and
+    on the same side of an automatic dev split."""
     sentence: Column | None = None
-    """In a table with one token a row, the column whose value changes where a sentence starts."""
+    """The sentence id, in a table with one token in each row. A new value starts a new sentence."""
 
     def given(self, role: str) -> tuple[Column, ...]:
         """The columns that are set for a role."""
@@ -53,39 +55,42 @@ class Columns(Section):
 
 
 class Reading(Section):
-    """Everything here is detected when left out."""
+    """How to read the files. Settings that you leave out are detected."""
 
     columns: Columns = Columns()
-    """The columns to use."""
+    """The columns to read."""
     labels: tuple[Line, ...] = ()
-    """Names for class or tag numbers, counted from 0: a list, or a file with one name on each line."""
+    """Names for numeric classes or tags, starting with number 0. Give a list, or a file with one name on each
+    line."""
     label_separator: str | None = Field(None, min_length=1)
-    """What separates the labels in a cell of a multi-label task."""
+    """In a multi-label task, the separator between the labels in one cell."""
     decimal: Literal["point", "comma"] | None = None
-    """The decimal mark in a regression's values."""
+    """The decimal mark in a regression task's values."""
     label_file: Annotated[dict[SplitName, Location] | None, _ForTrain] = None
-    """Where the labels are in a second file, that file for each of `train`, `dev` and `test`."""
+    """Separate label files, if the labels are not with the texts. Give one for each of `train`, `dev` and
+    `test`."""
     split: Annotated[dict[SplitName, Line] | None, _ForTrain] = None
-    """Where one JSON object holds several splits, its key for each of `train`, `dev` and `test`."""
+    """For a JSON file that holds several splits, the key to read for each of `train`, `dev` and `test`."""
     format: Literal["text", "csv", "json", "conll", "label_first"] | None = None
-    """What a text file holds: plain lines, a table with any delimiter, JSON or JSON Lines, CoNLL, or lines
-    whose first word is the label."""
+    """The format of a text file: `text` (plain lines), `csv` (a table with any delimiter), `json` (JSON or
+    JSON Lines), `conll`, or `label_first` (each line starts with its label)."""
     encoding: str | None = None
     """The files' encoding, such as `utf-8` or `cp1252`."""
     delimiter: str | None = None
-    """What separates columns: one character, or `tab`, `comma`, `semicolon`, `space` or `pipe`."""
+    """The column delimiter: one character, or `tab`, `comma`, `semicolon`, `space` or `pipe`."""
     header: bool | None = None
-    """Whether a table has a row of column names."""
+    """Whether a table has a header row."""
     quoting: bool | None = None
     """Whether double quotes enclose values, as in standard CSV. If not, they are part of the text."""
     quote_char: str | None = None
-    """What encloses values, if it is not the double quote."""
+    """The quote character, if it is not the double quote."""
     escape_char: str | None = None
-    """What makes the next character part of the text, such as a backslash. Without it, quotes are doubled."""
+    """The escape character, such as a backslash. By default, a quote inside a value is written twice."""
     skip_lines: int = Field(0, ge=0)
-    """Lines to pass over at the top of a table, where its title is not recognised as one."""
+    """The number of lines to skip at the top of a table. Use it if a title above the header is not
+    detected."""
     sheet: str | None = None
-    """The sheet of a workbook that has several."""
+    """The sheet to read, in a workbook that has several."""
 
     _role: str | None = None
 

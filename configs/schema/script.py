@@ -70,18 +70,18 @@ Word = Annotated[str, BeforeValidator(_as_word), WithJsonSchema({"type": ["strin
 
 
 class ScriptInput(Section):
-    """What a script reads: a path, written by itself, or one named part of the recipe."""
+    """One input of a script. Write a plain path, or name one encoder, script, corpus or task."""
 
     encoder: EncoderName | None = None
     """An encoder, as a Hugging Face folder."""
     script: Name | None = None
-    """Another script's output folder. With `seeds`, it holds a folder `seedN` for each."""
+    """Another script's output folder. If that script has `seeds`, it has a subfolder `seedN` for each."""
     corpus: Name | None = None
     """A corpus, as a folder of Arrow shards."""
     task: Name | None = None
     """A task, as a folder of Arrow files."""
     path: Line = ""
-    """A file within that folder. Alone, a file or folder of your own."""
+    """A file inside that folder. Without any of the other keys, the path of your own file or folder."""
 
     @model_validator(mode="before")
     @classmethod
@@ -111,17 +111,17 @@ _PATH_ALONE = BeforeValidator(
 
 
 class ScriptSearch(Search):
-    """A sweep over a script's parameters. Each report of the metric counts as one epoch."""
+    """A hyperparameter sweep over a script's parameters. Each report of the metric counts as one epoch."""
 
     metric: Line
-    """The metric that trials are compared by. A trial's score is its best report."""
+    """The metric that ranks the trials. A trial's score is the best value that it reports."""
     mode: Literal["max", "min"] | None = None
-    """Which end is better. The default is `min` for a metric with `loss`, `error`, `perplexity`, `rmse` or
-    the like in its name, else `max`."""
+    """Whether to maximise or minimise the metric. The default is `min` if its name contains `loss`, `error`,
+    `perplexity`, `rmse` or similar, and otherwise `max`."""
     space: dict[str, Range] = Field(min_length=1)
-    """For each parameter to search, its range. The others keep their values in `params`."""
+    """The range of each parameter to search. Other parameters keep their values from `params`."""
     grace_epochs: PositiveInt = 1
-    """The first report after which a trial may be stopped."""
+    """The number of times a trial reports the metric before it can be stopped early."""
 
     @field_validator("space")
     @classmethod
@@ -159,32 +159,33 @@ def _check_range(name: str, values: Range) -> Range:
 
 
 class Script(Section):
-    """A program of your own, in any language."""
+    """Your own program, in any language."""
 
     command: tuple[Word, ...] = Field(min_length=1)
-    """The program and its arguments, as a list of words. No shell reads them. `{NAME}` stands for one of
-    `inputs` or `params`, or for `seed`, `out`, `checkpoints` or `metrics`."""
+    """The program and its arguments, as a list. It is not run through a shell. `{NAME}` is a placeholder for
+    one of `inputs` or `params`, or for `seed`, `out`, `checkpoints` or `metrics`."""
     inputs: dict[Name, Annotated[ScriptInput, _PATH_ALONE]] = Field(default_factory=dict)
-    """What it reads. The script runs after these, and again when one of them changes."""
+    """The files and stages that the script reads. It waits for them, and is rerun when one changes."""
     params: dict[Name, Annotated[Value, BeforeValidator(_as_value)]] = Field(default_factory=dict)
-    """Values for placeholders."""
+    """Values for the command's placeholders."""
     seeds: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = ()
-    """It runs once for each. Without any, it runs once, and `{seed}` is 1."""
+    """The script runs once for each seed. By default it runs once, and `{seed}` is 1."""
     resources: Literal["corpus", "pretrain", "finetune"] = "finetune"
-    """`corpus` is one CPU process. `pretrain` is a process for each rank, with torchrun's variables.
-    `finetune` is one trial, with its share of a GPU."""
+    """The resource class. `corpus` runs one CPU process. `pretrain` runs one process for each rank, with
+    torchrun's environment variables. `finetune` runs one Ray Tune trial, with the site's `gpus_per_trial`."""
     metrics: InnerPath | None = None
-    """Where in `{out}` it writes metrics: a JSON or JSON Lines file, `trainer_state.json`, or a folder of
-    TensorBoard events. By default, it appends JSON lines to `{metrics}`."""
+    """The path in `{out}` where the script writes its metrics: a JSON or JSON Lines file,
+    `trainer_state.json`, or a folder of TensorBoard events. By default, Sarto reads JSON lines from the file
+    `{metrics}`."""
     search: ScriptSearch | None = None
-    """Sweep over parameters first, then run the best on each seed."""
+    """Run a hyperparameter sweep first, then run the best parameters on each seed."""
     signal: Annotated[Literal["TERM", "INT", "HUP", "USR1", "USR2"], EXECUTION] = "TERM"
-    """What it gets when it must save and stop."""
+    """The signal that tells the program to save and exit."""
     code: Annotated[tuple[Location, ...], OneOrMore] = ()
-    """The files, folders or globs that are its code. By default, Sarto follows the command and its
-    imports."""
+    """The script's source code, as files, folders or globs. By default, Sarto finds it by following the
+    command and its imports."""
     folder: Location = ""
-    """The folder that it runs in a copy of. The default is the recipe's folder."""
+    """The working directory. The script runs in a copy of it. The default is the recipe's folder."""
 
     @model_validator(mode="before")
     @classmethod

@@ -28,14 +28,14 @@ _LINEAR_SETTINGS = {"linear_c", "class_weights", "max_chars", "romanize"}
 
 
 class Range(Section):
-    """The values that a sweep tries for one setting. Give one of the three."""
+    """The values that a sweep tries for one setting. Give exactly one of these keys."""
 
     choice: tuple[Any, ...] | None = Field(None, min_length=1)
-    """One of these values."""
+    """A list of values to choose from."""
     uniform: tuple[int | float, int | float] | None = None
-    """A number from the first to the second. A setting that is a whole number gets whole numbers."""
+    """`[low, high]`, sampled uniformly. Integer settings get integers."""
     loguniform: tuple[int | float, int | float] | None = None
-    """The same, with every order of magnitude equally likely."""
+    """`[low, high]`, sampled uniformly on a log scale."""
 
     @model_validator(mode="before")
     @classmethod
@@ -70,21 +70,24 @@ class Range(Section):
 
 
 class Search(Section):
-    """A sweep. Where the group has several encoders, the encoder is searched too."""
+    """A hyperparameter sweep. If the group has several encoders, the encoder is searched too."""
 
     space: dict[str, Range] = Field(default_factory=dict)
-    """For each fine-tuning setting to search, its range. The others keep the group's values."""
+    """The range of each fine-tuning setting to search. Other settings keep the group's values."""
     trials: PositiveInt | None = None
-    """How many settings to try at most: by default 16, or the whole grid. Raise it to extend a sweep."""
+    """The maximum number of trials. The default is 16, or the whole grid. Raise it to extend a finished
+    sweep."""
     method: Literal["random", "grid", "optuna"] = "random"
-    """Draw at random, go through every combination, or let Optuna's TPE learn from earlier trials."""
+    """`random` search, `grid` search, or `optuna`, whose TPE sampler learns from earlier trials."""
     early_stopping: Literal["none", "asha", "median"] = "none"
-    """`asha` stops trials that score worse than most others did at the same epoch, and `median` those whose
-    best score is below the median of the others' means so far."""
+    """How to stop weak trials. `asha` stops a trial that scores below most others at the same epoch. `median`
+    stops a trial whose best score is below the median of the others' running means. `none` lets every trial
+    finish."""
     grace_epochs: PositiveInt = 1
-    """The first epoch after which a trial may be stopped."""
+    """The number of epochs that a trial runs before it can be stopped early."""
     reduction: int = Field(3, ge=2)
-    """One trial in this many passes each of ASHA's checks, and each check comes this many times later."""
+    """ASHA's reduction factor. With 3, the best third of the trials pass each check, and each check comes
+    after three times as many epochs as the last."""
 
     @field_validator("space")
     @classmethod

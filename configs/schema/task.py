@@ -10,23 +10,27 @@ from sarto.configs.task_kinds import READS_CONTEXT, KindName
 
 
 class Task(Reading):
-    """Labelled files to learn from and to score on."""
+    """Labelled data for training and evaluation."""
 
     kind: KindName = "classification"
-    """What a row has: one label, any number of labels, a number, or named entities."""
+    """`classification` (one label for each row), `multilabel` (any number of labels), `regression` (a number)
+    or `ner` (named entities)."""
     train: DataLocation
-    """The training file. Any of the three may be a script's, as `{script: NAME, path: train.csv}`."""
+    """The training file. `train`, `dev` and `test` can also be a script's output, as `{script: NAME, path:
+    train.csv}`, or a hub data set, as `{dataset: NAME, split: SPLIT}`."""
     dev: DataLocation | None = None
-    """The file that picks epochs and settings. Without one, a stratified share of `train` is set aside."""
+    """The validation file, used to choose the best epoch and hyperparameters. By default, a stratified sample
+    is split off from `train`."""
     test: DataLocation | None = None
-    """A file to predict, and to score if it has labels."""
+    """The test file. It gets predictions, and scores if it has labels."""
     dev_share: float = Field(0.1, gt=0, lt=1)
-    """The share of `train` set aside when there is no `dev`."""
+    """The fraction of `train` to use for validation when there is no `dev` file."""
     split_seed: int = Field(0, ge=0)
-    """The seed of that split."""
+    """The random seed for that split."""
 
     context: int = Field(0, ge=0, le=20)
-    """For entities: how many sentences on each side the tagger reads as well, within the same document."""
+    """For entity tasks, the number of neighbouring sentences that the model sees on each side. They come from
+    the same document."""
 
     @model_validator(mode="after")
     def _context_fits(self) -> Self:

@@ -21,13 +21,13 @@ class Wandb(Section):
     project: Line = Field(min_length=1)
     """The project. It is created if it does not exist."""
     entity: Line | None = None
-    """The team or user that owns it. The default is your account's default."""
+    """The team or user that owns the project. By default, your account's default entity."""
     offline: bool = False
-    """Write W&B's offline runs into the workspace, for `wandb sync`, and send nothing."""
+    """Send nothing, and write offline W&B runs into the workspace. Upload them with `wandb sync`."""
 
 
 class Trackers(Section):
-    """Experiment trackers. They change no result. See [Trackers](trackers.md)."""
+    """Experiment trackers. They do not affect any result. See [Trackers](trackers.md)."""
 
     mlflow: Mlflow | None = None
     """Send metrics to MLflow."""

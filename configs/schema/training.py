@@ -10,53 +10,60 @@ from sarto.configs.task_kinds import FIXED_SETTINGS, ChosenMetric, unfit_metric
 
 
 class Training(Section):
-    """How one model is trained on a task. A search can range over any of these."""
+    """The settings for training one model on a task. A sweep can search most of them."""
 
     model: Literal["transformer", "fusion", "linear"] = "transformer"
-    """An encoder with a head; an encoder fused with character and word BiLSTMs; or character n-grams."""
+    """`transformer` is an encoder with a task head. `fusion` adds character and word BiLSTMs to the encoder.
+    `linear` is a linear model on character n-grams."""
     epochs: PositiveInt = 3
-    """Passes over the training file. The best on dev is kept, or with `folds`, the best on the fold."""
+    """The number of passes over the training data. The epoch with the best dev score is kept. With `folds`,
+    the held-out fold is used instead of dev."""
     patience: PositiveInt | None = None
-    """Stop early, after this many epochs in a row without a better score."""
+    """Stop early after this many epochs in a row without a better score."""
     batch_size: PositiveInt = 32
-    """Texts in a step. Each window of a long entity sentence counts as one."""
+    """The number of texts in each optimizer step. In an entity task, each window of a long text counts as
+    one."""
     lr: PositiveFloat = 2e-5
-    """The peak learning rate, which then decays linearly to zero."""
+    """The peak learning rate. After warm-up, it decays linearly to zero."""
     head_lr: PositiveFloat | None = None
-    """The peak rate of all that is on top of the encoder: by default `lr`, or 1e-3 in the fusion model."""
+    """The peak learning rate of the layers on top of the encoder. The default is `lr`, or 1e-3 for the fusion
+    model."""
     layer_decay: float = Field(1.0, gt=0, le=1)
-    """The encoder's top layer learns at `lr`, and each layer below it at this times the rate above."""
+    """Layer-wise learning-rate decay. The top layer uses `lr`. Each lower layer uses the rate of the layer
+    above, multiplied by this factor."""
     warmup_ratio: float = Field(0.1, ge=0, le=1)
-    """The share of steps over which the rate rises."""
+    """The length of the learning-rate warm-up, as a fraction of all steps."""
     weight_decay: float = Field(0.01, ge=0)
-    """AdamW's weight decay, on all but biases and norms."""
+    """AdamW's weight decay. It is not applied to biases or normalisation layers."""
     max_grad_norm: float = Field(1.0, ge=0)
-    """Gradients are clipped to this norm; 0 turns that off."""
+    """Clip gradients to this norm. 0 turns clipping off."""
     head: Literal["standard", "pooler"] = "standard"
-    """A classifier's head: transformers' own, or the encoder's pooler output, dropout and a linear layer.
-    The two differ only in the RoBERTa family."""
+    """The classification head. `standard` is transformers' own. `pooler` is the encoder's pooler output, then
+    dropout and a linear layer. The two differ only in the RoBERTa family."""
     head_dropout: float | None = Field(None, ge=0, lt=1)
-    """Dropout in the head: by default the encoder's own, or 0.4 on the fusion model's BiLSTMs."""
+    """The head's dropout rate. The default is the encoder's own, or 0.4 for the fusion model's BiLSTMs."""
     max_length: int = Field(512, ge=8)
-    """Tokens in a text at most, or fewer where the encoder has a lower limit. Longer text is cut for
-    classification, and read in overlapping windows for entities."""
+    """The maximum text length in tokens, capped at the encoder's limit. Longer texts are truncated. In an
+    entity task, they are read in overlapping windows instead."""
     max_chars: PositiveInt | None = None
-    """Trim texts to this many characters, at a word boundary."""
+    """Truncate texts to this many characters, at a word boundary."""
     romanize: bool = False
-    """Write other scripts in Latin letters first."""
+    """Transliterate non-Latin scripts into Latin letters before tokenising."""
     class_weights: Literal["none", "sqrt", "balanced"] = "none"
-    """`balanced` weighs each class's loss by the inverse of its frequency, and `sqrt` by the root of that."""
+    """Weight the loss by class. `balanced` uses the inverse of each class's frequency, `sqrt` uses the square
+    root of that, and `none` weights all classes equally."""
     metric: ChosenMetric | None = None
-    """The dev score that picks epochs and settings: by default weighted F1, macro F1 for multi-label,
-    Pearson for regression, or micro F1 for entities."""
+    """The dev metric that chooses the best epoch and hyperparameters. The default is weighted F1 for
+    classification, macro F1 for multi-label, Pearson for regression, and micro F1 for entities."""
     refit: bool = False
-    """After picking the best epoch, train again for that long on train and dev together."""
+    """After choosing the best epoch on dev, retrain on train and dev together, up to that epoch."""
     precision: Precision = "auto"
     """`auto` is bf16 on GPUs and fp32 on CPUs."""
     linear_c: PositiveFloat = 1.0
-    """The linear model's inverse regularisation strength."""
+    """The linear model's inverse regularisation strength, as scikit-learn's `C`."""
     micro_batch_tokens: Annotated[PositiveInt | None, EXECUTION] = None
-    """Tokens in one forward pass; a larger batch takes several. Lower it if memory runs out."""
+    """The maximum number of tokens in one forward pass. Larger batches use gradient accumulation. Lower it if
+    you run out of memory."""
 
     def unfit_for(self, task_kind: str) -> str | None:
         """Why these settings cannot be used on a task of this kind, if they cannot."""

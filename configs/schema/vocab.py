@@ -20,18 +20,18 @@ Words = Annotated[tuple[Annotated[str, AfterValidator(_check_word)], ...], OneOr
 
 
 class Vocab(Section):
-    """New tokens for an encoder, picked from a corpus by TF-IDF."""
+    """Adds a corpus's words to an encoder's vocabulary. They are chosen by TF-IDF."""
 
     corpus: Name
-    """The corpus to pick from."""
+    """The corpus to take the words from."""
     new_terms: PositiveInt
-    """How many words to add."""
+    """The number of words to add."""
     add: Words = ()
-    """Words to add whatever their score. They count towards `new_terms`."""
+    """Words to add regardless of their score. They count towards `new_terms`."""
     ban: Words = ()
-    """Words never to add, in any letter case."""
+    """Words that must not be added. Letter case is ignored."""
     min_count: PositiveInt = 3
-    """A word that occurs fewer times in the training text is not picked."""
+    """Add only words that occur at least this many times in the training text."""
 
     @model_validator(mode="after")
     def _lists_agree(self) -> Self:
@@ -44,14 +44,14 @@ class Vocab(Section):
 
 
 class Trim(Section):
-    """Keep only the tokens that some text needs, and all single characters."""
+    """Shrinks the vocabulary to the tokens that your text uses, plus all single characters."""
 
     corpus: Annotated[tuple[Name, ...], OneOrMore] = ()
-    """Corpora whose text must be split as before, held-out text included."""
+    """The corpora whose tokens to keep. Held-out text is included."""
     task: Annotated[tuple[Name, ...], OneOrMore] = ()
-    """Tasks whose texts must be split as before, in all splits. Their labels are not read."""
+    """The tasks whose tokens to keep. All splits are included, and labels are not read."""
     romanize: bool = False
-    """Also keep the tokens of the tasks' texts in Latin letters, for fine-tuning with `romanize`."""
+    """Also keep the tokens of the tasks' romanised texts. Set this if you fine-tune with `romanize`."""
 
     @model_validator(mode="after")
     def _has_text(self) -> Self:
@@ -63,30 +63,33 @@ class Trim(Section):
 
 
 class Scratch(Section):
-    """A new tokenizer of the base's type, and random weights in the base's shape."""
+    """Trains a new tokenizer of the base's type, and gives the base's architecture random weights."""
 
     corpus: Name
     """The corpus to train the tokenizer on."""
     vocab_size: int = Field(32000, ge=64)
-    """Tokens in all, special tokens included."""
+    """The vocabulary size, including special tokens."""
     sample_mb: PositiveFloat = 100
-    """Megabytes of the corpus to train on at most, taken evenly from all of it. This bounds the memory."""
+    """The maximum amount of text to train the tokenizer on, in megabytes. It is sampled evenly from the
+    corpus. Lower it to save memory."""
     seed: int = Field(0, ge=0)
-    """The seed of the random weights."""
+    """The random seed for the weights."""
 
 
 class FillMask(Section):
-    """Top-k accuracy of encoders on masked words of a corpus's held-out text."""
+    """Measures the top-k accuracy of encoders on masked words in a corpus's held-out text."""
 
     corpus: Name
     """The corpus whose held-out sentences are used."""
     encoders: Annotated[tuple[EncoderName, ...], OneOrMore] = Field(min_length=1)
     """The encoders to compare."""
     k: Annotated[tuple[PositiveInt, ...], OneOrMore] = Field((1, 3, 5, 10), min_length=1)
-    """How many candidates count as a hit."""
+    """The values of k. A word is correct at k if it is among the top k predictions."""
     sentences: PositiveInt = 1000
-    """Sentences to test at most, for each domain and each kind of word. One word is masked in each."""
+    """The maximum number of test sentences for each domain and each kind of word. One word is masked in each
+    sentence."""
     domain_words: PositiveInt = 1000
-    """How many of a domain's top TF-IDF words, single tokens in every encoder, count as its domain words."""
+    """The number of top TF-IDF words that count as a domain's own words. Only words that are a single token
+    in every encoder are used."""
     seed: int = Field(0, ge=0)
-    """The seed that picks sentences and words."""
+    """The random seed for choosing sentences and words."""
