@@ -40,7 +40,7 @@ METRICS = {
 """Those that a recipe can choose and that tables show."""
 
 FIXED_SETTINGS = {
-    "regression": {"class_weights": "a regression has no classes to weigh"},
+    "regression": {"class_weights": "a regression has no classes to weight"},
     "ner": {
         "model": "the {} model classifies whole texts and cannot tag entities",
         "max_chars": "trimming would lose entities, and long text is read in windows",

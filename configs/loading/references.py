@@ -52,10 +52,16 @@ def conflicts(recipe: Recipe) -> Iterator[Fault]:
             yield ("finetune", name), f"{reason}."
     for name, test in recipe.fill_mask.items():
         if not recipe.corpora[test.corpus].held_out:
-            yield ("fill_mask", name, "corpus"), "this corpus holds nothing out to test on. Raise `held_out`."
+            yield (
+                ("fill_mask", name, "corpus"),
+                "this corpus has no held-out text to test on. Raise `held_out`.",
+            )
     for name, ensemble in recipe.ensembles.items():
         if len(tasks := sorted({recipe.finetune[member].task for member in ensemble.members})) > 1:
-            yield ("ensembles", name, "members"), f"they must share one task, but have {', '.join(tasks)}."
+            yield (
+                ("ensembles", name, "members"),
+                f"all members must have the same task, but they have {', '.join(tasks)}.",
+            )
         elif reason := unfit_metric(ensemble.metric, recipe.tasks[tasks[0]].kind):
             yield ("ensembles", name, "metric"), f"{reason}."
     reasons = [unfit_metric(recipe.report.metric, task.kind) for task in recipe.tasks.values()]
@@ -123,7 +129,7 @@ def _cycles(recipe: Recipe) -> Iterator[Fault]:
             chain.append(base)
         if base == name == min(chain):
             cycle = " -> ".join([*chain, name])
-            yield ("encoders", name, "base"), f"a cycle: {cycle}. Start one from a folder or a hub name."
+            yield ("encoders", name, "base"), f"a cycle: {cycle}. Give one a folder or hub name as `base`."
 
 
 def _pretraining_conflicts(recipe: Recipe) -> Iterator[Fault]:

@@ -69,13 +69,13 @@ def _explain(error: Mapping[str, Any], schema: type[Section], dotted: str) -> st
         case "extra_forbidden":
             return f"unknown key. {suggest(str(error['loc'][-1]), _keys_at(schema, error['loc'][:-1]))}"
         case "missing":
-            return "this setting is needed. Add it."
+            return "this setting is required. Add it."
         case "value_error":
             message = str(error["ctx"]["error"])
             return message if message.endswith((".", "?")) else f"{message}."
         case "literal_error":
             choices = [word.strip("'") for word in error["ctx"]["expected"].replace(" or ", ", ").split(", ")]
-            return f"{given} is not a choice. {suggest(str(error['input']), choices)}"
+            return f"{given} is not a valid choice. {suggest(str(error['input']), choices)}"
         case "model_type" | "dict_type":
             return f"expected settings such as {{key: value}}, not {given}."
         case "too_short":

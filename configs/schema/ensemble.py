@@ -25,6 +25,6 @@ class Ensemble(Deciding):
     def _has_probabilities_to_calibrate(self) -> Self:
         if self.calibrate and self.method == "vote":
             raise ValueError(
-                "shares of a vote cannot be calibrated. Set `method: mean`, or remove `calibrate`"
+                "a majority vote cannot be calibrated. Set `method: mean`, or remove `calibrate`"
             )
         return self

@@ -189,5 +189,5 @@ class Pretrain(Section):
             return f"`keep_steps` has {last}, but the run has {steps} steps. Remove it, or train for longer"
         room = self.decay_start(steps) if self.schedule == "wsd" else steps
         if self.warmup(steps) > room:
-            return f"the warm-up takes {self.warmup(steps)} steps, and there is room for {room}. Shorten it"
+            return f"the warm-up takes {self.warmup(steps)} steps, but only {room} are available. Shorten it"
         return None

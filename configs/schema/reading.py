@@ -142,7 +142,7 @@ class Reading(Section):
     @classmethod
     def _is_one_sign(cls, sign: str | None) -> str | None:
         if sign is not None and not re.fullmatch(r"[^\w\s,;\0]", sign):
-            raise ValueError(f"{sign!r} cannot be used. Give one sign that is no delimiter, such as ' or \\")
+            raise ValueError(f"{sign!r} cannot be used. Give one symbol, not a delimiter, such as ' or \\")
         return sign
 
     @field_validator("delimiter")

@@ -13,11 +13,11 @@ DEFAULT_TRIALS = 16
 
 _FORMS = "{choice: [a, b, ...]}, {uniform: [low, high]} or {loguniform: [low, high]}"
 _UNSEARCHABLE = {
-    "metric": "trials are compared by it. Set it beside `search`",
-    "refit": "it happens after the dev score is taken. Set it beside `search`",
+    "metric": "trials are compared by it. Set it on the group, outside `search`",
+    "refit": "it happens after dev is scored. Set it on the group, outside `search`",
     **dict.fromkeys(
         ("folds", "average", "thresholds", "calibrate"),
-        "it applies to the sweep's winner. Set it beside `search`",
+        "it applies to the sweep's winner. Set it on the group, outside `search`",
     ),
     "encoder": "list several under `encoders`, and the sweep chooses among them",
     "encoders": "list several under `encoders`, and the sweep chooses among them",
@@ -127,7 +127,7 @@ def _fit(name: str, values: Range) -> Range:
         raise ValueError(f"`{name}` cannot be searched: {_UNSEARCHABLE[name]}")
     if name not in fields:
         raise ValueError(
-            f"'{name}' is no fine-tuning setting. {suggest(name, fields.keys() - _UNSEARCHABLE)}"
+            f"'{name}' is not a fine-tuning setting. {suggest(name, fields.keys() - _UNSEARCHABLE)}"
         )
     if EXECUTION in fields[name].metadata:
         raise ValueError(f"`{name}` cannot be searched: it does not change the result")

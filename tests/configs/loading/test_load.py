@@ -102,7 +102,7 @@ def test_a_resolved_recipe_loads_to_the_same_from_anywhere(load, tmp_path):
         (
             "main}",
             "main, method: voet}",
-            "line 11: ensembles.final.method: 'voet' is not a choice. Did you mean 'vote'?",
+            "line 11: ensembles.final.method: 'voet' is not a valid choice. Did you mean 'vote'?",
         ),
         (
             "[adapted]",
@@ -112,7 +112,7 @@ def test_a_resolved_recipe_loads_to_the_same_from_anywhere(load, tmp_path):
         ("train.csv", "trian.csv", "trian.csv does not exist. Did you mean 'train.csv'?"),
         ("train.csv", "$NOT_SET/a.csv", "line 2: tasks.no.train: the variable NOT_SET"),
         ("train.csv", "2024", "line 2: tasks.no.train: this path reads as a number. Write ./2024"),
-        ("{train: train.csv}", "{}", "line 2: tasks.no.train: this setting is needed"),
+        ("{train: train.csv}", "{}", "line 2: tasks.no.train: this setting is required"),
         ("org/model", "adapted", "line 6: encoders.adapted.base: a cycle: adapted -> small -> adapted"),
         ("org/model", "./gone", "line 4: encoders.small.base: "),
         ("  adapted:", "  small:", "line 5: the key 'small' is repeated from line 4"),

@@ -82,7 +82,7 @@ def test_only_what_changes_the_result_is_in_the_key(load):
         ({"deepspeed": "absent.json"}, "absent.json: No such file"),
         ({"deepspeed": "text.txt"}, "text.txt is not valid JSON.* line 1"),
         ({"max_steps": 5, "keep_steps": [2, 6]}, "`keep_steps` has 6, but the run has 5 steps"),
-        ({"max_steps": 10, "schedule": "wsd", "warmup_steps": 10}, "there is room for 9"),
+        ({"max_steps": 10, "schedule": "wsd", "warmup_steps": 10}, "only 9 are available"),
         ({"warmup_steps": 1, "warmup_ratio": 0.1}, "either `warmup_ratio` or `warmup_steps`"),
         ({"decay_ratio": 0.2}, "is for `schedule: wsd`"),
         ({"keep_steps": 2, "used": ["long@3"]}, "step 3 of 'long' is not kept. Add it to encoders.long"),
