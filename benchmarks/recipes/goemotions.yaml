@@ -16,4 +16,3 @@ finetune:
     lr: 2e-4
     head_lr: 2e-3
     class_weights: sqrt
-    precision: bf16
