@@ -1,4 +1,4 @@
-"""A model card: base, data, settings and scores. It names no path and quotes no text of the data."""
+"""The cards of models and encoders. They name no path, and of the data they quote only labels and terms."""
 
 import json
 import re
@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from sarto.configs.schema.training import Training
+from sarto.configs.units import format_bytes
 from sarto.corpus.labelled.folder import open_task
+from sarto.jobs.encoders.loading import read_config
+from sarto.jobs.models.encoder_lineage import LINEAGE_FILE, LineageStep, hub_parent, lineage_of, read_lineage
 from sarto.jobs.models.ensemble import member_folders
 from sarto.jobs.models.folder import ModelInfo, read_model_info
 from sarto.jobs.models.lineage import encoder_history, is_refitted, task_of
 from sarto.jobs.stages.fold.splits import HELD_OUT, OUT_OF_FOLD
-from sarto.jobs.stages.kinds import KINDS
-from sarto.jobs.store.manifest import Origin
 from sarto.jobs.tasks.predictions import read_scores
 from sarto.jobs.tasks.scored_split import class_cells, headline
 
@@ -26,6 +27,30 @@ _MODELS = {
     "ensemble": "An ensemble",
 }
 _FOR_EVERY_MODEL = ("max_chars", "romanize", "class_weights", "refit")
+_TERMS_SHOWN = 30
+_USE_OF_AN_ENCODER = """\
+To build on it with Sarto, name this folder as a `base`. The cards of those models will repeat its lineage.
+
+```yaml
+encoders:
+  shared: {base: THIS_FOLDER}
+```
+
+```python
+from transformers import AutoModel, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained("THIS_FOLDER")
+model = AutoModel.from_pretrained("THIS_FOLDER")
+```"""
+_USE_OF_ONNX = """\
+## Use
+
+```sh
+pip install 'sarto[onnx]'
+sarto predict THIS_FOLDER texts.csv
+```
+
+"""
 
 
 def model_card(model: Path) -> str:
@@ -34,7 +59,11 @@ def model_card(model: Path) -> str:
     members = [folder for folder, _ in member_folders(model)]
     labels = ", ".join(map(_text, info.labels))
     blocks = [
-        _metadata(info, [model, *members]),
+        _metadata(
+            info.kind.pipeline,
+            info.model == "transformer",
+            [lineage_of(encoder_history(one)) for one in (model, *members)],
+        ),
         f"# {info.kind.title}",
         f"{_MODELS[info.model]}, trained with Sarto. It {' '.join([info.kind.verb, labels]).strip()}.",
         *_use(info),
@@ -47,13 +76,35 @@ def model_card(model: Path) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _metadata(info: ModelInfo, models: Sequence[Path]) -> str:
-    fields: dict[str, Any] = {"pipeline_tag": info.kind.pipeline, "tags": ["sarto"]}
-    if info.model == "transformer":
+def encoder_card(export: Path) -> str:
+    """From the lineage that the folder holds."""
+    steps, config = read_lineage(export), read_config(export)
+    size = f", with a vocabulary of {tokens:,} tokens" if (tokens := config.get("vocab_size")) else ""
+    blocks = [
+        _metadata("fill-mask", True, [steps]),
+        "# Text encoder",
+        f"A masked language model of type {_text(config['model_type'])}{size}. It was exported with Sarto.",
+        "## Use",
+        _USE_OF_AN_ENCODER,
+        "## Lineage",
+        _steps(steps),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_onnx_card(card: str, about: Sequence[str]) -> str:
+    """A model's card, for its ONNX export. These paragraphs replace the use through transformers."""
+    card = card.replace('\nlibrary_name: "transformers"\n', '\nlibrary_name: "onnx"\n', 1)
+    use = _USE_OF_ONNX + "".join(f"{paragraph}\n\n" for paragraph in about)
+    changed, found = re.subn(r"(?ms)^## Use\n.*?(?=^## |\Z)", lambda _: use, card, count=1)
+    return changed if found else f"{card}\n{use}"
+
+
+def _metadata(pipeline: str, opens_in_transformers: bool, lineages: Iterable[Sequence[LineageStep]]) -> str:
+    fields: dict[str, Any] = {"pipeline_tag": pipeline, "tags": ["sarto"]}
+    if opens_in_transformers:
         fields["library_name"] = "transformers"
-    derived = (m for m in models if all(KINDS[e.manifest["kind"]].keeps_weights for e in encoder_history(m)))
-    origins = filter(None, map(_origin, derived))
-    if from_hub := sorted({origin["model"] for origin in origins if origin["revision"]}):
+    if from_hub := sorted(set(filter(None, map(hub_parent, lineages)))):
         fields["base_model"] = from_hub
     return "\n".join(["---", *(f"{name}: {json.dumps(value)}" for name, value in fields.items()), "---"])
 
@@ -80,25 +131,47 @@ def _use(info: ModelInfo) -> Iterator[str]:
         )
 
 
-def _origin(model: Path) -> Origin | None:
-    history = encoder_history(model)
-    return history[0].manifest.get("origin") if history else None
-
-
-def _base_name(model: Path) -> str:
-    if not (origin := _origin(model)):
+def _base_name(base: LineageStep | None) -> str:
+    if not (base and base.model):
         return "not recorded"
-    if origin["revision"]:
-        return f"{_text(origin['model'])}, revision {_text(origin['revision'])}"
-    return f"the local model {_text(Path(origin['model']).name)}"
+    name = _text(base.model)
+    return f"{name}, revision {_text(base.revision)}" if base.revision else f"the local model {name}"
 
 
 def _base(model: Path, info: ModelInfo) -> Iterator[str]:
     if info.model != "linear":
         yield "## Encoder"
-        changes = (KINDS[entry.manifest["kind"]].describe(entry) for entry in encoder_history(model))
-        steps = [f"Base: {_base_name(model)}.", *filter(None, changes)]
-        yield "\n".join(f"- {step}" for step in steps)
+        yield _steps(lineage_of(encoder_history(model)))
+
+
+def _steps(steps: Sequence[LineageStep]) -> str:
+    """A list, oldest first."""
+    lines = [] if steps and steps[0].model else [f"- Base: {_base_name(None)}."]
+    for step in steps:
+        if step.model:
+            lines.append(f"- {'Shared, and taken as a base' if lines else 'Base'}: {_base_name(step)}.")
+        else:
+            lines += [f"- {_prose(step.summary or '')}", *(f"  - {fact}" for fact in _facts(step))]
+    return "\n".join(lines)
+
+
+def _facts(step: LineageStep) -> Iterator[str]:
+    for text in step.text:
+        size = f", {format_bytes(text.bytes)}" if text.bytes else ""
+        yield f"Text: {_text(text.name)}, {text.count:,} {_prose(text.unit)}{size}."
+    if terms := step.terms:
+        more = f", and the others in `{LINEAGE_FILE}`" * (len(terms.words) > _TERMS_SHOWN)
+        shown = ", ".join(map(_text, terms.words[:_TERMS_SHOWN])) or "none"
+        yield f"New terms ({len(terms.words):,}): {shown}{more}."
+        yield from _change("Tokens per word", terms.tokens_per_word_before, terms.tokens_per_word_after)
+    if done := step.pretraining:
+        yield f"Trained for {done.steps:,} steps, on {done.tokens:,} tokens."
+        yield from _change("Held-out loss", done.held_out_loss_before, done.held_out_loss_after)
+
+
+def _change(what: str, before: float | None, after: float | None) -> Iterator[str]:
+    if before is not None and after is not None:
+        yield f"{what}: {before:.3f} before, {after:.3f} after."
 
 
 def _members(model: Path, info: ModelInfo) -> Iterator[str]:
@@ -109,7 +182,8 @@ def _members(model: Path, info: ModelInfo) -> Iterator[str]:
     rows = []
     for number, (folder, weight) in enumerate(member_folders(model), 1):
         member = read_model_info(folder)
-        base = "" if member.model in ("linear", "ensemble") else _base_name(folder)
+        bases = [step for step in lineage_of(encoder_history(folder)) if step.model]
+        base = "" if member.model in ("linear", "ensemble") else _base_name(bases[-1] if bases else None)
         rows.append([f"[{number}](members/{number}/{CARD_FILE})", member.model, base, member.seed, weight])
     yield _table(["Member", "Model", "Base", "Seed", "Weight"], rows)
 
@@ -186,9 +260,18 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     )
 
 
+def _prose(value: str) -> str:
+    """A sentence from a lineage, which a stranger may have written. It can make no link, tag or new line."""
+    return re.sub(r"[\\<\[\]]", r"\\\g<0>", _printable(value))
+
+
 def _text(value: str) -> str:
     """A user's word as a code span, in which Markdown obeys nothing but a table's bar."""
-    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in value)
+    shown = _printable(value)
     fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
     padded = f" {shown} " if "`" in shown else shown
     return fence + padded.replace("|", "\\|") + fence
+
+
+def _printable(value: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in value)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MODEL_FILE = "sarto_model.json"
 ModelType = Literal["transformer", "fusion", "linear", "ensemble"]
+ONNX_RECORD = "onnx.json"
+"""A folder that has it holds `model.onnx` in place of its weights."""
 WHOLE_GROUP = "all"
 """In a folded group's folder, the mean of all its models."""
 
@@ -77,7 +79,8 @@ class Predictor(Protocol):
 
 def model_at(path: Path) -> Path:
     """The model that a user means by a path. A folded group's folder stands for the whole group."""
-    return path / WHOLE_GROUP if (path / WHOLE_GROUP).is_symlink() else path
+    whole = path / WHOLE_GROUP
+    return whole if whole.is_symlink() or (whole / MODEL_FILE).is_file() else path
 
 
 def write_model_info(folder: Path, info: ModelInfo) -> None:

@@ -24,20 +24,23 @@ def task_of(model: Path) -> StoreEntry | None:
 def encoder_history(model: Path) -> list[StoreEntry]:
     """The base, then each vocabulary and pretraining stage that led to the encoder that was fine-tuned.
 
-    Last come the stages that made this model from the fine-tuned one, such as averaging.
+    Last come the fine-tuning and the stages that made this model from its result, such as averaging.
     """
     entry, role = entry_at(model), "encoder"
     history: list[StoreEntry] = []
     while entry and (source := entry.input("model.0")):
         history.insert(0, entry)
         entry = source
+    history[:0] = [entry] if entry else []
     if entry and (search := entry.input("search")):
         winner = best(read_ledger(search.folder / SEARCH_FILE))
         role = f"encoder.{winner.encoder}" if winner else role
-    while entry and (entry := entry.input(role)):
-        history.insert(0, entry)
-        role = "encoder"
-    return history
+    return stages_up_to(entry and entry.input(role)) + history
+
+
+def stages_up_to(encoder: StoreEntry | None) -> list[StoreEntry]:
+    """The base, then each stage that changed it, down to this encoder."""
+    return [*stages_up_to(encoder.input("encoder")), encoder] if encoder else []
 
 
 def task_columns(model: Path, given_as: type[T]) -> dict[str, T | list[T]]:

@@ -6,12 +6,15 @@ from safetensors import SafetensorError
 
 from sarto.configs.errors import InputError
 from sarto.jobs.models.ensemble import EnsembleModel, member_folders
-from sarto.jobs.models.folder import Predictor, model_at, read_model_info
+from sarto.jobs.models.folder import ONNX_RECORD, Predictor, model_at, read_model_info
 from sarto.jobs.models.stacking import CalibratedModel
 
 
 def load_predictor(folder: Path, gpu: bool | None = None) -> Predictor:
-    """`gpu=None` uses a GPU if there is one. With `True`, a network that finds none fails."""
+    """`gpu=None` uses a GPU if there is one. With `True`, a network that finds none fails.
+
+    Linear and ONNX models always run on the CPU.
+    """
     model = _load(model_at(folder), gpu)
     return model if model.info.temperature == 1 else CalibratedModel(model)
 
@@ -26,6 +29,10 @@ def _load(folder: Path, gpu: bool | None) -> Predictor:
             from sarto.jobs.models.linear import load_linear
 
             return load_linear(folder)
+        if (folder / ONNX_RECORD).exists():
+            from sarto.jobs.models.onnx.predictor import load_onnx_predictor
+
+            return load_onnx_predictor(folder)
         import torch
 
         from sarto.jobs.models.network.predictor import load_network_predictor

@@ -46,10 +46,15 @@ def with_local_data(recipe: Recipe, store: Store) -> Recipe:
     return recipe.model_copy(update={"tasks": tasks, "corpora": corpora})
 
 
+def pin_file(asked: HubSplit, store: Store) -> Path:
+    """Where its `PinnedDataset` is kept."""
+    home = store.path / DATASETS / asked.dataset.replace("/", "--")
+    return home / f"{quote(asked.revision or 'main', safe='')}.json"
+
+
 def _download(asked: HubSplit, store: Store) -> list[Path]:
     """A workspace stays with the commit that it first found, and asks the hub only for what it lacks."""
-    home = store.path / DATASETS / asked.dataset.replace("/", "--")
-    record = home / f"{quote(asked.revision or 'main', safe='')}.json"
+    home = (record := pin_file(asked, store)).parent
     pinned: PinnedDataset = find_record(record) or _look_up(asked)
     names = files_of(pinned["configs"], asked)
     folder = home / pinned["commit"]

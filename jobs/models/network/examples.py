@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
+from itertools import accumulate, chain, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -170,6 +170,11 @@ def stacked(targets: Iterable[Sequence[Any]]) -> np.ndarray:
     """Examples' targets with a row for each output: classes as int64, and numbers as float32."""
     found = np.array(list(chain.from_iterable(targets)))
     return found.astype(np.float32 if found.ndim > 1 else np.int64)
+
+
+def output_rows(examples: Sequence[Example]) -> list[range]:
+    """Where each example's outputs are among those of all."""
+    return [range(*ends) for ends in pairwise(accumulate((e.outputs for e in examples), initial=0))]
 
 
 def micro_batches(examples: Sequence[Example], tokens: int) -> Iterator[tuple[int, ...]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from sarto.configs.schema.training import Training
 from sarto.jobs.encoders.device import choose_device
 from sarto.jobs.encoders.loading import length_limit, load_tokenizer
 from sarto.jobs.models.folder import ModelInfo, read_model_info
-from sarto.jobs.models.network.examples import Example, Preparation, micro_batches
+from sarto.jobs.models.network.examples import Example, Preparation, micro_batches, output_rows
 from sarto.jobs.models.network.fusion import load_fusion
 from sarto.jobs.models.network.heads import Network, open_head
 from sarto.jobs.runtime.signals import beat
@@ -40,7 +39,7 @@ class NetworkPredictor:
     def infer(self, examples: Sequence[Example], check: Callable[[], None]) -> np.ndarray:
         """One row for each output of each example, in their order."""
         network, kind = self.network.eval(), self.info.kind
-        rows = [range(*ends) for ends in pairwise(accumulate((e.outputs for e in examples), initial=0))]
+        rows = output_rows(examples)
         result = np.empty((sum(map(len, rows)), len(kind.columns(self.info.labels))), dtype=np.float32)
         for group in micro_batches(examples, _TOKENS_AT_ONCE[network.stock.device.type]):
             check()

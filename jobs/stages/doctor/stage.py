@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from sarto.configs.errors import SartoError
 from sarto.configs.records import read_record, write_record
+from sarto.jobs.encoders.cpu_features import has_bf16
 from sarto.jobs.runtime.context import Context
 
 _LIBRARIES = ("torch", "transformers", "deepspeed", "ray")
@@ -22,6 +23,7 @@ def run(context: Context) -> None:
         "host": socket.gethostname(),
         "python": platform.python_version(),
         "libraries": _libraries(context),
+        "bf16": has_bf16(),
     }
     try:
         tempfile.TemporaryFile(dir=os.environ.get("TMPDIR")).close()

@@ -20,6 +20,7 @@ def init(
 ) -> None:
     """Write a commented recipe or site to edit."""
     from sarto.configs.loading.load import presets
+    from sarto.launcher.bf16_tip import offer_for_a_new_recipe
     from sarto.launcher.site.draft import draft_site
 
     if preset != "site" and preset not in presets():
@@ -36,6 +37,8 @@ def init(
     except OSError as error:
         raise InputError(f"{output} was not written: {error.strerror}. Name another --output.") from None
     say(f"Wrote {output}. Edit it, then: sarto {'doctor --site' if preset == 'site' else 'run'} {output}")
+    if preset != "site":
+        offer_for_a_new_recipe()
 
 
 def schema(kind: Annotated[Literal["recipe", "site"], typer.Argument(help="Which of the two.")]) -> None:

@@ -1,15 +1,23 @@
 import json
 import shutil
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 import yaml
 from transformers import pipeline
 
-from sarto.configs.errors import InputError
+from sarto.configs.errors import InputError, SartoError
+from sarto.corpus.labelled.folder import open_task
+from sarto.jobs.models.encoder_lineage import LineageStep, hub_parent
 from sarto.jobs.models.export import export_model
+from sarto.jobs.models.loading import load_predictor
+from sarto.jobs.models.onnx.export import compare_scores
 from sarto.jobs.models.stream import evaluate_file
-from sarto.jobs.tasks.predictions import read_scores
+from sarto.jobs.tasks.predictions import inputs_of, read_scores
 from sarto.launcher import api
+from sarto.launcher.exporting import export
 
 
 @pytest.mark.parametrize("name", ["vote", "tagger-vote"])
@@ -93,3 +101,134 @@ def test_an_empty_folder_stays_empty_until_the_export_is_whole(trained, tmp_path
     export_model(trained.models["linear"], folder)
     assert (folder / "README.md").read_text() == "meanwhile []"
     assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_a_strangers_lineage_stays_text_on_a_card_and_a_damaged_one_is_named(trained, tmp_path):
+    shutil.copytree(trained.root / "_store/base/bert", base := tmp_path / "base")
+    (base / "manifest.json").unlink()
+    steps = [{"model": "a`b", "revision": "1"}, {"summary": "See [this](x)\n# <script>"}]
+    (base / "sarto_lineage.json").write_text(json.dumps({"format": 1, "steps": steps}))
+    export(base, tmp_path / "first")
+    expected = "- Base: `` a`b ``, revision `1`.\n- See \\[this\\](x)\\\\n# \\<script>\n"
+    assert (tmp_path / "first/README.md").read_text().endswith(expected)
+    (base / "sarto_lineage.json").write_text('{"format": 1, "steps": [{"text": 3}]}')
+    export(base, tmp_path / "second")
+    assert "sarto_lineage.json cannot be read" in (tmp_path / "second/README.md").read_text()
+
+
+def test_the_hubs_parent_is_the_nearest_model_whose_weights_are_still_there():
+    hub, shared, local = (
+        LineageStep(model=name, revision=revision) for name, revision in (("a", "1"), ("b", "2"), ("c", None))
+    )
+    assert hub_parent([hub, LineageStep(summary="Trained."), local]) == "a"
+    assert hub_parent([hub, shared]) == "b"
+    assert hub_parent([hub, LineageStep(summary="Started anew.", keeps_weights=False), local]) is None
+
+
+@pytest.fixture(scope="module")
+def tagger_in_onnx(trained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("onnx")
+    return folder, export(trained.models["weak-tagger"], folder, onnx=True)
+
+
+@pytest.mark.slow
+def test_a_tagger_in_onnx_gives_the_originals_numbers_and_names_no_path(trained, tagger_in_onnx):
+    (folder, done), model = tagger_in_onnx, trained.models["weak-tagger"]
+    sentences = [
+        *inputs_of(open_task(trained.root / "_store/task/entities"), "dev"),
+        ["\u200d", "😀", "</s>"],
+    ]
+    found, expected = (load_predictor(one).probabilities(sentences) for one in (folder, model))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert found.dtype == np.float32
+    assert api.predict(folder, ["", " "]) == [{"entities": []}] * 2
+
+    check = json.loads((folder / "onnx_check.json").read_text())
+    assert check["original"] == check["exported"] == read_scores(model)["dev"]["micro_f1"]
+    card = (folder / "README.md").read_text()
+    assert done.check in card
+    assert "import pipeline" not in card
+    assert not list(folder.glob("*.safetensors"))
+    assert b"site-packages" not in (folder / "model.onnx").read_bytes()
+
+
+@pytest.mark.slow
+def test_onnx_runs_without_torch_or_telemetry(trained, tagger_in_onnx, tmp_path):
+    """The process ends before ONNX Runtime loads, if its telemetry has not been turned off by then."""
+    script = """if True:
+        import os, sys
+        def watch(event, details):
+            if event == "import" and details[0].startswith("onnxruntime"):
+                os.environ.get("ORT_DISABLE_TELEMETRY") == "1" or os._exit(9)
+        sys.addaudithook(watch)
+        from sarto.launcher.cli import app
+        app(["predict", *sys.argv[1:]], standalone_mode=False)
+        app(["evaluate", *sys.argv[1:]], standalone_mode=False)
+        print(sorted({"onnxruntime", "torch", "transformers"} & sys.modules.keys()))
+    """
+    command = [sys.executable, "-c", script, tagger_in_onnx[0], trained.dev_file("tagger")]
+    env = {"HOME": str(tmp_path), "ORT_DISABLE_TELEMETRY": "0"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.count('{"entities"') == 24
+    assert f"{100 * read_scores(trained.models['weak-tagger'])['dev']['micro_f1']:.2f}" in done.stdout
+    assert done.stdout.endswith("['onnxruntime']\n")
+    assert not list(tmp_path.iterdir()), "ONNX Runtime stored a device id"
+
+
+@pytest.mark.slow
+def test_an_onnx_export_can_be_copied_and_is_refused_when_damaged(tagger_in_onnx, tmp_path):
+    export(tagger_in_onnx[0], copy := tmp_path / "copy")
+    assert api.predict(copy, ["la banca nuovo"]) == api.predict(tagger_in_onnx[0], ["la banca nuovo"])
+    with pytest.raises(InputError, match="is an ONNX export already"):
+        export(copy, tmp_path / "again", onnx=True)
+    (copy / "model.onnx").write_bytes((copy / "model.onnx").read_bytes()[:999])
+    with pytest.raises(InputError, match="cannot be loaded"):
+        load_predictor(copy)
+
+
+@pytest.mark.slow
+def test_an_export_that_loses_too_much_is_refused(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("sarto.jobs.models.onnx.int8._LARGEST_WEIGHT", 0.4)  # Every weight rounds to 0.
+    export(trained.models["classifier"], model := tmp_path / "model")
+    with pytest.raises(InputError, match=r"no dev set to check int8 on.*--dev"):
+        export(model, tmp_path / "int8", onnx=True, int8=True)
+    with pytest.raises(
+        SartoError, match=r"Weighted F1 on 24 dev rows .* loss of \d\d\.\d\d points.*--max-loss"
+    ):
+        export(model, tmp_path / "int8", onnx=True, int8=True, dev=trained.dev_file("classifier"))
+    assert list(tmp_path.iterdir()) == [model]
+
+
+@pytest.mark.parametrize(
+    ("metric", "before", "after", "points"),
+    [("macro_f1", 0.7, 0.695, 0.5), ("pearson", 0.8, 0.82, -2), ("rmse", 500, 515, 3), ("mae", 0, 0, 0)],
+)
+def test_a_loss_is_in_points_whichever_way_the_metric_runs(metric, before, after, points):
+    assert compare_scores(metric, {"rows": 9, metric: before}, {metric: after}, 1)["loss"] == points
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("linear/linear", {"onnx": True}, "already runs without torch"),
+        ("ensemble/linear-mean", {"onnx": True}, "no encoder to convert"),
+        ("trial/fusion", {"onnx": True}, "is a fusion model"),
+        ("ensemble/vote", {"onnx": True}, "member 2 of .* is a fusion model"),
+        ("pretrain/adapted", {"onnx": True}, "is an encoder, and --onnx takes a fine-tuned model"),
+        ("trial/classifier", {"int8": True}, "--int8 .* Add --onnx"),
+        ("trial/classifier", {"onnx": True, "max_loss": float("nan")}, "0 or more"),
+    ],
+)
+def test_what_cannot_be_onnx_is_refused_before_anything_is_written(
+    trained, tmp_path, source, options, message
+):
+    with pytest.raises(InputError, match=message):
+        export(trained.root / "_store" / source, tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_the_extra_the_error_says_how_to_install_it(trained, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(InputError, match=r"need onnxscript.*pip install 'sarto\[onnx\]'"):
+        export(trained.models["classifier"], tmp_path, onnx=True)

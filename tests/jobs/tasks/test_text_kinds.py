@@ -3,8 +3,11 @@
 import csv
 import json
 import random
+import re
+import shutil
 
 import numpy as np
+import onnx
 import pytest
 import yaml
 from scipy import stats
@@ -13,7 +16,9 @@ from typer.testing import CliRunner
 
 from sarto.configs.errors import InputError
 from sarto.configs.loading.load import load_recipe
+from sarto.corpus.labelled.labels import TextPair
 from sarto.jobs.models.export import export_model
+from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.stream import evaluate_file
 from sarto.jobs.reporting.chapter import Chart, Fold
 from sarto.jobs.tasks.predictions import read_probabilities, read_scores
@@ -212,3 +217,43 @@ def test_a_model_is_never_given_other_inputs_than_it_learnt_from(run, tmp_path):
 def test_a_setting_that_the_kind_lacks_is_refused_on_loading(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         recipe_in(tmp_path, **changes)
+
+
+@pytest.mark.parametrize(("model", "task"), [(MODELS[2], "topics"), (MODELS[0], "price")])
+def test_int8_keeps_the_answers_and_no_row_depends_on_another(run, dev, model, task, tmp_path):
+    sarto("export", folder := run.folder / model.format(task), tmp_path, "--onnx", "--int8", "--max-loss", 5)
+    pairs = [(row["ask"], row["offer"]) for row in dev[1]] + [("la 😀", "legge " + "il " * 90), ("", "")]
+    inputs = [TextPair(*pair) if task == "price" else " ".join(pair) for pair in pairs]
+    [graph] = tmp_path.rglob("model.onnx")
+    int8 = load_predictor(graph.parent)
+    expected = load_predictor(run.folder / MODELS[0].format(task)).probabilities(inputs)
+    found, spread = int8.probabilities(inputs), np.ptp(expected)
+    assert 1e-5 < np.abs(found - expected).max() / spread < 0.05
+    alone = np.concatenate([int8.probabilities([one]) for one in inputs])
+    np.testing.assert_allclose(alone, found, rtol=0, atol=1e-5 * spread)
+
+    check = json.loads((tmp_path / "onnx_check.json").read_text())
+    metric = {"topics": "macro_f1", "price": "rmse"}[task]
+    assert check["original"] == pytest.approx(read_scores(folder)["dev"][metric], rel=1e-3)
+    assert check["exported"] == pytest.approx(evaluate_file(tmp_path, dev[0])[0][metric])
+    matrices = [one for one in onnx.load(graph).graph.initializer if len(one.dims) == 2]
+    assert sum(one.data_type == onnx.TensorProto.INT8 for one in matrices) == 1 + 2 * 6
+
+
+def test_an_exported_run_works_with_its_workspace_gone(run, dev, tmp_path):
+    workspace = shutil.copytree(run.folder.parent, tmp_path / "runs", symlinks=True)
+    done = CliRunner().invoke(app, ["export", run.name, str(tmp_path / "out"), "--workspace", str(workspace)])
+    assert "left out, as unfinished or purged: encoders/tapt." in done.output
+    shutil.rmtree(workspace)
+    out = (tmp_path / "out").rename(tmp_path / "moved")
+
+    assert not [path for path in out.rglob("*") if path.is_symlink() or path.suffix == ".arrow"]
+    assert {link for link in run.plan["links"] if not (out / link).is_dir()} == {"encoders/tapt"}
+    assert all((out / link).exists() for link in re.findall(r"\]\((.*?)\)", (out / "README.md").read_text()))
+    for model in ("ensembles/price", "finetune/price/tiny-seed1"):
+        stored = read_scores(run.folder / model)["dev"]["rmse"]
+        assert evaluate_file(out / model, dev[0])[0]["rmse"] == pytest.approx(stored, rel=1e-3)
+        assert (read_probabilities(out / model, "dev") == read_probabilities(run.folder / model, "dev")).all()
+    assert (out / model / "model.safetensors").samefile(out / "ensembles/price/members/1/model.safetensors")
+    assert json.loads((out / "results.json").read_text())["tasks"].keys() == TASKS.keys()
+    assert load_recipe(out / "recipe.yaml") == run.recipe()

@@ -17,6 +17,7 @@ from sarto.configs.errors import InputError
 from sarto.configs.schema.hub_split import hub_split
 from sarto.corpus.labelled.folder import open_task
 from sarto.launcher import api
+from sarto.launcher.exporting import export
 from sarto.launcher.submit.launch import intend
 from sarto.launcher.workspace.garbage import find_garbage
 from sarto.launcher.workspace.runs import Workspace
@@ -111,6 +112,9 @@ def test_a_task_comes_from_the_hub_with_its_parts_joined_and_its_classes_named(h
     assert task.column("dev", "label") == ["bad", "good", "bad", "good"]
     assert not any("/en/" in path for path in hub.requests)
     assert api.load_recipe(folder / "recipe.yaml").tasks == recipe.tasks
+    export(folder, tmp_path / "exported")
+    pinned = api.load_recipe(tmp_path / "exported/recipe.yaml").tasks["t"]
+    assert hub_split(pinned.dev) == hub_split(recipe.tasks["t"].dev).model_copy(update={"revision": OLD})
 
     planned(tmp_path, train={"dataset": "lab/plain"})
     unused = [path for path in find_garbage(Workspace(tmp_path)) if "datasets" in path.parts]

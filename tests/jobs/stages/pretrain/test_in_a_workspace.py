@@ -1,14 +1,18 @@
 """Kept steps and lengthened runs, as a recipe changes from one submission to the next."""
 
+import json
 import re
+import shutil
 from itertools import groupby
 from pathlib import Path
 
 import pytest
 import yaml
+from transformers import pipeline
 
 from sarto.configs.loading.load import load_recipe, load_site
 from sarto.jobs.models.card import model_card
+from sarto.jobs.models.encoder_lineage import read_lineage
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.provenance import provenance
 from sarto.jobs.stages.kept_step.curve import by_pretraining_steps
@@ -17,6 +21,7 @@ from sarto.jobs.stages.search.winner import resolve
 from sarto.jobs.stages.trial.training import train
 from sarto.jobs.store.manifest import entry_at
 from sarto.jobs.tasks.scored_split import ScoredSplit
+from sarto.launcher.exporting import export
 from sarto.launcher.planning.grouping import plan_jobs
 from sarto.launcher.report.gather import gather
 from sarto.launcher.report.write import write_report
@@ -200,3 +205,36 @@ def test_the_report_and_the_card_show_scratch_trim_and_the_score_by_steps(projec
         "after step 2",
     )
     assert sorted(steps, key=card.index) == list(steps)
+
+
+def test_an_exported_encoders_lineage_reaches_the_cards_of_what_others_build_on_it(project, tmp_path):
+    (tmp_path / "acts.txt").write_text("\n".join(f"delibera {text}" for text in sentences(60)))
+    corpora = {"corpora": {"acts": {"domains": {"council": "acts.txt"}, "held_out": 0.2}}}
+    adapting = {"vocab": {"corpus": "acts", "new_terms": 1}, "pretrain": {"corpus": "acts", "max_steps": 2}}
+    encoders, _ = project.run(others={"long": {"base": "./bert", **adapting}}, sections=corpora)
+    export(encoders["long"], shared := tmp_path / "acts-bert")
+    trained = json.loads((encoders["long"] / "pretrain.json").read_text())
+    domain = json.loads((project.last.folder / "corpora/acts/corpus.json").read_text())["domains"]["council"]
+    facts = [
+        "Base: the local model `bert`",
+        f"Text: `council`, {domain['sentences']} sentences",
+        "New terms (1): `delibera`",
+        f"loss: {trained['held_out_loss_before']:.3f} before, {trained['held_out_loss_after']:.3f} after",
+    ]
+    assert sorted(facts, key=(shared / "README.md").read_text().index) == facts
+    assert len(pipeline("fill-mask", str(shared), device="cpu")("la delibera [MASK]")) == 5
+    assert not [file for file in shared.iterdir() if str(tmp_path).encode() in file.read_bytes()]
+    shutil.rmtree(tmp_path / "runs")
+
+    task = classification_task(tmp_path / "moods")[1].model_dump(exclude_defaults=True)
+    theirs = {"long": {"base": "./acts-bert", "pretrain": {"task": "moods", "max_steps": 1}}}
+    sections = {
+        "tasks": {"moods": task},
+        "finetune": {"a": {"task": "moods", "encoders": "long", "epochs": 1}},
+    }
+    project.run("elsewhere", others=theirs, sections=sections | {"corpora": {}})
+    facts += ["taken as a base: the local model `acts-bert`", "Text: `train.csv`, 96 train rows"]
+    for number, link in enumerate(("encoders/long", "finetune/a/long-seed1")):
+        export(project.last.folder / link, folder := tmp_path / str(number))
+        assert sorted(facts, key=(folder / "README.md").read_text().index) == facts
+        assert [step.model for step in read_lineage(folder) if step.model] == ["bert", "acts-bert"]

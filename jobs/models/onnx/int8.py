@@ -1,0 +1,92 @@
+"""An ONNX graph's weights as 8-bit integers.
+
+ONNX Runtime's `quantize_dynamic` gives a whole batch one scale, so that a text's answer would depend on the
+texts beside it. Here each token has a scale of its own, and so has each output channel of a weight.
+"""
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
+
+# Without VNNI, x86 adds each two products in 16 bits, which full weights can overflow. Seven bits cannot,
+# so the model answers alike on every CPU. ONNX Runtime calls this `reduce_range`.
+_LARGEST_WEIGHT = 63
+_LARGEST_VALUE = 127
+_LEAST_SCALE = 1e-12
+
+
+def quantize(model: ir.Model) -> None:
+    """The linear layers and the word embeddings. Attention, norms and a text's head stay in fp32."""
+    graph = model.graph
+    graph.opset_imports["com.microsoft"] = 1
+    builder = _Builder(graph)
+    for node in list(graph):
+        if node.op_type == "MatMul" and (weight := _matrix(node.inputs[1])) is not None:
+            replacement = builder.product(node.inputs[0], node.inputs[1], weight)
+        elif node.op_type == "Gather" and node.inputs[1] is graph.inputs[0]:
+            if (table := _matrix(node.inputs[0])) is None:
+                continue
+            replacement = builder.lookup(table, graph.inputs[0])
+        else:
+            continue
+        ir.convenience.replace_nodes_and_values(
+            graph, node, [node], builder.take_nodes(), node.outputs, [replacement]
+        )
+    RemoveUnusedNodesPass()(model)
+    NameFixPass()(model)
+
+
+def _matrix(value: ir.Value | None) -> np.ndarray | None:
+    """Its numbers, if it is a stored matrix or the transpose of one."""
+    if value is None or value.shape is None or len(value.shape) != 2:
+        return None
+    if (source := value.producer()) and source.op_type == "Transpose":
+        stored = _matrix(source.inputs[0])
+        return None if stored is None else stored.T
+    return None if value.const_value is None else value.const_value.numpy()
+
+
+def _rounded(matrix: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Integers, and the scales that turn them back."""
+    scales = np.maximum(np.abs(matrix).max(axis, keepdims=True) / largest, _LEAST_SCALE)
+    return np.ascontiguousarray(np.rint(matrix / scales), dtype=np.int8), scales
+
+
+class _Builder:
+    def __init__(self, graph: ir.Graph) -> None:
+        self._graph, self._tape = graph, ir.tape.Tape()
+        # Query, key and value share their input, and ALBERT's layers share their weights.
+        self._inputs: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
+        self._weights: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
+        self._last_axis, self._zero = self._store(np.array([-1])), self._store(np.array(128, np.uint8))
+        self._least, self._step = (self._store(np.array(x, np.float32)) for x in (_LEAST_SCALE, 1 / 127))
+
+    def take_nodes(self) -> list[ir.Node]:
+        nodes, self._tape = list(self._tape.nodes), ir.tape.Tape()
+        return nodes
+
+    def lookup(self, table: np.ndarray, ids: ir.Value) -> ir.Value:
+        op = self._tape.op
+        rows, scales = (op("Gather", [self._store(part), ids]) for part in _rounded(table, 1, _LARGEST_VALUE))
+        return op("Mul", [op("Cast", [rows], {"to": ir.DataType.FLOAT}), scales])
+
+    def product(self, rows: ir.Value | None, weight: ir.Value | None, numbers: np.ndarray) -> ir.Value:
+        op = self._tape.op
+        if rows not in self._inputs:
+            largest = op("Max", [op("ReduceMax", [op("Abs", [rows]), self._last_axis]), self._least])
+            self._inputs[rows] = (
+                op("QuantizeLinear", [op("Div", [rows, largest]), self._step, self._zero]),
+                largest,
+            )
+        if weight not in self._weights:
+            integers, scales = _rounded(numbers, 0, _LARGEST_WEIGHT)
+            self._weights[weight] = self._store(integers), self._store(scales[0])
+        (left, by_row), (right, by_column) = self._inputs[rows], self._weights[weight]
+        inputs = [left, right, self._step, by_column, self._zero]
+        return op("Mul", [op("MatMulIntegerToFloat", inputs, domain="com.microsoft"), by_row])
+
+    def _store(self, array: np.ndarray) -> ir.Value:
+        name = f"int8_{len(self._graph.initializers)}"
+        value = ir.val(name, const_value=ir.tensor(array, name=name))
+        self._graph.register_initializer(value)
+        return value
