@@ -1,6 +1,6 @@
 """Offering `precision: bf16` on CPUs that have it. `auto` stays fp32 there, as stored runs depend on that."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sarto.configs.errors import SartoError
 from sarto.configs.loading.load import load_site
@@ -20,6 +20,12 @@ def offer_bf16(
         "Stages that finished in fp32 would run again.",
         "cyan",
     )
+
+
+def offer_for_nodes(device: str, ranks: Sequence[Mapping[str, object]]) -> None:
+    """From what the ranks of `sarto doctor` found."""
+    if device == "CPU" and all(rank["bf16"] for rank in ranks):
+        offer_bf16("The test job's CPUs have")
 
 
 def offer_for_a_new_recipe() -> None:

@@ -165,7 +165,7 @@ def _facts(step: LineageStep) -> Iterator[str]:
         yield f"New terms ({len(terms.words):,}): {shown}{more}."
         yield from _change("Tokens per word", terms.tokens_per_word_before, terms.tokens_per_word_after)
     if done := step.pretraining:
-        yield f"Trained for {done.steps:,} steps, on {done.tokens:,} tokens."
+        yield f"Steps: {done.steps:,}. Tokens seen: {done.tokens:,}."
         yield from _change("Held-out loss", done.held_out_loss_before, done.held_out_loss_after)
 
 

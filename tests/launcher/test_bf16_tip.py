@@ -4,6 +4,7 @@ import shlex
 import pytest
 from typer.testing import CliRunner
 
+from sarto.launcher.bf16_tip import offer_for_nodes
 from sarto.launcher.cli import app
 from tests.user import REQUESTS
 
@@ -31,6 +32,15 @@ def test_init_offers_bf16_only_where_this_cpu_has_it_and_will_compute(sarto, tmp
     (tmp_path / "site.yaml").write_text("backend: slurm")
     monkeypatch.setenv("SARTO_SITE", "site.yaml")
     assert not sarto("amx_bf16", "init", "demo", "-o", "on-a-login-node.yaml")
+
+
+@pytest.mark.parametrize(
+    ("device", "able", "offered"),
+    [("CPU", [True, True], True), ("CPU", [True, False], False), ("NVIDIA H100", [True], False)],
+)
+def test_doctor_offers_it_where_every_rank_trains_on_such_a_cpu(capsys, device, able, offered):
+    offer_for_nodes(device, [{"bf16": one} for one in able])
+    assert ("precision: bf16" in capsys.readouterr().err) == offered
 
 
 def test_a_dry_run_names_the_overrides_and_they_end_the_tip(sarto, tmp_path, small_model):
