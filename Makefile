@@ -32,7 +32,7 @@ $(VENV)/installed: setup.cfg constraints.txt
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,documents,mlflow,wandb]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,documents,mlflow,onnx,wandb]'
 	touch $@
 
 # mypy and editors cannot follow the mapping in setup.cfg, so they get a tree of links.

@@ -10,6 +10,7 @@ from sarto.configs.errors import SartoError
 from sarto.jobs.runtime.failure import describe
 from sarto.launcher.cli.commands import (
     comparing,
+    exporting,
     inspect,
     models,
     preparing,
@@ -24,7 +25,7 @@ from sarto.launcher.terminal import say
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(running.run, preparing.init, preparing.doctor, watching.status, watching.logs, running.cancel),
-    *(watching.report, models.predict, models.evaluate, models.export, models.fill_mask, inspect.inspect),
+    *(watching.report, models.predict, models.evaluate, exporting.export, models.fill_mask, inspect.inspect),
     *(submitting.submit, comparing.compare, tracking.track),
     *(watching.queue, watching.dashboard, running.gc, preparing.schema),
 ):

@@ -8,6 +8,7 @@ from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.doctor import KIND, largest_stages
 from sarto.jobs.store.run import Run
 from sarto.launcher.backends.backends import backend_of
+from sarto.launcher.bf16_tip import offer_for_nodes
 from sarto.launcher.monitor.status.snapshot import take_status
 from sarto.launcher.planning.sizing import free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
@@ -47,6 +48,7 @@ def examine(site: Site, workspace: Workspace) -> None:
     _passed(f"Python {', '.join(builds.pop())}")
     _passed(f"the workspace is shared with {', '.join(hosts)}")
     _passed(f"each rank has its device: {found['device']}")
+    offer_for_nodes(found["device"], ranks)
     _passed(f"a sum over {len(ranks)} ranks, by {found['backend']} on {found['interface']}")
     remove_errand(run)
 

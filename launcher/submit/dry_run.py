@@ -8,6 +8,7 @@ from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.jobs.stages.script_outputs import awaits_scripts
 from sarto.launcher.backends.backend import Draft
 from sarto.launcher.backends.backends import backend_of, observe
+from sarto.launcher.bf16_tip import offer_for_stages
 from sarto.launcher.planning.sizing import estimate_disk, free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.launch import Intent, check_files
@@ -57,6 +58,7 @@ def show(intent: Intent) -> None:
     if due:
         room = format_bytes(estimate_disk(due)), format_bytes(free_disk(intent.workspace.path))
         out.print(f"\n{len(drafts)} jobs. Disk: about {room[0]}, of {room[1]} free.")
+    offer_for_stages(intent.recipe, site, due)
     try:
         backend_of(site).check(drafts, {})
     except (SlurmMissing, SlurmDown) as error:

@@ -1,4 +1,4 @@
-"""`sarto predict`, `evaluate`, `export` and `fill-mask`: using a trained model."""
+"""`sarto predict`, `evaluate` and `fill-mask`: using a trained model."""
 
 import json
 from itertools import zip_longest
@@ -112,18 +112,6 @@ def _show_scores(scores: "Scores") -> None:
     if by_label.row_count:
         out.print(by_label, "")
     out.print(overall)
-
-
-def export(
-    model: ModelArgument,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-) -> None:
-    """Copy a model into a standalone folder, with a model card."""
-    from sarto.jobs.models.card import CARD_FILE
-    from sarto.jobs.models.export import export_model
-
-    export_model(model, folder)
-    say(f"Exported. The model card is {folder / CARD_FILE}")
 
 
 def fill_mask(
