@@ -1,16 +1,15 @@
 """Sarto from Python. What `__all__` names is public, and nothing else in the package is."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-from more_itertools import chunked
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.configs.loading.load import load_recipe, load_site
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import Site
+from sarto.launcher.loaded_model import Model
 from sarto.launcher.monitor.status.snapshot import take_status
 from sarto.launcher.submit.cancelling import cancel_run
 from sarto.launcher.submit.following import follow, read_results
@@ -20,8 +19,12 @@ from sarto.launcher.workspace.runs import Workspace
 
 __all__ = [
     "InputError",
+    "Model",
     "SartoError",
     "cancel",
+    "evaluate",
+    "export",
+    "load_model",
     "load_recipe",
     "load_site",
     "predict",
@@ -31,8 +34,6 @@ __all__ = [
 ]
 
 StrPath = str | os.PathLike[str]
-
-_TEXTS_AT_ONCE = 1024
 
 
 def run(
@@ -69,25 +70,42 @@ def cancel(run: StrPath, *, workspace: StrPath | None = None) -> None:
     cancel_run(_workspace(workspace).find_run(run))
 
 
+def load_model(model: StrPath, *, gpu: bool | None = None) -> Model:
+    """A model that stays in memory between calls. `gpu=None` uses a GPU if there is one."""
+    return Model(model, gpu)
+
+
 def predict(
-    model: StrPath,
-    texts: Iterable[str | tuple[str, str]],
+    model: StrPath | Model,
+    texts: Any,
     *,
     probabilities: bool = False,
     gpu: bool | None = None,
+    columns: Mapping[str, Any] | None = None,
 ) -> list[dict[str, Any]]:
-    """For each text or pair, the line that `sarto predict` prints. `gpu=None` uses a GPU if there is one."""
-    from sarto.jobs.models.loading import load_predictor
-    from sarto.jobs.models.text_input import checked_input
+    """For each text, pair or row of a data frame, the line that `sarto predict` prints."""
+    return _loaded(model, gpu).predict(texts, probabilities=probabilities, columns=columns)
 
-    if isinstance(texts, str):
-        raise InputError("`texts` is one string. Pass a list, such as [text].")
-    predictor = load_predictor(Path(model), gpu)
-    answers: list[dict[str, Any]] = []
-    for batch in chunked(texts, _TEXTS_AT_ONCE):
-        inputs = [checked_input(one, predictor.info.paired, n) for n, one in enumerate(batch, len(answers))]
-        answers += predictor.info.kind.answer(predictor, inputs, probabilities)
-    return answers
+
+def evaluate(model: StrPath | Model, data: Any, *, gpu: bool | None = None, **reading: Any) -> dict[str, Any]:
+    """What `sarto evaluate --json` prints, for a file or a data frame. Other keywords say how to read it."""
+    return _loaded(model, gpu).evaluate(data, **reading)
+
+
+def export(model: StrPath, folder: StrPath) -> Path:
+    """Do what `sarto export` does, and return the new folder."""
+    from sarto.jobs.models.export import export_model
+
+    export_model(Path(model), Path(folder))
+    return Path(folder)
+
+
+def _loaded(model: StrPath | Model, gpu: bool | None) -> Model:
+    if not isinstance(model, Model):
+        return Model(model, gpu)
+    if gpu is not None:
+        raise InputError("The model is loaded already. Pass `gpu` to `load_model` instead.")
+    return model
 
 
 def _workspace(path: StrPath | None) -> Workspace:

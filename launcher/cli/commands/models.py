@@ -1,6 +1,7 @@
 """`sarto predict`, `evaluate` and `fill-mask`: using a trained model."""
 
 import json
+from collections.abc import Iterable
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,6 +14,7 @@ from rich.text import Text
 from sarto.configs.errors import InputError
 from sarto.launcher.cli.commands.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
 from sarto.launcher.cli.commands.reading import as_flags, reading_flags
+from sarto.launcher.cli.commands.row_progress import showing_rows
 from sarto.launcher.terminal import one_line, out, say
 
 if TYPE_CHECKING:
@@ -33,66 +35,110 @@ GpuOption = Annotated[
 @reading_flags
 def predict(
     model: ModelArgument,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The texts. Any labels are ignored.")],
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...",
+            help="Files, folders or globs of texts, or - for standard input. Labels are ignored.",
+        ),
+    ],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write to this file, not to standard output.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="Write to this file. Its extension sets the format and compression."
+        ),
     ] = None,
     output_format: Annotated[
-        Literal["jsonl", "csv"] | None,
-        typer.Option("--format", help="By default JSON Lines, or CSV for an output that ends in .csv."),
+        Literal["jsonl", "csv", "tsv", "parquet"] | None,
+        typer.Option("--format", help="By default the output's extension decides, or else it is JSON Lines."),
     ] = None,
     probabilities: Annotated[
         bool,
         typer.Option("--probabilities", help="Give the probability of every class, not only the answer's."),
     ] = False,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option("--keep", help="Copy this input column, by header or number. Can be repeated."),
+    ] = None,
+    keep_all: Annotated[bool, typer.Option("--keep-all", help="Copy all of the input's columns.")] = False,
     gpu: GpuOption = None,
     site: Annotated[
         str | None,
-        typer.Option("--site", help="Predict in a job at this site. With --output, only submit it."),
+        typer.Option("--site", help="Predict in jobs at this site. With --output, only submit them."),
     ] = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="With --site and --output, wait for the jobs.")
+    ] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     *,
     reading: Any,
 ) -> None:
-    """Predict the label, labels, value or entities for each row of a file."""
+    """Predict the label, labels, value or entities for each row of some files."""
+    from sarto.corpus.readers import Notes
+    from sarto.jobs.models.folder import model_at, read_model_info
+    from sarto.jobs.models.input_files import find_files
     from sarto.jobs.models.settings import PredictSettings
-    from sarto.jobs.models.stream import predict_file
+    from sarto.jobs.models.stream import Predicted, predict_files
 
-    options = {"reading": reading, "format": output_format, "probabilities": probabilities, "gpu": gpu}
-    asked = PredictSettings(model=model, file=file, output=output, **options)
-    if site:
-        from sarto.launcher.submit.remote_prediction import predict_as_job
+    read_model_info(model_at(model))  # Before any wait for standard input.
+    on_screen = not output and out.is_terminal
+    if on_screen and output_format == "parquet":
+        raise InputError("Parquet cannot be shown in a terminal. Name a file with --output.")
+    with find_files(files, notes := Notes()) as found:
+        _warn(notes.warnings)
+        asked = PredictSettings(
+            model=model,
+            files=tuple(found),
+            with_file=len(found) > 1 or not (found[0].is_copy or found[0].name == files[0]),
+            reading=reading,
+            output=output,
+            format=output_format,
+            probabilities=probabilities,
+            keep=tuple(keep or ()),
+            keep_all=keep_all,
+            gpu=gpu,
+        )
+        done: Predicted | None
+        if site:
+            from sarto.launcher.submit.remote_prediction import predict_as_job
 
-        predict_as_job(asked, site, workspace)
-        return
-    done = predict_file(asked)
-    for warning in done.warnings:
-        say(f"warning: {as_flags(warning)}", style="yellow")
-    if not done.rows:
-        say(f"warning: {file} has no rows.", style="yellow")
-    if output:
-        say(f"Predictions for {done.rows:,} row{'s' * (done.rows != 1)}: {output}")
+            done = predict_as_job(asked, site, workspace, wait)
+        else:
+            with showing_rows(on_screen) as show:
+                done = predict_files(asked, show)
+    if done:
+        _warn(done.warnings)
+        if output:
+            say(f"Predictions for {done.rows:,} row{'s' * (done.rows != 1)}: {output}")
 
 
 @reading_flags
 def evaluate(
     model: ModelArgument,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Texts with their labels, or tagged tokens.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="Labelled texts or tagged tokens, or - for standard input.")
+    ],
     as_json: JsonOption = False,
     gpu: GpuOption = None,
     *,
     reading: Any,
 ) -> None:
     """Score a model on a labelled file."""
+    from sarto.jobs.models.input_files import by_their_names, rereadable
     from sarto.jobs.models.stream import evaluate_file
 
-    scores, warnings = evaluate_file(model, file, reading=reading, gpu=gpu)
-    for warning in warnings:
-        say(f"warning: {as_flags(warning)}", style="yellow")
+    with rereadable(file) as found, by_their_names([found]) as reword, showing_rows() as show:
+        scores, warnings = evaluate_file(model, found.path, reading=reading, gpu=gpu, on_rows=show)
+    _warn(map(reword, warnings))
     if as_json:
         print(json.dumps(scores, indent=1))
     else:
         _show_scores(scores)
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {as_flags(warning)}", style="yellow")
 
 
 def _show_scores(scores: "Scores") -> None:

@@ -87,9 +87,8 @@ def as_flags(message: str) -> str:
 
 
 def _reading(flags: dict[str, Any]) -> Any:
-    from pydantic import ValidationError
-
-    from sarto.configs.schema.reading import Columns, Reading
+    from sarto.configs.schema.reading import Columns
+    from sarto.jobs.models.settings import checked_reading
 
     columns = {}
     for role in Columns.model_fields:
@@ -98,9 +97,4 @@ def _reading(flags: dict[str, Any]) -> Any:
             columns[role] = given if len(given) > 1 else given[0]
     if "," in flags.get("labels", "") and not os.path.exists(flags["labels"]):  # noqa: PTH110 (Path.exists raises for a long name)
         flags["labels"] = [name.strip() for name in flags["labels"].split(",")]
-    try:
-        return Reading(columns=columns, format=flags.pop("input_format", None), **flags)
-    except ValidationError as error:
-        first = error.errors()[0]
-        setting = ".".join(map(str, first["loc"][:2]))
-        raise InputError(f"`{setting}`: {first['msg'].removeprefix('Value error, ')}.") from None
+    return checked_reading({"columns": columns, "format": flags.pop("input_format", None), **flags})

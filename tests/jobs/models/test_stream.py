@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from seqeval.metrics import f1_score as entity_f1
 from sklearn.metrics import f1_score
@@ -18,7 +19,7 @@ from sarto.jobs.models import stream
 from sarto.jobs.models.folder import read_model_info, write_model_info
 from sarto.jobs.models.lineage import task_columns
 from sarto.jobs.models.loading import load_predictor
-from sarto.jobs.models.settings import PredictSettings
+from sarto.jobs.models.settings import InputFile, PredictSettings
 from sarto.jobs.models.stream import evaluate_file
 from sarto.jobs.tasks.predictions import read_probabilities, read_scores
 
@@ -37,8 +38,8 @@ AWKWARD = [
 
 
 def predict_file(model, file, output=None, **options):
-    defaults = {"reading": Reading(), "format": None, "probabilities": False, "gpu": None}
-    return stream.predict_file(PredictSettings(model=model, file=file, output=output, **defaults | options))
+    files = [InputFile(path=file, name=file.name)]
+    return stream.predict_files(PredictSettings(model=model, files=files, output=output, **options))
 
 
 def predicted(model, file, tmp_path, **options):
@@ -258,3 +259,14 @@ def test_a_runs_folder_is_answered_with_a_model_in_it(tmp_path):
     done = sarto("predict", tmp_path, tmp_path / "texts.csv")
     assert done.returncode == 2
     assert f"such as {model}" in done.stderr
+
+
+def test_a_taggers_parquet_has_lists_of_entities_and_only_a_table_has_columns_to_keep(trained, tmp_path):
+    rows = [{"text": "il la", "town": "Pisa"}, {"text": "la cliente di", "town": "Lucca"}]
+    model, file = trained.models["tagger"], write_jsonl(tmp_path / "raw.jsonl", rows)
+    predict_file(model, file, tmp_path / "out.parquet", keep=["town"])
+    found = pq.read_table(tmp_path / "out.parquet").to_pylist()
+    assert found == predicted(model, file, tmp_path, keep=["town"])
+    assert [(row["town"], len(row["entities"])) for row in found] == [("Pisa", 0), ("Lucca", 1)]
+    with pytest.raises(InputError, match="does not have one row for each answer"):
+        predict_file(model, trained.dev_file("tagger"), keep_all=True)

@@ -90,7 +90,8 @@ def test_a_tagger_of_whole_texts_answers_with_offsets_into_the_users_text(tmp_pa
     assert [(row["text"], row["gold"]) for row in stored] == [(row["text"], row["spans"]) for row in rows]
     assert [row["entities"] for row in stored[1:]] == [row["spans"] for row in rows[1:]]
     found = [
-        [(e["start"], e["text"], e["label"]) for e in one["entities"]] for one in api.predict(export, texts)
+        [(e["start"], e["text"], e["label"]) for e in one["entities"]]
+        for one in api.predict(export, list(texts))
     ]
     assert found == [[(10, "banca", "PER")], [(10, "banca", "ORG")]]
     task, probabilities = open_task(tmp_path / "task"), read_probabilities(model, "dev")

@@ -1,0 +1,311 @@
+"""`sarto predict` and the Python interface, on every form of input and output."""
+
+import bz2
+import csv
+import datetime
+import gzip
+import json
+import lzma
+import os
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.metrics import accuracy_score
+from typer.testing import CliRunner
+
+from sarto.configs.errors import InputError
+from sarto.configs.loading.load import load_recipe, load_site
+from sarto.jobs.models import loading, saved_batches, stream
+from sarto.jobs.models.settings import InputFile, PredictSettings
+from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.monitor import PROGRESS, Interrupted
+from sarto.jobs.stages.predict import KIND
+from sarto.launcher import api
+from sarto.launcher.cli import app
+from sarto.launcher.cli.commands import row_progress
+from sarto.launcher.planning.grouping import plan_jobs
+from sarto.slurm.in_job.allocation import Allocation
+from tests.computed_run import computed_run
+
+WORDS = {"yes": "хорошо good", "no": "плохо bad"}
+ROWS = [(f"r{n}", f"{WORDS[label]} {n}", label) for n, label in enumerate(["yes", "no", "no"] * 8)]
+LABELS = [label for _, _, label in ROWS]
+ODD = {"delimiter": "^", "header": False, "skip_lines": 1, "encoding": "cp1251", "quoting": False}
+
+
+def write_odd(path, rows):
+    """Nothing of this can be detected. The longest column is not the text."""
+    lines = [f'{label}^"a note on the row {key} that runs on^{text}^{key}' for key, text, label in rows]
+    path.write_bytes("\n".join(["Exported^on^a^Monday", *lines, ""]).encode("cp1251"))
+    return path
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    pd.DataFrame(ROWS, columns=["id", "words", "label"]).to_csv(plain := folder / "plain.csv", index=False)
+    odd = str(write_odd(folder / "odd.csv", ROWS))
+    tasks = {
+        "plain": {"train": str(plain), "dev": str(plain), "columns": {"text": "words"}},
+        "odd": {"train": odd, "dev": odd, "columns": {"label": 1, "text": 3, "id": 4}, **ODD},
+    }
+    groups = {name: {"task": name, "model": "linear"} for name in tasks}
+    run = computed_run(folder / "runs", load_recipe({"tasks": tasks, "finetune": groups}))
+    found = {name: run.folder / f"finetune/{name}/linear-seed1" for name in tasks}
+    return SimpleNamespace(**found, file=plain)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_small_batches(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(stream, "_ROWS", 5)
+
+
+def sarto(*arguments, stdin=None):
+    return CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+
+
+def predict(*arguments, stdin=None):
+    return [json.loads(line) for line in sarto("predict", *arguments, stdin=stdin).stdout.splitlines()]
+
+
+def column(rows, name):
+    return [row.get(name) for row in rows]
+
+
+def test_files_folders_and_globs_come_in_order_and_each_row_names_its_file(models, tmp_path):
+    for folder in ("parts/inner", "texts"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "parts/b.csv").write_text("text\nbad\ngood\n")
+    (tmp_path / "parts/inner/c.jsonl.gz").write_bytes(gzip.compress(b'{"words": "bad"}\n'))
+    pq.write_table(pa.table({"text": ["good"]}), tmp_path / "parts/a.parquet")
+    (tmp_path / "parts/photo.png").write_text("x")
+    (tmp_path / "texts/one.txt").write_text("good\ngood good\n")
+
+    rows = predict(models.plain, "texts/*.txt", "parts", "-", stdin="bad\n")
+    assert [(row["file"], row["label"]) for row in rows] == [
+        *[("texts/one.txt", "yes")] * 2,
+        *[("parts/a.parquet", "yes"), ("parts/b.csv", "no"), ("parts/b.csv", "yes")],
+        *[("parts/inner/c.jsonl.gz", "no"), ("standard input", "no")],
+    ]
+    assert "photo.png: left out" in sarto("predict", models.plain, "parts").stderr
+    [whole_file] = predict(models.plain, "texts")
+    assert (whole_file["id"], "file" in whole_file) == ("one.txt", False)
+    with pytest.raises(InputError, match=r"nowhere/\*\.csv"):
+        predict(models.plain, "parts", "nowhere/*.csv")
+
+
+def test_standard_input_and_a_pipe_are_read_as_a_file_is(models, tmp_path):
+    expected, content = predict(models.plain, models.file), models.file.read_bytes()
+    assert column(expected, "label") == LABELS
+    assert predict(models.plain, "-", stdin=gzip.compress(content)) == expected
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
+    assert predict(models.plain, pipe) == expected
+    assert json.loads(sarto("evaluate", models.plain, "-", "--json", stdin=content).stdout)["accuracy"] == 1
+    with pytest.raises(InputError, match=r"^standard input line 2: not valid JSON"):
+        predict(models.plain, "-", stdin='{"text": "good"}\n{broken\n')
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("x.parquet", pd.read_parquet),
+        ("x.tsv", lambda path: pd.read_csv(path, sep="\t")),
+        ("x.csv.gz", lambda path: pd.read_csv(gzip.open(path))),  # noqa: SIM115
+        ("x.tsv.xz", lambda path: pd.read_csv(lzma.open(path), sep="\t")),  # noqa: SIM115
+        ("x.jsonl.bz2", lambda path: pd.read_json(bz2.open(path), lines=True)),  # noqa: SIM115
+        ("x.jsonl.zst", lambda path: pd.read_json(pa.input_stream(path, compression="zstd"), lines=True)),
+    ],
+)
+def test_an_output_holds_the_format_that_its_name_says(models, name, read):
+    expected = predict(models.plain, models.file)
+    sarto("predict", models.plain, models.file, "-o", name)
+    frame = read(name)
+    assert (list(frame["id"]), list(frame["label"])) == (column(expected, "id"), LABELS)
+    assert list(frame["probability"]) == pytest.approx(column(expected, "probability"))
+
+
+@pytest.mark.parametrize("name", ["x.xlsx", "x.arrow", "x.zip", "x.parquet.gz"])
+def test_a_name_that_promises_another_format_is_refused(models, name, tmp_path):
+    with pytest.raises(InputError, match=name):
+        sarto("predict", models.plain, models.file, "-o", name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_kept_columns_keep_their_values_and_never_replace_an_answer(models, tmp_path):
+    day = datetime.date(2024, 2, 29)
+    table = {"text": ["good", "bad"], "label": ["=1+1", "x"], "day": [day, None], "tags": [[1, 2], []]}
+    pq.write_table(pa.table(table | {"share": [float("nan"), -0.5]}), "in.parquet")
+    first, second = predict(models.plain, "in.parquet", "--keep-all")
+    assert list(first) == ["label", "probability", "text", "input_label", "day", "tags", "share"]
+    assert list(first.values())[2:] == ["good", "=1+1", "2024-02-29", [1, 2], None]
+    assert (first["label"], second["share"]) == ("yes", -0.5)
+
+    sarto("predict", models.plain, "in.parquet", "--keep", "day", "--keep", "4", "-o", "out.parquet")
+    assert pq.read_table("out.parquet").drop_columns("probability").to_pydict() == {
+        "label": ["yes", "no"],
+        "day": table["day"],
+        "tags": table["tags"],
+    }
+
+    (tmp_path / "more.csv").write_text('town,text\n"Pisa\tPI",bad\n')
+    sarto("predict", models.plain, "in.parquet", "more.csv", "--keep-all", "-o", "out.tsv")
+    with (tmp_path / "out.tsv").open() as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    assert ",".join(rows[0]) == "file,id,label,probability,text,input_label,day,tags,share,town"
+    assert (rows[0]["input_label"], rows[0]["tags"], rows[1]["share"]) == ("'=1+1", "[1, 2]", "-0.5")
+    assert column(rows, "town") == ["", "", "Pisa\tPI"]
+    with pytest.raises(InputError, match=r"no column 'twon' to keep\. Did you mean 'town'"):
+        predict(models.plain, "more.csv", "--keep", "twon")
+
+
+def test_a_parquet_column_gets_a_type_that_fits_all_its_batches(models, tmp_path):
+    early, late = (
+        {"late": None, "number": 1, "mixed": 1, "list": []},
+        {"late": 2, "number": 0.5, "mixed": "a"},
+    )
+    rows = [{"text": "good", **early}] * 5 + [{"text": "bad", "id": "z", **late, "list": ["b"]}]
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    sarto("predict", models.plain, "in.jsonl", "--keep-all", "--probabilities", "-o", "out.parquet")
+    first, last = pq.read_table("out.parquet").to_pylist()[::5]
+    assert first.items() >= {"id": None, "late": None, "number": 1.0, "mixed": "1"}.items()
+    assert (first["list"], last["list"], last["probabilities"]["no"]) == ([], ["b"], last["probability"])
+    assert last.items() >= {"id": "z", **late}.items()
+
+
+def test_a_model_and_its_export_read_a_file_as_their_task_did(models, tmp_path):
+    file, export = write_odd(tmp_path / "new.csv", ROWS[::-1]), api.export(models.odd, tmp_path / "export")
+    for model in (models.odd, export, api.export(export, tmp_path / "again")):
+        rows = predict(model, file)
+        assert list(zip(column(rows, "id"), column(rows, "label"), strict=True)) == [
+            r[::2] for r in ROWS[::-1]
+        ]
+        assert json.loads(sarto("evaluate", model, file, "--json").stdout)["accuracy"] == 1
+    assert predict(export, "-", "--keep", "3", stdin=file.read_bytes())[-1]["3"] == ROWS[0][1]
+    assert len(predict(export, file, "--skip-lines", "0")) == len(ROWS) + 1
+    assert column(predict(export, file, "--id-column", "1"), "id") == LABELS[::-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("named.csv", "id,text\n1,хорошо\n2,плохо\n"),
+        ("commas.csv", "a1,хорошо хорошо\na2,плохо плохо\n"),
+        ("lines.csv", "хорошо\nплохо\n"),
+        ("lines.txt", "хорошо^a^b^c\nплохо^a^b^c\n"),
+    ],
+)
+def test_a_file_of_another_layout_loses_no_row_and_no_letter_to_the_tasks(models, tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert column(predict(models.odd, name), "label") == ["yes", "no"]
+
+
+def test_a_log_gets_the_rows_that_are_done(models, monkeypatch):
+    assert sarto("predict", models.plain, models.file).stderr == ""
+    monkeypatch.setattr(row_progress, "_SECONDS_BETWEEN_LINES", 0)
+    lines = sarto("predict", models.plain, models.file).stderr.splitlines()
+    assert [line.partition(",")[0] for line in lines] == [f"{n} rows done" for n in (5, 10, 15, 20, 24)]
+
+
+def test_workers_share_the_batches_and_no_start_repeats_one(models, tmp_path, monkeypatch):
+    real, computed = loading.load_predictor(models.plain), []
+
+    def probabilities(inputs):
+        if len(computed) == 1:
+            computed.append(None)
+            raise Interrupted
+        computed.append(int(inputs[0].split()[-1]))
+        return real.probabilities(inputs)
+
+    monkeypatch.setattr(
+        saved_batches, "load_predictor", lambda *_: SimpleNamespace(probabilities=probabilities)
+    )
+    (file := tmp_path / "in.csv").write_bytes(models.file.read_bytes())
+    asked = PredictSettings(
+        model=models.plain, files=[InputFile(path=file, name="in")], output=tmp_path / "out"
+    )
+
+    def context(rank=0, ranks=1):
+        return Context("predict", asked, {}, tmp_path / "scratch", Allocation(rank, ranks))
+
+    context().out.mkdir(parents=True)
+    with pytest.raises(Interrupted):
+        KIND.share(context(1, 2))
+    KIND.share(context(1, 2))
+    assert computed == [5, None, 15]
+    progress = json.loads((context().scratch / PROGRESS).read_text())
+    assert (progress["done"], progress["total"], progress["unit"]) == (9, 24, "rows")
+
+    file.write_text(file.read_text().replace("плохо bad 16", "хорошо good 16"))
+    KIND.run(context())
+    assert computed[3:] == [0, 10, 15, 20]
+    assert (tmp_path / "out").read_text() == sarto("predict", models.plain, file).stdout
+
+
+@pytest.mark.parametrize(
+    ("resources", "size", "array"),
+    [
+        ("nodes: 3, gpus_per_node: 4, cpus_per_node: 32", 10**9, (12, 8, 1)),
+        ("nodes: 3, gpus_per_node: 4, cpus_per_node: 32", 10**6, (5, 8, 1)),
+        ("nodes: 2, cpus_per_node: 16", 10**9, (2, 16, 0)),
+        ("nodes: 2, cpus_per_node: 16, cpus_per_trial: 4", 10**9, (8, 4, 0)),
+        ("nodes: 2, cpus_per_node: 16", 10**5, None),
+        ("nodes: 1, gpus_per_node: 4", 10**9, None),
+    ],
+)
+def test_a_worker_gets_what_one_trial_would(resources, size, array, tmp_path):
+    site = load_site("local", ["site.backend=slurm", f"site.resources.finetune={{{resources}}}"])
+    stage = KIND.stage("predict", PredictSettings(model=tmp_path, files=()), 0, labels={"bytes": size})
+    *arrays, last = (job.shape for job in plan_jobs([stage], site))
+    assert [(a.workers, a.cpus_per_task, a.gpus_per_node) for a in arrays] == [array] * bool(array)
+    assert (last.workers, last.tasks) == (0, 1)
+
+
+def test_a_loaded_model_needs_its_weights_no_more(models, tmp_path):
+    model = api.load_model(export := api.export(models.plain, tmp_path / "export"))
+    (export / "linear.safetensors").unlink()
+    assert (model.kind, model.labels) == ("classification", ["no", "yes"])
+    assert model.predict(["good", "bad"]) == api.predict(model, ["good", "bad"])
+    assert model.predict(["good", "bad"]) == api.predict(models.plain, ["good", "bad"])
+    assert model.evaluate(models.file) == json.loads(
+        sarto("evaluate", models.plain, models.file, "--json").stdout
+    )
+
+
+def test_columns_and_data_frames_give_an_answer_for_each_row(models):
+    from datasets import Dataset
+
+    model, data = api.load_model(models.plain), {"note": ["bad"] * 3, "words": ["good", "bad", "good good"]}
+    frame, table, expected = pd.DataFrame(data, index=[9, 3, 5]), pa.table(data), model.predict(data["words"])
+    assert column(expected, "label") == ["yes", "no", "yes"]
+    for given in (frame, table, data, Dataset.from_dict(data)):
+        assert model.predict(given) == model.predict(given["words"]) == expected
+    assert model.predict(np.array(data["words"])) == expected
+    assert column(api.predict(model, frame, columns={"text": "note"}), "label") == ["no"] * 3
+    assert model.predict(frame[:0]) == []
+
+    gold = ["yes", "yes", "yes"]
+    scores = api.evaluate(models.plain, frame.assign(truth=gold), columns={"label": "truth"})
+    assert scores["accuracy"] == accuracy_score(gold, column(expected, "label"))
+
+
+@pytest.mark.parametrize(
+    ("given", "problem"),
+    [
+        (pd.DataFrame({"a": ["good"], "b": ["bad"]}), r"^the data frame: cannot tell which is the text"),
+        (pd.DataFrame([["good", "bad"]], columns=["text", "text"]), "distinct names"),
+        ({"first": "good"}, "'first' is not a column"),
+        ({"text": ["good"], "id": [1, 2]}, "differ in length"),
+        (pd.Series(["good", None]), r"texts\[1\] is not a string"),
+        ("good", "one string"),
+    ],
+)
+def test_what_could_be_misread_is_refused(models, given, problem):
+    with pytest.raises(InputError, match=problem):
+        api.predict(models.plain, given)
