@@ -1,6 +1,7 @@
 """Sarto from Python. What `__all__` names is public, and nothing else in the package is."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -92,11 +93,30 @@ def evaluate(model: StrPath | Model, data: Any, *, gpu: bool | None = None, **re
     return _loaded(model, gpu).evaluate(data, **reading)
 
 
-def export(model: StrPath, folder: StrPath) -> Path:
-    """Do what `sarto export` does, and return the new folder."""
-    from sarto.jobs.models.export import export_model
+def export(
+    source: StrPath,
+    folder: StrPath,
+    *,
+    onnx: bool = False,
+    int8: bool = False,
+    max_loss: float | None = None,
+    dev: StrPath | None = None,
+    workspace: StrPath | None = None,
+) -> Path:
+    """Export a model, an encoder or a run as `sarto export` does, and return the new folder."""
+    from sarto.launcher import exporting
 
-    export_model(Path(model), Path(folder))
+    done = exporting.export(
+        Path(source),
+        Path(folder),
+        onnx=onnx,
+        int8=int8,
+        max_loss=max_loss,
+        dev=Path(dev) if dev else None,
+        workspace=_workspace(workspace),
+    )
+    for warning in done.warnings:
+        warnings.warn(warning, stacklevel=2)
     return Path(folder)
 
 
