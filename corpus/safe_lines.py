@@ -21,10 +21,10 @@ def safe_cell(value: object) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
 
 
-def csv_line(cells: Iterable[object]) -> str:
+def csv_line(cells: Iterable[object], delimiter: str = ",") -> str:
     """One row of safe cells, quoted where needed, with its line end."""
     line = io.StringIO()
-    csv.writer(line).writerow(map(safe_cell, cells))
+    csv.writer(line, delimiter=delimiter).writerow(map(safe_cell, cells))
     # The writer quotes a cell that holds a carriage return only while that is part of its line end.
     return line.getvalue().removesuffix("\r\n") + "\n"
 

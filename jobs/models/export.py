@@ -16,6 +16,7 @@ from sarto.jobs.models.card import CARD_FILE, encoder_card, model_card
 from sarto.jobs.models.encoder_lineage import LineageStep, lineage_of, write_lineage
 from sarto.jobs.models.ensemble import member_folders
 from sarto.jobs.models.folder import MODEL_FILE, Member, model_at, read_model_info, write_model_info
+from sarto.jobs.models.input_rows import task_layout
 from sarto.jobs.models.lineage import encoder_history, stages_up_to, task_columns, task_notation
 from sarto.jobs.store.manifest import MANIFEST, entry_at
 
@@ -68,7 +69,7 @@ def copy_model(model: Path, folder: Path, copy: CopyFile = shutil.copyfile) -> N
         members.append(Member(f"members/{number}", weight))
         copy_model(member, folder / members[-1].path, copy)
     details = {"columns": columns} if (columns := task_columns(model, str)) else {}
-    details |= task_notation(model)
+    details |= task_notation(model) | ({"layout": layout} if (layout := task_layout(model)) else {})
     write_model_info(folder, replace(info, members=tuple(members), details=info.details | details))
     # A copy of a copy keeps its card, since the store that the card was written from is out of reach.
     if not (folder / CARD_FILE).exists():

@@ -29,11 +29,16 @@ def size_job(stages: Sequence[Stage], resources: Resources) -> Shape:
 
 def size_array(stage: Stage, resources: Resources) -> Shape | None:
     """Workers that do most of a stage ahead of its own job, where it has work for several nodes."""
-    cpus = resources.cpus_per_node or 1
-    workers = min(resources.nodes or 1, math.ceil(KINDS[stage.kind].width(stage) / cpus))
-    if KINDS[stage.kind].layout != "array" or workers < 2:
+    kind, nodes = KINDS[stage.kind], resources.nodes or 1
+    if kind.layout != "array" or nodes < 2:
         return None
-    return Shape(cpus_per_task=cpus, gpus_per_node=resources.gpus_per_node or 0, workers=workers)
+    cpus, gpus = resources.cpus_per_node or 1, resources.gpus_per_node or 0
+    workers = min(nodes, math.ceil(kind.width(stage) / cpus))
+    if kind.sized_by(stage) == "finetune":  # A worker runs one model, so it gets what one trial does.
+        one = _trials([stage], resources)
+        workers = min(nodes * max(1, gpus or cpus // one.cpus_per_task), kind.width(stage))
+        cpus, gpus = one.cpus_per_task, one.gpus_per_node
+    return Shape(cpus_per_task=cpus, gpus_per_node=gpus, workers=workers) if workers > 1 else None
 
 
 def _ranks(most_ranks: int, resources: Resources) -> Shape:

@@ -44,7 +44,8 @@ def read_help(user, commands=("",)):
         arguments = entries(text, "Arguments")
         found[f"sarto {command}"] = {
             "arguments": {
-                position: {"many": "..." in head, **accepts(head, rest)}
+                # An argument may come to take several values, but never the other way.
+                position: {**({"many": True} if "..." in head else {}), **accepts(head, rest)}
                 for position, (head, rest) in enumerate(arguments)
             },
             "flags": {
