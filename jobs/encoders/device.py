@@ -37,14 +37,24 @@ def choose_device(gpu: bool, index: int = 0) -> torch.device:
     return torch.device("cuda", index)
 
 
+def choose_precision(precision: Precision, device: torch.device) -> Precision:
+    """`auto` is fp16 on a GPU that could only emulate bf16, such as a V100 or a T4."""
+    if precision != "auto":
+        return precision
+    if device.type != "cuda":
+        return "fp32"
+    return "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
+
+
 def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     """The type of matrix products. Weights stay in fp32."""
-    if precision == "auto":
-        precision = "bf16" if device.type == "cuda" else "fp32"
+    precision = choose_precision(precision, device)
     if precision == "fp16" and device.type != "cuda":
         raise SartoError("`precision: fp16` needs a GPU. On CPUs, use fp32 or bf16.")
     if precision == "bf16" and device.type == "cuda" and not torch.cuda.is_bf16_supported(False):
-        raise SartoError(f"{torch.cuda.get_device_name(device)} has no bf16. Set `precision: fp16`.")
+        raise SartoError(
+            f"{torch.cuda.get_device_name(device)} has no bf16. Set `precision` to auto or fp16."
+        )
     return DTYPES[precision]
 
 

@@ -59,6 +59,11 @@ class LossScale:
         for weight in weights if self.used else ():
             weight.register_hook(lambda gradient: gradient / self.value)
 
+    def restore(self, value: float) -> None:
+        """The job that saved it may have had another GPU, and so another precision."""
+        if self.used and value != 1:
+            self.value = value
+
     def must_repeat(self, norm: SupportsFloat, step: int) -> bool:
         """After an overflow, the scale is halved and the batch done again, so that no data is lost."""
         if self.value > 1 and not math.isfinite(norm):

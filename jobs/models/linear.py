@@ -145,7 +145,8 @@ def _fit(
     monitor.progress(len(texts), len(texts), "texts", phase="fitting")
     weights, bias = fit_on(np.arange(len(rows)))
     scale = _calibrate(features, targets, fit_on, head.log_loss, seed) if calibrate and head.log_loss else 1.0
-    info = ModelInfo.for_task(data, "linear", training.model_dump(mode="json"), seed=seed)
+    settings = training.model_dump(mode="json", exclude={"checkpoint_every"})
+    info = ModelInfo.for_task(data, "linear", settings, seed=seed)
     return LinearModel(info, vectorizer, weights, bias, scale)
 
 

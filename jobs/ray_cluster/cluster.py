@@ -21,7 +21,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any
 
 from sarto.configs.errors import SartoError
-from sarto.jobs.ray_cluster.environment import SECONDS_TO_SAVE, Home, private_home
+from sarto.jobs.ray_cluster.environment import Home, private_home
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.failure import LostProcess
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
@@ -29,6 +29,8 @@ from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.slurm.in_job.allocation import Allocation
 
 _SECONDS_BETWEEN_PULSES = 1.0
+_SECONDS_WITHOUT_A_WARNING = 15
+"""How long trials are waited for, when the cluster ends for another reason than a signal."""
 
 Driver = Callable[[Allocation, Callable[[Any], None]], None]
 """Is pickled, and called in the head's process. Its second argument has the task deal with a message."""
@@ -65,9 +67,7 @@ class Link:
 
 
 @contextmanager
-def ray_cluster(
-    allocation: Allocation, monitor: Monitor, driver: Driver | None, seconds_to_save: float = SECONDS_TO_SAVE
-) -> Iterator[Iterator[Any]]:
+def ray_cluster(allocation: Allocation, monitor: Monitor, driver: Driver | None) -> Iterator[Iterator[Any]]:
     """Call in one task a node. The first has a driver, and reads as many of its messages as it wants.
 
     The others get no message: they wait in the iterator until the first is done.
@@ -80,14 +80,15 @@ def ray_cluster(
         try:
             yield _messages(monitor, rendezvous, home, link)
         except Interrupted:
-            _leave("stopped", allocation, rendezvous, home, link, seconds_to_save)
+            # The runner ends this task when the site's `warning` has nearly run out.
+            _leave("stopped", allocation, rendezvous, home, link, math.inf)
             raise
         except Exception:
             # The others are not told. If one of them exited first, srun would end this task before it
             # had recorded the cause.
-            home.stop_trials()
+            home.stop_trials(_SECONDS_WITHOUT_A_WARNING)
             raise
-        _leave("done", allocation, rendezvous, home, link, SECONDS_TO_SAVE)
+        _leave("done", allocation, rendezvous, home, link, _SECONDS_WITHOUT_A_WARNING)
 
 
 def slots_per_node(allocation: Allocation) -> int:

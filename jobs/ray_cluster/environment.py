@@ -20,7 +20,6 @@ from sarto.configs.errors import SartoError
 # Not TMPDIR: it may be on a shared disk, and Ray's socket paths leave its folder 43 bytes.
 _PLACES = (Path("/tmp"), Path("/dev/shm"))
 _PREFIX = "sarto-ray-"
-SECONDS_TO_SAVE = 15
 
 _SETTINGS = {
     "RAY_AUTH_MODE": "token",
@@ -67,7 +66,7 @@ class Home:
         """The environment of this node's task, without Ray's changes to it."""
         return json.loads(self.variables.read_text())
 
-    def stop_trials(self, seconds: float = SECONDS_TO_SAVE) -> None:
+    def stop_trials(self, seconds: float) -> None:
         """Ask them to save and stop, and wait a while for them."""
         with suppress(OSError):  # The reaper may have removed them, and the folder, already.
             self.stop.touch()
@@ -100,13 +99,17 @@ def _lives(pid: int) -> bool:
         return False
 
 
+def folder_on_the_node() -> Path:
+    place = next((place for place in _PLACES if os.access(place, os.W_OK | os.X_OK)), None)
+    if place is None:
+        raise SartoError("This job needs a folder on the node, but neither /tmp nor /dev/shm can be written.")
+    return place
+
+
 @contextmanager
 def private_home() -> Iterator[Home]:
     """A new folder that only this user can enter, removed afterwards."""
-    place = next((place for place in _PLACES if os.access(place, os.W_OK | os.X_OK)), None)
-    if place is None:
-        raise SartoError("Ray needs a folder on the node, but neither /tmp nor /dev/shm can be written.")
-    _remove_abandoned(place)
+    _remove_abandoned(place := folder_on_the_node())
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=place))
     try:
         with (folder / "lock").open("w") as lock:

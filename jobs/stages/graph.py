@@ -1,7 +1,7 @@
 """A recipe's stages while they are being planned. Planning reads no file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -11,7 +11,7 @@ from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.site import Site
 from sarto.configs.schema.training import Training
-from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.stage import Labels, Stage
 
 Trained = TypeVar("Trained", Pretrain, Training)
 Copies = Mapping[str, bytes]
@@ -39,6 +39,7 @@ class Graph:
     named: dict[str, Stage] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     """The store's entries, by their paths in the run's folder."""
+    _auto_precision: set[str] = field(default_factory=set)
 
     @property
     def stages(self) -> list[Stage]:
@@ -49,13 +50,20 @@ class Graph:
         """Adding a stage again changes nothing, so each reader adds all that it needs."""
         if link:
             self.links[link] = stage.entry
+        if stage.name in self._auto_precision:
+            stage = replace(stage, labels=stage.labels | Labels(auto_precision=True))
         return self.named.setdefault(stage.name, stage)
 
     def with_precision(self, section: Trained, resource_class: str, stage: str) -> Trained:
-        """Precision is part of a key, so `auto` is settled here, by where the stage is to run."""
+        """Precision is part of a key, so `auto` is settled here, by where the stage is to run.
+
+        The login node cannot know whether a job's GPU will have bf16. That choice is left to the job.
+        """
         gpus = self.site.resources_for(resource_class, stage).gpus_per_node
         if section.precision == "fp16" and not gpus:
             raise InputError(f"{stage}: fp16 needs a GPU, and the site gives it none. Remove `precision`.")
         if section.precision != "auto":
             return section
+        if gpus:
+            self._auto_precision.add(stage)
         return section.model_copy(update={"precision": "bf16" if gpus else "fp32"})

@@ -1,6 +1,8 @@
 """What a kind of stage is. A module that defines one is quick to import: only a job imports its work."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +17,7 @@ from sarto.jobs.runtime.context import Context, Finish
 from sarto.jobs.runtime.job import Step
 from sarto.jobs.stages.graph import Found, Graph
 from sarto.jobs.stages.script_outputs import awaits_scripts, resolve
-from sarto.jobs.store.manifest import Origin, StoreEntry
+from sarto.jobs.store.manifest import Input, Origin, StoreEntry
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Labels, Stage, changed_settings, digest_of
 from sarto.jobs.store.store import Store
@@ -41,6 +43,9 @@ class StageKind(Generic[S]):
     """Whether `run_all` gets all such stages of a job at once, in place of `run`."""
     joins: str | None = None
     """The role of an input whose job it shares. If that is done or under way, its readers share a new one."""
+    reusable = False
+    """Whether it may be a copy of a stage with the same settings, whose inputs had the same content. Its
+    files must then name no key and no path in the store. See `reuse.py`."""
     keeps_weights = True
     """Whether the encoder that it makes has any weights of the one that it read, for a model card."""
     disk: tuple[float, float] = (0, 0)
@@ -88,6 +93,10 @@ class StageKind(Generic[S]):
         """How it differs from an earlier stage of its name, for `--dry-run`."""
         return changed_settings(earlier, stage)
 
+    def part_used(self, stage: Stage, role: str, read: Input, store: Store) -> object:
+        """What a `reusable` stage's result depends on, of one input. By default, that is all its content."""
+        return read["digest"]
+
     def origin(self, stage: Stage) -> Origin | None:
         """Where it was taken from, for its manifest."""
         return None
@@ -122,14 +131,22 @@ class StageKind(Generic[S]):
         """`identity` is the part of `settings` that decides the result. Names never enter it."""
         reads = {role: stage.entry for role, stage in (inputs or {}).items()}
         names = {role: stage.name for role, stage in (inputs or {}).items()}
-        key = digest_of([self.name, self.version, identity, reads])
-        return Stage(name, self.name, key, settings.model_dump(mode="json"), names, reads, labels or {})
+        key, labels = self.key(identity, reads), (labels or Labels()).copy()
+        labels.pop("identity", None)  # Labels are often an input's.
+        if self.reusable:
+            labels["identity"] = json.loads(json.dumps(identity))  # As a stored plan gives it back.
+        return Stage(name, self.name, key, settings.model_dump(mode="json"), names, reads, labels)
+
+    def key(self, identity: object, reads: Mapping[str, str]) -> str:
+        return digest_of([self.name, self.version, identity, reads])
 
     def read(self, stage: Stage) -> S:
         return self.settings.model_validate(stage.settings)
 
     def read_in_job(self, stage: Stage, inputs: Mapping[str, Path]) -> S:
         """Where a script wrote its files, this is the first moment at which they can be checked."""
+        if stage.labels.get("auto_precision"):
+            stage = replace(stage, settings=_with_auto_precision(stage.settings))
         if not awaits_scripts(stage):
             return self.read(stage)
         stage = resolve(stage, inputs)
@@ -143,6 +160,14 @@ class StageKind(Generic[S]):
 
     def step(self, stage: Stage) -> Step:
         return Step(stage, type(self).__module__, self.layout.startswith("a task a"), self.together)
+
+
+def _with_auto_precision(settings: dict[str, Any]) -> dict[str, Any]:
+    """The precision is one of a stage's settings, or of its `training` or `pretrain` section."""
+    inner = {
+        name: _with_auto_precision(settings[name]) for name in ("training", "pretrain") if name in settings
+    }
+    return settings | inner | ({"precision": "auto"} if "precision" in settings else {})
 
 
 class ShardedKind(StageKind[S]):

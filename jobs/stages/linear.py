@@ -1,12 +1,11 @@
 """The linear model on one task, with one seed."""
 
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.stages.kind import StageKind
-from sarto.jobs.stages.search.winner import TrialSettings, resolve
+from sarto.jobs.stages.search.winner import ModelKind, TrialSettings, resolve
 
 
-class LinearKind(StageKind[TrialSettings]):
-    name, settings = "linear", TrialSettings
+class LinearKind(ModelKind):
+    name = "linear"
 
     def run(self, context: Context[TrialSettings]) -> None:
         from sarto.jobs.models.linear import train

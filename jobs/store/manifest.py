@@ -40,6 +40,8 @@ class Manifest(Provenance):
     size: int
     files: dict[str, int]
     digest: str
+    reused: NotRequired[str]
+    """The key of the stage that computed these files, where that is another."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ def digest_of(value: Any) -> str:
 
 
 class Labels(TypedDict, total=False):
-    """What a stage is in its recipe. None of it is in its key."""
+    """What a stage is in its recipe. Changing a label changes no key."""
 
     corpus: str
     task: str
@@ -32,6 +32,10 @@ class Labels(TypedDict, total=False):
     """For each of its locations that a script writes, that input's role and the path within its output."""
     files: dict[str, str]
     """The user's files that it reads beside those, with their fingerprints at submission."""
+    identity: Any
+    """For a stage that can be reused, the settings that its key is made of."""
+    auto_precision: bool
+    """Its settings and key say bf16 because the recipe says `auto`. A GPU without bf16 may use fp16."""
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sarto.configs.atomic import follow_umask, link_tree
 from sarto.configs.errors import SartoError
 from sarto.configs.records import find_record, write_record
 from sarto.jobs.runtime import signals
@@ -16,6 +17,7 @@ from sarto.jobs.store.stage import Stage, digest_of
 
 STORE = "_store"
 _AFRESH = "afresh"
+_FAMILY = "family-"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class Store:
         except ValueError:
             return None
 
+    def manifests(self, kind: str) -> Iterator[Manifest]:
+        """Those of all the published stages of a kind."""
+        folders = sorted(self.path.glob(f"{kind}/*"))
+        return filter(None, (self.manifest(f"{kind}/{folder.name}") for folder in folders))
+
     def is_whole(self, entry: str) -> bool:
         """Whether it was published and still has all its files."""
         manifest = self.manifest(entry)
@@ -51,7 +58,7 @@ class Store:
         manifest = self.manifest(stage.entry)
         if manifest is None or not self.is_whole(stage.entry):
             return False
-        now = self._inputs(stage)
+        now = self.digests_read(stage)
         return all(now[role]["digest"] in (None, read["digest"]) for role, read in manifest["inputs"].items())
 
     def finished(self, stages: Iterable[Stage]) -> set[str]:
@@ -70,11 +77,17 @@ class Store:
                     f"{stage.name} needs {stage.inputs[role]}, which is unfinished or has lost files. "
                     "Run the recipe again to make it."
                 )
-        return {role: self.path / entry for role, entry in (stage.reads | self._earlier(stage)).items()}
+        return {role: self.path / entry for role, entry in stage.reads.items()} | self._relatives(stage)
 
     def scratch(self, stage: Stage) -> Path:
         """Named by the inputs' content, so that no checkpoint outlives what it was made from."""
-        return self.path / "scratch" / stage.entry / digest_of(self._inputs(stage))[:8]
+        return self.path / "scratch" / stage.entry / digest_of(self.digests_read(stage))[:8]
+
+    def begin(self, stage: Stage) -> None:
+        """Make its scratch folder, marked so that the others of its family can find it."""
+        ((scratch := self.scratch(stage)) / "out").mkdir(parents=True, exist_ok=True)
+        if stage.family:
+            (scratch / f"{_FAMILY}{stage.family}").mkdir(exist_ok=True)
 
     def publish(self, stage: Stage, facts: Provenance) -> None:
         """Move the stage's `out` folder into place, with a manifest that also holds `facts`."""
@@ -88,7 +101,7 @@ class Store:
             "kind": stage.kind,
             "key": stage.key,
             "settings": stage.settings,
-            "inputs": self._inputs(stage),
+            "inputs": self.digests_read(stage),
             "family": stage.family,
             "size": stage.size,
             "files": {name: (out / name).stat().st_size for name in files},
@@ -96,33 +109,41 @@ class Store:
             **facts,
         }
         write_record(out / MANIFEST, manifest)
-        # safetensors makes its files private, whatever the umask. Colleagues should be able to read a model.
-        for name in files:
-            if name.endswith(".safetensors") and (out / name).stat().st_nlink == 1:
-                shutil.copymode(out / MANIFEST, out / name)
-        self.discard(self.folder(stage))
-        self.folder(stage).parent.mkdir(exist_ok=True)
-        out.rename(self.folder(stage))
+        self._put_in_place(stage, out)
         self.discard(self.scratch(stage).parent)
 
+    def publish_copy(self, stage: Stage, original: Manifest) -> None:
+        """Publish another stage's files as this one's, by hard links.
+
+        They are not gathered in its scratch folder, where after a kill a job could write through them.
+        """
+        own = {"key": stage.key, "settings": stage.settings, "inputs": self.digests_read(stage)}
+        aside = self._in_trash()
+        try:
+            link_tree(self.path / stage.kind / original["key"], aside)
+            write_record(aside / MANIFEST, {"reused": original["key"], **original, **own})
+            self._put_in_place(stage, aside)
+        finally:
+            shutil.rmtree(aside, ignore_errors=True)
+
     def remove(self, stage: Stage) -> None:
-        """Forget a stage's result and its checkpoints, and so also what it took from a smaller one."""
+        """Forget a stage's result and its checkpoints. It is then computed, and takes nothing from others."""
         scratch = self.scratch(stage).parent
         begun = self.folder(stage).exists() or scratch.exists()
         self.discard(self.folder(stage))
         self.discard(scratch)
         if begun and stage.family:
             (scratch / _AFRESH).mkdir(parents=True)
+        elif "identity" in stage.labels:  # A stage that has a scratch folder is never reused.
+            scratch.mkdir(parents=True)
 
     def discard(self, folder: Path) -> None:
         """Rename first, so that nobody meets a half-deleted folder."""
         if folder.exists():
-            trash = self.path / "trash" / uuid.uuid4().hex
-            trash.parent.mkdir(exist_ok=True)
-            folder.rename(trash)
-            shutil.rmtree(trash, ignore_errors=True)
+            shutil.rmtree(folder.rename(self._in_trash()), ignore_errors=True)
 
-    def _inputs(self, stage: Stage) -> dict[str, Input]:
+    def digests_read(self, stage: Stage) -> dict[str, Input]:
+        """Its inputs as they are now."""
         inputs: dict[str, Input] = {}
         for role, entry in stage.reads.items():
             kind, key = entry.split("/")
@@ -130,18 +151,44 @@ class Store:
             inputs[role] = {"kind": kind, "key": key, "digest": manifest["digest"] if manifest else None}
         return inputs
 
-    def _earlier(self, stage: Stage) -> dict[str, str]:
-        """The largest published stage of its family that it can build on, in the role `earlier`."""
-        if stage.family is None or (self.scratch(stage).parent / _AFRESH).exists():
+    def as_read(self, read: Input) -> Path | None:
+        """An input's folder, if it still holds what was read."""
+        manifest = self.manifest(entry := f"{read['kind']}/{read['key']}")
+        same = manifest and manifest["digest"] == read["digest"]
+        return self.path / entry if same and self.is_whole(entry) else None
+
+    def _put_in_place(self, stage: Stage, out: Path) -> None:
+        follow_umask(out)
+        self.discard(self.folder(stage))
+        self.folder(stage).parent.mkdir(exist_ok=True)
+        out.rename(self.folder(stage))
+
+    def _in_trash(self) -> Path:
+        (self.path / "trash").mkdir(exist_ok=True)
+        return self.path / "trash" / uuid.uuid4().hex
+
+    def _relatives(self, stage: Stage) -> dict[str, Path]:
+        """The other stages of its family that read the same, by role.
+
+        `earlier` is the largest finished one that is smaller. `related.N` are all of them: first the finished
+        ones' folders, and then the scratch folders of the others.
+        """
+        scratch = self.scratch(stage)
+        if stage.family is None or (scratch.parent / _AFRESH).exists():
             return {}
-        inputs, folders = self._inputs(stage), (self.path / stage.kind).glob("*")
-        found = [self.manifest(f"{stage.kind}/{folder.name}") for folder in folders]
-        for other in sorted(filter(None, found), key=lambda manifest: -manifest["size"]):
-            entry = f"{stage.kind}/{other['key']}"
-            related = (other["family"], other["inputs"]) == (stage.family, inputs)
-            if related and other["size"] < stage.size and self.is_whole(entry):
-                return {"earlier": entry}
-        return {}
+        ours = self.digests_read(stage)
+        sizes = {
+            self.path / stage.kind / other["key"]: other["size"]
+            for other in self.manifests(stage.kind)
+            if (other["family"], other["inputs"]) == (stage.family, ours) and other["size"] != stage.size
+            if self.is_whole(f"{stage.kind}/{other['key']}")
+        }
+        marks = self.path.glob(f"scratch/{stage.kind}/*/{scratch.name}/{_FAMILY}{stage.family}")
+        begun = sorted(mark.parent for mark in marks if mark.parent != scratch)
+        found = {f"related.{number}": folder for number, folder in enumerate([*sizes, *begun])}
+        if smaller := [folder for folder, size in sizes.items() if size < stage.size]:
+            found["earlier"] = max(smaller, key=sizes.__getitem__)
+        return found
 
 
 def _flush_and_digest(path: Path) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sarto.configs.errors import SartoError
 from sarto.configs.schema.search import Search
 from sarto.jobs.ray_cluster.cluster import ray_cluster
-from sarto.jobs.ray_cluster.environment import SECONDS_TO_SAVE
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.sweep.ledger import Entry, Mode
@@ -16,6 +16,10 @@ OnEpoch = Callable[[int, dict[str, float]], bool]
 """Takes an epoch's number and figures, `score` among them, once it is saved. Answers whether to go on."""
 HAS_ENDED = "has_ended"
 """A figure for a trial that reports after its work is over. It is then not stopped."""
+
+
+class TrialLost(SartoError):
+    """The machine ended a trial, which says nothing about its settings. It keeps its checkpoints."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,6 @@ class Experiment:
     mode: Mode = "max"
     seed: int = 0
     encoders: int = 0
-    seconds_to_save: float = SECONDS_TO_SAVE
 
     @property
     def left(self) -> int:
@@ -65,7 +68,7 @@ def run_trials(context: Context[object], experiment: Experiment, hear: Callable[
     """Call in one task a node. The first hears of its experiment's trials, and all return when they end."""
     leads, left = context.allocation.rank == 0, experiment.left
     driver = experiment.drive if leads else None
-    with ray_cluster(context.allocation, context.monitor, driver, experiment.seconds_to_save) as updates:
+    with ray_cluster(context.allocation, context.monitor, driver) as updates:
         while (left or not leads) and (update := next(updates, None)):
             hear(update)
             left -= update.entry.state != "running"

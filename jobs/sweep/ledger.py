@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from sarto.configs.checkpoints import newest_whole, write_checked
 from sarto.configs.records import read_record, write_record
 
 LEDGER_FILE = "ledger.json"
 SEARCH_FILE = "search.json"
+_COPIES = (LEDGER_FILE, "ledger.copy.json")
 
 Mode = Literal["max", "min"]
 """Which end of the scores is the good one."""
-TrialState = Literal["running", "finished", "stopped", "failed"]
+TrialState = Literal["running", "finished", "stopped", "failed", "lost"]
+"""A trial `failed` by an error of its own. It was `lost` if it was killed, or ran out of memory."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,28 @@ def best(entries: Sequence[Entry], mode: Mode = "max") -> Entry | None:
 
 
 def write_ledger(path: Path, entries: Sequence[Entry], mode: Mode = "max") -> None:
+    write_record(path, _record(entries, mode))
+
+
+def save_ledger(scratch: Path, entries: Sequence[Entry], mode: Mode) -> None:
+    """An unfinished sweep's checkpoint. It is stored twice, as ended trials have left nothing else."""
+    for name in _COPIES:
+        write_checked(scratch / name, _record(entries, mode))
+
+
+def saved_ledger(scratch: Path) -> list[Entry] | None:
+    path = newest_whole(scratch / name for name in _COPIES)
+    return read_ledger(path) if path else None
+
+
+def forget_ledger(scratch: Path) -> None:
+    for name in _COPIES:
+        (scratch / name).unlink(missing_ok=True)
+
+
+def _record(entries: Sequence[Entry], mode: Mode) -> dict[str, Any]:
     winner = best(entries, mode)
-    write_record(path, {"winner": winner and winner.number, "trials": [vars(entry) for entry in entries]})
+    return {"winner": winner and winner.number, "trials": [vars(entry) for entry in entries]}
 
 
 def read_ledger(path: Path) -> list[Entry]:

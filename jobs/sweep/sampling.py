@@ -78,7 +78,7 @@ def _ask_optuna(space: dict[str, Range], entries: Sequence[Entry], mode: Mode, s
     for entry in entries:
         if entry.state != "running":
             # A failure counts as pruned before its first epoch, the worst rank. TPE would ignore an error.
-            scores = [] if entry.state == "failed" else [point["score"] for point in entry.curve]
+            scores = [] if entry.state in ("failed", "lost") else [point["score"] for point in entry.curve]
             pruned = entry.state != "finished"
             searcher.add_evaluated_point(_point(entry), entry.score, False, pruned, scores)
     # It first hands the running settings back, and from then on knows that they run.

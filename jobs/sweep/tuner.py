@@ -6,7 +6,7 @@ and the trials so far are replayed into its scheduler and searcher.
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -21,11 +21,13 @@ from ray.tune.search import Searcher
 from sarto.configs.errors import SartoError
 from sarto.configs.schema.search import Search
 from sarto.jobs.ray_cluster.cluster import slots_per_node
-from sarto.jobs.sweep.experiment import HAS_ENDED, Experiment, Update
-from sarto.jobs.sweep.ledger import Entry, Mode
+from sarto.jobs.sweep.experiment import HAS_ENDED, Experiment, TrialLost, Update
+from sarto.jobs.sweep.ledger import Entry, Mode, TrialState
 from sarto.jobs.sweep.sampling import draw
 from sarto.jobs.sweep.worker import trainable
 from sarto.slurm.in_job.allocation import Allocation
+
+_MOST_DEATHS = 3
 
 
 def fit(experiment: Experiment, allocation: Allocation, tell: Callable[[Update], None]) -> None:
@@ -34,15 +36,13 @@ def fit(experiment: Experiment, allocation: Allocation, tell: Callable[[Update],
     tuning = tune.TuneConfig(
         search_alg=Resumer(recorder),
         scheduler=recorder,
-        num_samples=experiment.left,
+        num_samples=-1,  # The task ends Ray once all trials have ended.
         # A trial is drawn only when a slot is free, knowing all that can be known.
         max_concurrent_trials=slots_per_node(allocation) * allocation.ranks,
         reuse_actors=True,
         trial_dirname_creator=lambda trial: trial.trial_id,
     )
-    # The retries are for a lost worker. A trial's own errors come as results.
-    retries = tune.FailureConfig(max_failures=2)
-    run = tune.RunConfig("trials", str(Path.home() / "tune"), failure_config=retries, verbose=0)
+    run = tune.RunConfig("trials", str(Path.home() / "tune"), verbose=0)
     tune.Tuner(tune.with_resources(trainable, resources), tune_config=tuning, run_config=run).fit()
 
 
@@ -62,6 +62,9 @@ class Recorder(FIFOScheduler):
         super().__init__()
         self.experiment, self._tell = experiment, tell
         self.entries = {entry.number: entry for entry in experiment.entries}
+        self.waiting = [entry.number for entry in experiment.entries if entry.state == "running"]
+        """The trials to start before any new one is drawn."""
+        self._deaths: Counter[int] = Counter()
         self._rule = _stopping_rule(experiment.search, experiment.mode)
         # Tune's own trials last for one start of the job, so the rule knows each by a stub.
         self._stubs: dict[int, Trial] = defaultdict(partial(Trial, "", stub=True))
@@ -81,7 +84,6 @@ class Recorder(FIFOScheduler):
                 return self.STOP
             # An unforeseen error, such as one of CUDA's, can spoil its process for the next trial.
             # The worker goes on to raise it, which is how Tune is kept from reusing that process.
-            trial.max_failures = 0
             return self.CONTINUE
         entry, [point] = self.entries[trial.config["number"]], result["points"]
         if point["epoch"] <= len(entry.curve):  # A trial that resumes reports its last epoch again.
@@ -98,20 +100,24 @@ class Recorder(FIFOScheduler):
         self._end(trial, None)
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        # One that Tune will try again is already marked. `should_recover` would miss a failed reuse of a
-        # worker, which Tune gives up on with retries left.
-        if trial.status != Trial.ERROR:
-            error = SartoError(
-                f"its worker died {trial.num_failures} times, most likely killed for lack of memory. "
-                "Ask for more `memory`, or run fewer trials at once by giving each a larger share."
-            )
-            error.add_note(f"Ray reported: {trial.get_error()}")
-            self._end(trial, error)
+        """A worker died. Tune's own retries leave out a reused one that dies as it is handed its trial."""
+        if self.entries[number := trial.config["number"]].state != "running":
+            return
+        self._deaths[number] += 1
+        if self._deaths[number] < _MOST_DEATHS:
+            self.waiting.append(number)
+            return
+        error = TrialLost(
+            f"its worker died {_MOST_DEATHS} times, most likely killed for lack of memory. "
+            "Ask for more `memory`, or run fewer trials at once by giving each a larger share."
+        )
+        error.add_note(f"Ray reported: {trial.get_error()}")
+        self._end(trial, error)
 
     def _end(self, trial: Trial, error: Exception | None) -> None:
         if (entry := self.entries[trial.config["number"]]).state == "running":
             summary = _summary(error) if error else None
-            self.store(replace(entry, state="failed" if error else "finished", error=summary), error)
+            self.store(replace(entry, state=_state_after(error), error=summary), error)
 
 
 class Resumer(Searcher):
@@ -120,18 +126,25 @@ class Resumer(Searcher):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
         self._recorder = recorder
-        self._unfinished = [entry for entry in recorder.entries.values() if entry.state == "running"]
 
-    def suggest(self, trial_id: str) -> dict[str, Any]:
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
         recorder = self._recorder
-        if self._unfinished:
-            entry = self._unfinished.pop(0)
-        else:
+        if recorder.waiting:
+            entry = recorder.entries[recorder.waiting.pop(0)]
+        elif len(recorder.entries) < recorder.experiment.size:
             recorder.store(entry := draw(recorder.experiment, list(recorder.entries.values())))
+        else:
+            return None  # For now: a running trial may yet lose its worker.
         return {"number": entry.number, "spec": recorder.experiment.trial(entry)}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Each draw learns from the recorder."""
+
+
+def _state_after(error: Exception | None) -> TrialState:
+    if isinstance(error, TrialLost | MemoryError) or "DefaultCPUAllocator" in str(error):
+        return "lost"
+    return "failed" if error else "finished"
 
 
 def _summary(error: Exception) -> str:

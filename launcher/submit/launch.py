@@ -17,9 +17,11 @@ from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import S, StageKind
 from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.jobs.stages.report import is_quick
+from sarto.jobs.stages.reuse import FinishedWork
 from sarto.jobs.stages.script_outputs import awaits_scripts
 from sarto.jobs.store.run import PLAN, RESULTS, Run, select_stages
 from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.store import Store
 from sarto.launcher.backends.backend import Backend, Draft, Shared
 from sarto.launcher.backends.backends import backend_of, observe, stop, wait_until_settled
 from sarto.launcher.planning.sizing import check_disk
@@ -27,7 +29,7 @@ from sarto.launcher.report.write import report_finished_variants
 from sarto.launcher.submit import dispatch
 from sarto.launcher.terminal import say
 from sarto.launcher.variants.planning import plan_variants
-from sarto.launcher.workspace.lock import locked
+from sarto.launcher.workspace.lock import locked, stage_lock
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.submit.request import check_folder
 
@@ -103,18 +105,17 @@ def launch(intent: Intent) -> Launched:
     if site.check_disk:
         unstarted = [stage for stage in unfinished if not store.scratch(stage).exists()]
         check_disk(unstarted, intent.workspace.path)
+    with interruptible():
+        _prepare(store, [stage for stage in stages if not stage.reads])
     with interruptible(), locked(store):
         _refuse_to_disturb(intent)
-        for stage in stages:
-            if resource_class(stage) is None and (stage in intent.redo or not store.is_current(stage)):
-                say(f"Preparing {stage.name}")
-                with placed(stage.name):
-                    dispatch.run_here(store, stage)
+        _prepare(store, stages, intent.redo)  # The rest, and what `gc` has deleted in between.
         for stage in unfinished:
             KINDS[stage.kind].check_inputs(stage, intent.plan.named, store)
         redone = [stage for stage in intent.redo if resource_class(stage)]
         forgotten = {stage.entry for stage in redone + ([] if intent.is_reported() else stages[-1:])}
         underway = dispatch.find_underway(store, stages, forgotten)
+        underway.finished.update(_reuse_finished_work(store, stages, underway, forgotten))
         due = [stage for stage in stages if stage.entry not in underway.finished | underway.jobs.keys()]
         # A report alone is not worth a wait in the queue, unless it has a large corpus to read.
         report_only = due == stages[-1:] and not underway.jobs and is_quick(stages[-1], store)
@@ -138,6 +139,36 @@ def launch(intent: Intent) -> Launched:
             dispatch.store_copies(store, intent.plan)
             drafts = dispatch.submit(run, drafts, site, underway.jobs)
     return Launched(run, backend_of(site), drafts, underway.jobs)
+
+
+def _prepare(store: Store, stages: Sequence[Stage], redo: Sequence[Stage] = ()) -> None:
+    """Make the login node's stages. Each has a lock of its own, so a download holds up no other command."""
+    for stage in stages:
+        if resource_class(stage) is None and (stage in redo or not store.is_current(stage)):
+            with locked(store, stage_lock(stage.entry)), placed(stage.name):
+                if stage in redo or not store.is_current(stage):
+                    say(f"Preparing {stage.name}")
+                    dispatch.run_here(store, stage)
+
+
+def _reuse_finished_work(
+    store: Store, stages: Sequence[Stage], underway: dispatch.Underway, forgotten: set[str]
+) -> set[str]:
+    """Spare a stage the queue, where its inputs are there to show that its work has been done before.
+
+    Returns the entries that are then finished.
+    """
+    claimed = underway.jobs.keys() | {stage.entry for job in underway.doomed for stage in job.stages}
+    finished, done = set(underway.finished), FinishedWork(store)
+    for stage in stages:
+        free = stage.entry not in finished and stage.entry not in claimed and stage.entry not in forgotten
+        if free and finished.issuperset(stage.reads.values()):
+            if store.is_current(stage):
+                finished.add(stage.entry)
+            elif done.reuse_for(KINDS[stage.kind], stage):
+                say(f"Reusing an earlier result for {stage.name}: what it reads has not changed.")
+                finished.add(stage.entry)
+    return finished
 
 
 def _refuse_to_disturb(intent: Intent) -> None:

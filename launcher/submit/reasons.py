@@ -33,7 +33,9 @@ def _reason(intent: Intent, earlier: Stage, stage: Stage, due: set[str]) -> str 
             "its files changed"
         ]
         more = [f"and {len(changes) - _MOST_CHANGES} more"] if changes[_MOST_CHANGES:] else []
-        return ", ".join(changes[:_MOST_CHANGES] + more)
+        reusable = KINDS[stage.kind].key(stage.labels.get("identity"), earlier.reads) == earlier.key
+        unless = ", unless what it reads stays the same" * (reusable and store.is_whole(earlier.entry))
+        return ", ".join(changes[:_MOST_CHANGES] + more) + unless
     if not store.folder(stage).exists():
         return "it is unfinished, and continues" if store.scratch(stage).exists() else None
     awaited = [name for role, name in stage.inputs.items() if stage.reads[role] in due]

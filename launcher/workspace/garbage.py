@@ -9,6 +9,7 @@ from sarto.configs.errors import InputError
 from sarto.jobs.runtime.job import all_jobs, claim_file, jobs_of
 from sarto.jobs.stages.kinds import KINDS
 from sarto.launcher.backends.backends import observe
+from sarto.launcher.workspace.lock import is_held, stage_lock
 from sarto.launcher.workspace.runs import Workspace
 
 
@@ -28,6 +29,8 @@ def find_garbage(workspace: Workspace) -> Iterator[Path]:
     for kind in KINDS:
         for folder in (*store.path.glob(f"{kind}/*"), *store.path.glob(f"scratch/{kind}/*")):
             entry = f"{kind}/{folder.name}"
+            if is_held(store, stage_lock(entry)):  # A run that is about to be submitted is preparing it.
+                continue
             manifest = None if entry in wanted else store.manifest(entry)
             if entry not in wanted and not (manifest and manifest["family"] in families):
                 yield folder

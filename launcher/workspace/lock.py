@@ -1,7 +1,6 @@
 """The workspace's lock, held while claims are read and written. It is a folder: `flock` is not everywhere."""
 
 import os
-import shutil
 import socket
 import threading
 import time
@@ -23,9 +22,10 @@ ABANDONED_AFTER = 120
 @contextmanager
 def locked(store: Store, name: str = "lock") -> Iterator[None]:
     lock = store.path / name
+    owner = lock / f"{os.getpid()}@{socket.gethostname()}"
     try:
         store.path.mkdir(parents=True, exist_ok=True)
-        _take(lock)
+        _take(owner)
     except OSError as error:
         raise InputError(
             f"Cannot write in {store.path.parent}: {error.strerror}. Choose another --workspace."
@@ -34,7 +34,15 @@ def locked(store: Store, name: str = "lock") -> Iterator[None]:
         with kept_fresh([lock]):
             yield
     finally:
-        shutil.rmtree(lock, ignore_errors=True)
+        # A command that was suspended for long has lost the lock, and another may hold it by now.
+        with suppress(OSError):
+            owner.unlink()
+            lock.rmdir()
+
+
+def stage_lock(entry: str) -> str:
+    """The name of the lock that is held while the login node makes a stage."""
+    return f"lock-{entry.replace('/', '-')}"
 
 
 @contextmanager
@@ -59,11 +67,19 @@ def is_fresh(path: Path) -> bool:
     return time.time() - path.stat().st_mtime < ABANDONED_AFTER
 
 
-def _take(lock: Path) -> None:
+def is_held(store: Store, name: str) -> bool:
+    try:
+        return is_fresh(store.path / name)
+    except FileNotFoundError:
+        return False
+
+
+def _take(owner: Path) -> None:
+    lock = owner.parent
     for looks in count():
         with suppress(FileExistsError):
             lock.mkdir()
-            (lock / f"{os.getpid()}@{socket.gethostname()}").touch()
+            owner.touch()
             return
         if looks == 10:
             say("Waiting for another command in this workspace to finish.")

@@ -76,7 +76,7 @@ def test_a_stop_keeps_what_is_finished(tmp_path, cpus):
     assert Pool(Monitor()).run(act, {"a": "refuse"}, tmp_path, "work")["a"]["job"] == "a"
 
 
-def test_a_job_whose_file_is_gone_is_done_again(tmp_path):
+def test_a_job_whose_file_is_gone_or_damaged_is_done_again(tmp_path):
     calls = []
 
     def write(name):
@@ -87,7 +87,9 @@ def test_a_job_whose_file_is_gone_is_done_again(tmp_path):
     Pool(Monitor()).run(write, {"a": "a", "b": "b"}, tmp_path, "work")
     (tmp_path / "b").unlink()
     Pool(Monitor()).run(write, {"a": "a", "b": "b"}, tmp_path, "work")
-    assert calls == ["a", "b", "b"]
+    (tmp_path / "a").write_text("torn")
+    Pool(Monitor()).run(write, {"a": "a", "b": "b"}, tmp_path, "work")
+    assert calls == ["a", "b", "b", "a"]
 
 
 @pytest.mark.slow

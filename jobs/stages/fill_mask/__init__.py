@@ -10,7 +10,7 @@ from sarto.jobs.store.stage import Labels
 
 class FillMaskKind(StageKind[FillMask]):
     name, settings, chapter = "fill_mask", FillMask, FillMaskTests()
-    resource_class = "finetune"
+    resource_class, reusable = "finetune", True
 
     def plan(self, graph: Graph) -> None:
         for name, test in graph.recipe.fill_mask.items():

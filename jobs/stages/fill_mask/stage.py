@@ -9,8 +9,9 @@ from typing import TypedDict
 import torch
 from scipy.stats import binomtest
 
+from sarto.configs.checkpoints import find_checked, write_checked
 from sarto.configs.errors import InputError
-from sarto.configs.records import find_record, write_record
+from sarto.configs.records import write_record
 from sarto.configs.schema.vocab import FillMask
 from sarto.corpus.shards.folder import open_corpus
 from sarto.corpus.terms.scored import open_terms
@@ -85,7 +86,7 @@ def _ask(
     encoders, monitor = context.numbered("encoder"), context.monitor
     for number, folder in enumerate(encoders):
         file = context.scratch / f"answers-{number}.json"
-        if record := find_record(file):
+        if record := find_checked(file):
             yield record["answers"]
             continue
         guesser, found = Guesser(folder, device), []
@@ -94,7 +95,7 @@ def _ask(
             found.append(Guess(rank=guesser.rank(question.word, candidates), best=candidates[:_SHOWN]))
             monitor.progress(number * len(questions) + len(found), len(encoders) * len(questions), "words")
             monitor.check()
-        write_record(file, {"answers": found})
+        write_checked(file, {"answers": found})
         monitor.saved()
         yield found
 

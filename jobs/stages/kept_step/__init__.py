@@ -23,7 +23,7 @@ class KeptStepSettings(Section):
 class KeptStepKind(StageKind[KeptStepSettings]):
     name, settings = "kept_step", KeptStepSettings
     resource_class, layout, together, joins = "pretrain", "a task a rank", True, "pretraining"
-    disk = (1, 0)
+    disk, reusable = (1, 0), True
 
     def width(self, stage: Stage) -> int:
         return self.read(stage).pretrain.batch_size

@@ -27,6 +27,7 @@ _SETS_THE_SPEED = ("precision", "max_length", "join_sentences")
 class PretrainKind(StageKind[Pretrain]):
     name, settings, chapter = "pretrain", Pretrain, Pretraining()
     resource_class, layout = "pretrain", "a task a rank"
+    reusable = True
     disk = (1, 9)  # It holds two checkpoints for a moment, each with the weights and AdamW's two moments.
 
     def plan(self, graph: Graph) -> None:

@@ -1,8 +1,5 @@
 """Checkpoints that hold whole tensors, and so load on any number of ranks at any ZeRO stage."""
 
-import hashlib
-import logging
-import os
 import re
 import shutil
 from collections.abc import Iterable
@@ -10,17 +7,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import xxhash
-
-from sarto.configs.atomic import atomically
-from sarto.configs.records import read_record, write_record
+from sarto.configs.atomic import atomically, link_tree
+from sarto.configs.checkpoints import RECORD, digest, newest_whole, write_checked
+from sarto.configs.records import read_record
 
 if TYPE_CHECKING:  # The planner looks at checkpoints too.
     import torch
 
-log = logging.getLogger(__name__)
-
-RECORD = "checkpoint.json"
 _KEPT = 2
 
 
@@ -53,8 +46,8 @@ class Checkpoints:
             digests = {}
             for name, tensors in parts:
                 save_file(tensors, file := aside / f"{name}.safetensors")
-                digests[file.name] = _digest(file)
-            write_record(aside / RECORD, {"state": asdict(state), "files": digests})
+                digests[file.name] = digest(file)
+            write_checked(aside / RECORD, {"state": asdict(state), "files": digests})
         for step in self.steps()[:-_KEPT]:
             shutil.rmtree(self._path(step), ignore_errors=True)
 
@@ -65,17 +58,8 @@ class Checkpoints:
 
     def latest_whole(self) -> int:
         """The step of the newest one that is as it was written, or 0. Newer, torn ones are deleted."""
-        for step in reversed(self.steps()):
-            path = self._path(step)
-            try:
-                files = read_record(path / RECORD)["files"]
-                if all(_digest(path / name) == digest for name, digest in files.items()):
-                    return step
-            except (FileNotFoundError, ValueError, KeyError):
-                pass
-            log.warning("The checkpoint of step %d is damaged. Falling back to what came before it.", step)
-            shutil.rmtree(path)
-        return 0
+        steps = {self._path(step): step for step in reversed(self.steps())}
+        return steps[path] if (path := newest_whole(steps)) else 0
 
     def adopt(self, other: "Checkpoints", step: int) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -92,21 +76,3 @@ class Checkpoints:
 
     def _path(self, step: int) -> Path:
         return self.folder / f"step-{step:08}"
-
-
-def link_tree(source: Path, target: Path) -> None:
-    """A copy that takes no room, where the file system has hard links. Neither side may be written to."""
-
-    def link(old: str, new: str) -> None:
-        Path(new).unlink(missing_ok=True)
-        try:
-            os.link(old, new)
-        except OSError:
-            shutil.copy(old, new)
-
-    shutil.copytree(source, target, copy_function=link, dirs_exist_ok=True)
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as source:
-        return hashlib.file_digest(source, xxhash.xxh3_128).hexdigest()

@@ -6,11 +6,13 @@ They run on each rank alone, before the engine exists, so a failure leaves no co
 import gc
 import logging
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from sarto.configs.errors import SartoError
+from sarto.configs.records import find_note, write_record
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.jobs.encoders.batch import MaskedBatch
 from sarto.jobs.encoders.encoder import MaskedLoss
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 # Larger ones take more memory and gain next to nothing.
 _MICRO_BATCH_TOKENS = {"cpu": 2048, "cuda": 65536}
 _TOKENS_THAT_REPAY_COMPILING = 50_000_000
+_LIMIT = "micro-batch.json"
 SLACK = 0.05
 """The share of a card that is left free, as its memory fragments."""
 
@@ -72,18 +75,33 @@ def largest_that_fits(attempt: Callable[[int], None], tokens: int, longest: int)
     while True:
         try:
             attempt(tokens)
-        except torch.OutOfMemoryError as error:
-            if tokens <= longest:
-                raise SartoError(
-                    f"Out of GPU memory with a single sequence of {longest} tokens. Lower "
-                    "`pretrain.max_length`, or ask for a larger GPU."
-                ) from error
+        except torch.OutOfMemoryError:
+            smaller = _halved(tokens, longest)
         else:
             return tokens
         gc.collect()
-        smaller = max(tokens // 2, longest)
         log.warning("Micro-batches of %d tokens do not fit the GPU. Trying %d.", tokens, smaller)
         tokens = smaller
+
+
+def lower_limit(scratch: Path, tokens: int, longest: int) -> int:
+    """After memory ran out in mid-run: have the stage's later starts use half as many tokens."""
+    write_record(scratch / _LIMIT, {"tokens": (smaller := _halved(tokens, longest))})
+    return smaller
+
+
+def within_limit(scratch: Path, tokens: int) -> int:
+    limit = find_note(scratch / _LIMIT)
+    return min(tokens, limit["tokens"]) if limit else tokens
+
+
+def _halved(tokens: int, longest: int) -> int:
+    if tokens <= longest:
+        raise SartoError(
+            f"Out of GPU memory with a single sequence of {longest} tokens. Lower "
+            "`pretrain.max_length`, or ask for a larger GPU."
+        )
+    return max(tokens // 2, longest)
 
 
 def _engine_bytes(model: MaskedLoss, settings: Pretrain, team: Team) -> int:

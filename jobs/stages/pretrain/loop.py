@@ -79,14 +79,12 @@ class PretrainingLoop:
         masked = int(self.team.sum(sum(batch.masked for batch in share.micro_batches))[0])
         while True:
             _seed_dropout(self.team, settings.seed, state.step)
-            total = torch.zeros((), device=self.team.device)
-            for batch in share.micro_batches:
-                self._stop_if_asked()
-                loss = self.engine.loss(batch)
-                self.engine.backward(loss, masked)
-                total += loss.detach()
+            total, fits = self._backward(share, masked)
             # A GPU still has passes queued, which hides this. A thread would fight the launches for the GIL.
             prefetch(state.step + 1)
+            if not self.team.least(fits):
+                self._save()
+                raise torch.OutOfMemoryError("A micro-batch did not fit on one of the ranks.")
             norm = self.engine.step(lr)
             mean = self.team.sum(total.item())[0] / max(1, masked)
             if not math.isfinite(mean) or not scale.must_repeat(norm, state.step):
@@ -99,6 +97,25 @@ class PretrainingLoop:
             )
         state.loss_scale = scale.value
         return {"lr": lr, "grad_norm": norm} | ({"loss": mean} if masked else {})
+
+    def _backward(self, share: Share, masked: int) -> tuple[torch.Tensor, bool]:
+        """This rank's summed loss, and whether its micro-batches fit in memory.
+
+        Without ZeRO a pass has no collective. So a rank that runs out can keep step, and all save together.
+        """
+        total, fits = torch.zeros((), device=self.team.device), True
+        for batch in share.micro_batches:
+            self._stop_if_asked()
+            try:
+                if fits:
+                    loss = self.engine.loss(batch)
+                    self.engine.backward(loss, masked)
+                    total += loss.detach()
+            except torch.OutOfMemoryError:
+                if self.timetable.settings.zero_stage:
+                    raise
+                fits = False
+        return total, fits
 
     def _evaluate_if_due(self) -> None:
         step, losses = self.state.step, self.state.held_out_losses

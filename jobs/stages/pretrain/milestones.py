@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sarto.configs.atomic import atomically
+from sarto.configs.atomic import atomically, link_tree
 from sarto.configs.records import find_record, write_record
 from sarto.jobs.runtime.curves import CURVES
-from sarto.jobs.stages.pretrain.checkpoints import Checkpoints, link_tree
+from sarto.jobs.stages.pretrain.checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +45,6 @@ class Milestones:
             aside.mkdir(parents=True)
             yield aside
             write_record(aside / _SIZES, {"sizes": _sizes(aside)})
-            for weights in aside.glob("*.safetensors"):  # They are made private, whatever the umask.
-                if weights.stat().st_nlink == 1:
-                    shutil.copymode(aside / _SIZES, weights)
 
     def link(self, step: int, target: Path) -> None:
         """Put a kept step's encoder into a folder."""

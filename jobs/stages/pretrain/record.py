@@ -1,6 +1,6 @@
 """`pretrain.json`, which also goes into `results.json`, and `record/speed.json`."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class PretrainRecord(TypedDict):
@@ -16,6 +16,7 @@ class PretrainRecord(TypedDict):
 class Execution(TypedDict):
     ranks: int
     device: str
+    precision: NotRequired[str]
     zero_stage: int
     micro_batch_tokens: int
     compiled: bool

@@ -2,13 +2,12 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sarto.configs.schema.pretrain import Pretrain
+from sarto.jobs.ray_cluster.environment import folder_on_the_node
 from sarto.jobs.runtime.context import Context
 from sarto.slurm.in_job.allocation import Allocation
 
@@ -39,7 +38,7 @@ def joined(allocation: Allocation) -> Iterator["Team"]:
 def environment(allocation: Allocation) -> dict[str, str]:
     """What torch and DeepSpeed must find in the environment. A site's own tuning is left as it is."""
     # Ranks hang on compiler caches that lie on a network disk, as the default ones in the home folder do.
-    cache = Path(tempfile.gettempdir()) / f"torchinductor_{os.getuid()}"
+    cache = folder_on_the_node() / f"torchinductor_{os.getuid()}"
     defaults = {
         "TORCHINDUCTOR_CACHE_DIR": str(cache),
         "TRITON_CACHE_DIR": str(cache / "triton"),

@@ -8,19 +8,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from sarto.configs.errors import InputError, SartoError
+from sarto.configs.errors import InputError
 from sarto.configs.records import write_record
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
 from sarto.corpus.tokens.sequences import Sequences
-from sarto.jobs.encoders.device import choose_dtype, keep_freed_memory
+from sarto.jobs.encoders.device import choose_dtype, choose_precision, keep_freed_memory
 from sarto.jobs.encoders.encoder import EncoderModel
 from sarto.jobs.encoders.loading import length_limit, load_masked_lm, load_tokenizer, save_tokenizer
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.failure import RestartAsked
 from sarto.jobs.stages.pretrain.batches import Dealer, Share, held_out_sample
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints, State
 from sarto.jobs.stages.pretrain.engine import Engine
-from sarto.jobs.stages.pretrain.fitting import fit
+from sarto.jobs.stages.pretrain.fitting import fit, lower_limit, within_limit
 from sarto.jobs.stages.pretrain.loop import PretrainingLoop
 from sarto.jobs.stages.pretrain.masking import Masker
 from sarto.jobs.stages.pretrain.milestones import Milestones
@@ -62,11 +63,13 @@ def pretrain(context: Context[Pretrain], team: Team, until: int | None = None) -
     # The output layer's memory grows with the masked tokens.
     densest = replace(masker, probability=max(map(timetable.mask_probability, (0, timetable.steps))))
     tokens = fit(model, densest, settings, team, train.max_length, run_tokens)
+    tokens = team.least(within_limit(context.scratch, tokens))
     dealer = Dealer(masker, team.rank, team.size, tokens)
     sample = held_out_sample(held_out, settings.held_out_tokens)
     execution: Execution = {
         "ranks": team.size,
         "device": torch.cuda.get_device_name(team.device) if team.device.type == "cuda" else "cpu",
+        "precision": choose_precision(settings.precision, team.device),
         "zero_stage": settings.zero_stage,
         "micro_batch_tokens": tokens,
         "compiled": model.compiled is not None,
@@ -91,7 +94,7 @@ def pretrain(context: Context[Pretrain], team: Team, until: int | None = None) -
     try:
         engine = Engine(model, settings, team)
         if resumed:
-            engine.loss_scale.value = state.loss_scale
+            engine.loss_scale.restore(state.loss_scale)
             filler = masker.mask([], np.empty(0), "")
             engine.restore_moments(partial(checkpoints.tensors, resumed), resumed, filler)
         checked = dealer.share(held_out, sample, 0, "held out") if len(sample) else None
@@ -105,9 +108,10 @@ def pretrain(context: Context[Pretrain], team: Team, until: int | None = None) -
         weights = engine.gather()
         engine.close()
     except torch.OutOfMemoryError as error:
-        raise SartoError(
-            f"Out of GPU memory at step {state.step + 1}, with micro-batches of {tokens} tokens. Set "
-            f"`pretrain.micro_batch_tokens` to {tokens // 2} and run again to continue."
+        # A new process is the sure way to get all memory back, and DeepSpeed out of a half-done pass.
+        smaller = lower_limit(context.scratch, tokens, train.max_length)
+        raise RestartAsked(
+            f"out of GPU memory at step {state.step + 1}, so micro-batches shrink to {smaller} tokens"
         ) from error
     finally:
         if progress:

@@ -12,8 +12,11 @@ from sarto.jobs.stages.kind import ResourceClass, StageKind
 from sarto.jobs.stages.script.report import Scripts
 from sarto.jobs.stages.script.settings import ScriptSettings, find_scripts
 from sarto.jobs.stages.script_outputs import OUTPUT
+from sarto.jobs.stages.search.winner import winner_of
+from sarto.jobs.store.manifest import Input
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Labels, Stage, digest_of
+from sarto.jobs.store.store import Store
 
 _ALL_THERE_IS = 10**9
 
@@ -32,7 +35,12 @@ class ProgramKind(StageKind[ScriptSettings]):
 
 
 class ScriptKind(ProgramKind):
-    name, chapter = "script", Scripts()
+    name, chapter, reusable = "script", Scripts(), True
+
+    def part_used(self, stage: Stage, role: str, read: Input, store: Store) -> object:
+        """A program may write an input's path into its output. So only its sweep may have another key."""
+        search = self.read(stage).script.search
+        return winner_of(read, store, search.direction) if search and role == "search" else read
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> Mapping[str, Found]:
         return dict(find_scripts(recipe, site))

@@ -14,7 +14,7 @@ from sarto.jobs.stages.script.record import write_packages
 from sarto.jobs.stages.script.running.execution import ProgramRun
 from sarto.jobs.stages.script.running.invocation import alone, link_seeds
 from sarto.jobs.stages.script.settings import ScriptSettings
-from sarto.jobs.stages.script.trials import SECONDS_TO_SAVE, run_as_trial
+from sarto.jobs.stages.script.trials import run_as_trial
 from sarto.jobs.store.fingerprint import check_unchanged
 from sarto.jobs.sweep.experiment import Experiment, OnEpoch, TrialSpec, run_trials
 from sarto.jobs.sweep.ledger import SEARCH_FILE, Entry, best, read_ledger
@@ -51,7 +51,7 @@ def run_all(contexts: Sequence[ScriptContext], finish: Finish) -> None:
         _finish(execution)
         return finish(first, None)
     entries = [Entry(number, {}) for number, _ in enumerate(contexts, 1)]
-    experiment = Experiment(partial(_trial, contexts), len(entries), entries, seconds_to_save=SECONDS_TO_SAVE)
+    experiment = Experiment(partial(_trial, contexts), len(entries), entries)
     run_trials(first, experiment, lambda ended: finish(contexts[ended.entry.number - 1], ended.error))
 
 

@@ -19,12 +19,9 @@ from sarto.jobs.stages.script.running.program import Program
 from sarto.jobs.stages.script.running.traces import Traces
 from sarto.jobs.stages.script.settings import ScriptSettings
 from sarto.jobs.store.fingerprint import check_unchanged
-from sarto.jobs.sweep.experiment import HAS_ENDED, Experiment, OnEpoch, TrialSpec
+from sarto.jobs.sweep.experiment import HAS_ENDED, Experiment, OnEpoch, TrialLost, TrialSpec
 from sarto.jobs.sweep.ledger import Entry
 from sarto.jobs.sweep.stage import NodeFault, run_sweep
-
-SECONDS_TO_SAVE = math.inf
-"""The task itself ends when the site's `warning` has nearly run out."""
 
 _MOST_DEATHS = 3
 _MOST_IDLE_STARTS = 5
@@ -60,7 +57,7 @@ def run_as_trial(
                     raise ProgramFailed(f"{error}, {idle} times in a row, and saved nothing") from None
             except LostProcess as error:
                 if (deaths := deaths + 1) >= _MOST_DEATHS:
-                    raise ProgramFailed(f"{error}, {deaths} times. Ask for more `memory`") from None
+                    raise TrialLost(f"{error}, {deaths} times. Ask for more `memory`.") from None
     finally:
         for mark in marks:
             mark.unlink(missing_ok=True)
@@ -74,8 +71,7 @@ def sweep(context: Context[ScriptSettings]) -> None:
         check_unchanged(context.settings.files)
         link_seeds(context)
     search, trial = script.search.fitted(script.params), partial(_trial, context)
-    experiment = Experiment(trial, search.size(0), (), search, search.direction, seed)
-    run_sweep(context, replace(experiment, seconds_to_save=SECONDS_TO_SAVE))
+    run_sweep(context, Experiment(trial, search.size(0), (), search, search.direction, seed))
 
 
 def _trial(context: Context[ScriptSettings], entry: Entry) -> TrialSpec:

@@ -19,6 +19,7 @@ class SearchSettings(TrialSettings):
 class SearchKind(StageKind[SearchSettings]):
     name, settings, chapter = "search", SearchSettings, Sweeps()
     resource_class, layout = "finetune", "a task a node"
+    reusable = True
 
     def runs_on(self, stage: Stage) -> ResourceClass:
         """A sweep over the linear model is CPU work, as that model is."""

@@ -1,13 +1,12 @@
 """The `search` stage: a sweep over a group's fine-tuning settings."""
 
 import shutil
-import time
 from dataclasses import replace
 from functools import partial
 
 from sarto.configs.errors import SartoError
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.search import SearchSettings
 from sarto.jobs.stages.search.winner import apply
 from sarto.jobs.sweep.experiment import Experiment, OnEpoch, TrialSpec
@@ -17,21 +16,21 @@ from sarto.jobs.sweep.stage import NodeFault, run_sweep
 
 def run(context: Context[SearchSettings]) -> None:
     search, seed, encoders = context.settings.search, context.settings.seed, len(context.numbered("encoder"))
-    trial, started = partial(_trial, context), time.time()
-    try:
-        run_sweep(context, Experiment(trial, search.size(encoders), (), search, "max", seed, encoders))
-    except Interrupted:
-        # Trials save in the middle of an epoch too, which is progress although the ledger shows none.
-        checkpoints = () if context.allocation.rank else context.scratch.glob("trial-*/checkpoint/*.pt")
-        if any(checkpoint.stat().st_mtime > started for checkpoint in checkpoints):
-            context.monitor.saved()
-        raise
+    run_sweep(
+        context,
+        Experiment(partial(_trial, context), search.size(encoders), (), search, "max", seed, encoders),
+    )
 
 
 def _trial(context: Context[SearchSettings], entry: Entry) -> TrialSpec:
     training, encoder = apply(entry, context)
     log = context.record / f"{entry.name}.log"
-    return TrialSpec(partial(_train, context, entry), log, epochs=training.epochs if encoder else 1)
+    return TrialSpec(
+        partial(_train, context, entry),
+        log,
+        context.monitor.without_progress(),
+        training.epochs if encoder else 1,
+    )
 
 
 def _train(context: Context[SearchSettings], entry: Entry, monitor: Monitor, on_epoch: OnEpoch) -> None:

@@ -5,7 +5,11 @@ from pathlib import Path
 from sarto.configs.schema.section import Section
 from sarto.configs.schema.training import Training
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.sweep.ledger import SEARCH_FILE, Entry, best, read_ledger
+from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.store.manifest import Input
+from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.store import Store
+from sarto.jobs.sweep.ledger import SEARCH_FILE, Entry, Mode, best, read_ledger
 
 
 class TrialSettings(Section):
@@ -13,6 +17,22 @@ class TrialSettings(Section):
     seed: int
     head_seed: int | None = None
     """What draws the new head's weights, where that is not `seed`."""
+
+
+class ModelKind(StageKind[TrialSettings]):
+    """A stage that trains one model, with a sweep's winner if its group has a sweep."""
+
+    settings, reusable = TrialSettings, True
+
+    def part_used(self, stage: Stage, role: str, read: Input, store: Store) -> object:
+        return winner_of(read, store) if role == "search" else super().part_used(stage, role, read, store)
+
+
+def winner_of(sweep: Input, store: Store, mode: Mode = "max") -> object:
+    """All that a later stage takes from a sweep. Once that has been deleted, only its digest is known."""
+    folder = store.as_read(sweep)
+    winner = best(read_ledger(folder / SEARCH_FILE), mode) if folder else None
+    return (winner.settings, winner.encoder) if winner else sweep["digest"]
 
 
 def resolve(context: Context[TrialSettings]) -> tuple[Training, Path | None]:

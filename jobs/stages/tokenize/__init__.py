@@ -5,7 +5,9 @@ from sarto.configs.schema.section import Section
 from sarto.jobs.stages import shard, task
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import ShardedKind
+from sarto.jobs.store.manifest import Input
 from sarto.jobs.store.stage import Labels, Stage
+from sarto.jobs.store.store import Store
 
 
 class TokenizeSettings(Section):
@@ -19,7 +21,16 @@ class TokenizeSettings(Section):
 
 class TokenizeKind(ShardedKind[TokenizeSettings]):
     name, settings = "tokenize", TokenizeSettings
-    disk = (1.2, 0)
+    disk, reusable = (1.2, 0), True
+
+    def part_used(self, stage: Stage, role: str, read: Input, store: Store) -> object:
+        """Of a task, only the texts. Its labels can change."""
+        if role == "task" and (folder := store.as_read(read)):
+            from sarto.corpus.labelled.folder import open_task
+
+            data = open_task(folder)
+            return [(split, data.texts(split)) for split in data.splits]
+        return super().part_used(stage, role, read, store)
 
 
 KIND = TokenizeKind()

@@ -5,15 +5,14 @@ from itertools import product
 from sarto.configs.schema.training import Training
 from sarto.jobs.stages import base, decision, fold, linear, pretrain, search, task
 from sarto.jobs.stages.graph import Graph
-from sarto.jobs.stages.kind import StageKind
-from sarto.jobs.stages.search.winner import TrialSettings
+from sarto.jobs.stages.search.winner import ModelKind, TrialSettings
 from sarto.jobs.store.stage import Labels, Stage
 
 
-class TrialKind(StageKind[TrialSettings]):
-    name, settings = "trial", TrialSettings
+class TrialKind(ModelKind):
+    name = "trial"
     resource_class, layout, together = "finetune", "a task a node", True
-    disk = (1, 4)
+    disk = (1, 8)  # Two checkpoints with AdamW's two moments, and the best epoch of each.
 
     def plan(self, graph: Graph) -> None:
         for name, group in graph.recipe.finetune.items():

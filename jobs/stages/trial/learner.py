@@ -1,5 +1,6 @@
 """A network with its optimizer and its place in the training."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from sarto.configs.errors import SartoError
 from sarto.configs.schema.training import Training
 from sarto.jobs.encoders.device import autocast, choose_dtype, send
 from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, lr_schedule, parameter_groups
@@ -16,6 +16,8 @@ from sarto.jobs.encoders.torch_private import clip_next_step
 from sarto.jobs.models.network.examples import Example, micro_batches, stacked
 from sarto.jobs.models.network.heads import Network
 from sarto.jobs.tasks.kind import TaskKind
+
+log = logging.getLogger(__name__)
 
 _MICRO_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 _FUSION_HEAD_LR = 1e-3
@@ -39,6 +41,7 @@ class Learner:
         self._examples, self._training, self._seed = examples, training, seed
         self._device = network.stock.device
         self._dtype = choose_dtype(training.precision, self._device)
+        self._tokens = training.micro_batch_tokens or _MICRO_BATCH_TOKENS[self._device.type]
         targets = _targets(examples)
         self._weights = kind.loss_weights(targets, classes, training.class_weights)
         if units := kind.output_units(targets, self._weights):
@@ -62,7 +65,7 @@ class Learner:
         self.network.train()
         try:
             while True:
-                loss = self._backward(self.batch(self.step), check)
+                loss = self._backward_in_memory(self.batch(self.step), check)
                 norm = gradient_norm(self.network.parameters())
                 if not self._scale.must_repeat(norm, self.step):
                     break
@@ -71,11 +74,6 @@ class Learner:
                 group["lr"] = group["peak_lr"] * self._rate(self.step)
             clip_next_step(self._optimizer, norm, self._training.max_grad_norm)
             self._optimizer.step()
-        except torch.OutOfMemoryError as error:
-            raise SartoError(
-                f"Fine-tuning ran out of GPU memory. Set `micro_batch_tokens` below {self._tokens()}, or "
-                "raise the site's `gpus_per_trial`."
-            ) from error
         finally:
             self._optimizer.zero_grad()
         self.step += 1
@@ -93,17 +91,32 @@ class Learner:
         self.step = state["step"]
         self.network.load_state_dict(state["network"])
         self._optimizer.load_state_dict(state["optimizer"])
-        self._scale.value = state["scaler"].get("scale", 1.0)
+        self._scale.restore(state["scaler"].get("scale", 1.0))
 
-    def _tokens(self) -> int:
-        return self._training.micro_batch_tokens or _MICRO_BATCH_TOKENS[self._device.type]
+    def _backward_in_memory(self, batch: list[Example], check: Callable[[], None]) -> torch.Tensor:
+        """While the batch does not fit, halve the micro-batches and begin it again."""
+        lengths = [len(example.ids) for example in batch]
+        while True:
+            try:
+                return self._backward(batch, check)
+            except torch.OutOfMemoryError:
+                if (tokens := min(self._tokens, sum(lengths))) <= max(lengths):
+                    raise
+            # Only here has the error let go of the failed pass's tensors.
+            self._optimizer.zero_grad()
+            self._tokens = max(tokens // 2, max(lengths))
+            log.warning(
+                "Out of GPU memory at step %d. Micro-batches shrink to %d tokens.",
+                self.step + 1,
+                self._tokens,
+            )
 
     def _backward(self, batch: list[Example], check: Callable[[], None]) -> torch.Tensor:
         torch.manual_seed(int(np.random.default_rng([self._seed, 2, self.step]).integers(2**62)))
         # Dividing by the weight of the whole batch makes the gradient the same however the batch is split.
         shares = self._weights / self._kind.total_weight(_targets(batch), self._weights)
         total = torch.zeros((), device=self._device)
-        for group in micro_batches(batch, self._tokens()):
+        for group in micro_batches(batch, self._tokens):
             check()
             examples = [batch[index] for index in group]
             with autocast(self._device, self._dtype):

@@ -7,13 +7,12 @@ from typing import Any
 
 import torch
 
-from sarto.configs.atomic import atomically
 from sarto.configs.errors import SartoError
 from sarto.jobs.runtime.curves import Curves
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from sarto.jobs.stages.trial.checkpoints import CheckpointFile
 from sarto.jobs.stages.trial.learner import Learner
 
-_FORMAT = 1
 # Reading a loss makes the host wait for the GPU.
 _STEPS_BETWEEN_READS = 10
 
@@ -22,7 +21,13 @@ class EpochLoop:
     """Drives a learner, from its checkpoint if there is one."""
 
     def __init__(
-        self, learner: Learner, epochs: int, checkpoint: Path, record: Path, monitor: Monitor, phase: str
+        self,
+        learner: Learner,
+        epochs: int,
+        checkpoint: CheckpointFile,
+        record: Path,
+        monitor: Monitor,
+        phase: str,
     ) -> None:
         self.learner = learner
         self.history: list[dict[str, float]] = []
@@ -30,12 +35,11 @@ class EpochLoop:
         self._checkpoint, self._monitor, self._phase = checkpoint, monitor, phase
         self._total = epochs * learner.steps_per_epoch
         self._losses: list[torch.Tensor] = []
-        if checkpoint.exists():
-            state = load_checkpoint(checkpoint)
+        if state := checkpoint.load():
             learner.restore(state["learner"])
             self.history, self._losses = state["history"], state["losses"]
         self._saved = self._first_step = learner.step
-        self._started = time.monotonic()
+        self._started = self._saved_at = time.monotonic()
         self.curves = Curves(record, learner.step)
 
     def __enter__(self) -> "EpochLoop":
@@ -59,11 +63,13 @@ class EpochLoop:
             pace = (time.monotonic() - self._started) / (learner.step - self._first_step)
             figures["seconds_left"] = pace * (self._total - learner.step)
             self._monitor.progress(learner.step, self._total, "steps", phase=self._phase, **figures)
+            if learner.step < end and time.monotonic() - self._saved_at >= self._checkpoint.every:
+                self.save()
 
     def save(self) -> None:
         state = {"learner": self.learner.state(), "history": self.history, "losses": self._losses}
-        save_checkpoint(self._checkpoint, state)
-        self._saved = self.learner.step
+        self._checkpoint.save(state)
+        self._saved, self._saved_at = self.learner.step, time.monotonic()
         self._monitor.saved()
 
     def _read_loss(self) -> float:
@@ -76,22 +82,3 @@ class EpochLoop:
                     "Lower `lr`, or use `precision: bf16` or `fp32` in place of fp16."
                 )
         return sum(losses) / len(losses)
-
-
-def save_checkpoint(path: Path, content: dict[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with atomically(path, reuse="partial") as aside, aside.open("wb") as file:
-            torch.save({"format": _FORMAT, **content}, file)
-    except RuntimeError as error:
-        # On a full disk torch fails again while closing its archive, and that error hides the cause.
-        if isinstance(error.__context__, OSError):
-            raise error.__context__ from None
-        raise
-
-
-def load_checkpoint(path: Path) -> dict[str, Any]:
-    content: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-    if content["format"] > _FORMAT:
-        raise SartoError(f"{path} has format {content['format']}, from a newer Sarto. Upgrade to resume.")
-    return content

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import torch
 
-from sarto.configs.errors import InputError
+from sarto.configs.atomic import follow_umask
+from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import open_task
-from sarto.jobs.encoders.device import choose_device, keep_freed_memory
+from sarto.jobs.encoders.device import choose_device, choose_precision, keep_freed_memory
 from sarto.jobs.encoders.loading import save_tokenizer
 from sarto.jobs.models.folder import ModelInfo, write_model_info
 from sarto.jobs.models.network.examples import Example
@@ -24,10 +25,11 @@ from sarto.jobs.models.network.predictor import NetworkPredictor, load_network_p
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.fold.splits import tuning_split
 from sarto.jobs.stages.search.winner import TrialSettings
+from sarto.jobs.stages.trial.checkpoints import CheckpointFile, load_checkpoint, save_checkpoint
 from sarto.jobs.stages.trial.learner import Learner
-from sarto.jobs.stages.trial.loop import EpochLoop, load_checkpoint, save_checkpoint
+from sarto.jobs.stages.trial.loop import EpochLoop
 from sarto.jobs.stages.trial.used_rows import UsedRows
-from sarto.jobs.sweep.experiment import OnEpoch
+from sarto.jobs.sweep.experiment import OnEpoch, TrialLost
 from sarto.jobs.tasks.predictions import dev_figures, gold_of, inputs_of, write_predictions
 
 
@@ -59,6 +61,11 @@ def train(
     torch.set_num_threads(context.allocation.cpus_per_trial)
     try:
         return trial.run(on_epoch)
+    except torch.OutOfMemoryError as error:
+        raise TrialLost(
+            "it ran out of GPU memory, and smaller micro-batches cannot help. Raise the site's "
+            "`gpus_per_trial`, ask for a larger GPU, or lower `max_length`."
+        ) from error
     finally:
         torch.set_num_threads(threads_before)
         if trial.gpu:  # Other trials may share the card.
@@ -80,14 +87,18 @@ class FineTuning:
         self.gpu = context.allocation.gpus_per_trial > 0
         self.device = choose_device(self.gpu)
         self.checkpoints, self.record = context.scratch / "checkpoint", (out or context.scratch) / "record"
-        settings = training.model_dump(mode="json")
+        self.last = CheckpointFile(self.checkpoints / "last.pt", training.checkpoint_every, self._best_of)
+        self.last_of_refit = CheckpointFile(self.checkpoints / "refit.pt", training.checkpoint_every)
+        settings = training.model_dump(mode="json", exclude={"checkpoint_every"})
+        settings["precision"] = choose_precision(training.precision, self.device)
         self.info = ModelInfo.for_task(self.data, training.model, settings, seed=self.seed)
 
     def run(self, on_epoch: OnEpoch | None) -> TrialResult:
         network, result = self._pick_epoch(on_epoch)
         if (out := self.out) is None:
             return result
-        best = load_checkpoint(self._best_file(result.best_epoch))
+        if (best := load_checkpoint(file := self._best_file(result.best_epoch))) is None:
+            raise SartoError(f"{file} was damaged during the training. Run again to train that epoch again.")
         if self.training.refit:
             del network
             network = self._refit(result.best_epoch)
@@ -107,8 +118,8 @@ class FineTuning:
     def _pick_epoch(self, on_epoch: OnEpoch | None) -> tuple[Network, TrialResult]:
         dev = self.preparation.examples(inputs_of(self.data, self.scored))
         learner = self._learner(self._labelled("train"), dev)
-        epochs, checkpoint = self.training.epochs, self.checkpoints / "last.pt"
-        with EpochLoop(learner, epochs, checkpoint, self.record, self.monitor, "train") as loop:
+        epochs = self.training.epochs
+        with EpochLoop(learner, epochs, self.last, self.record, self.monitor, "train") as loop:
             history = loop.history
             while True:
                 go_on = on_epoch(len(history), history[-1]) if on_epoch and history else True
@@ -132,15 +143,16 @@ class FineTuning:
             weights = None if self.training.refit else network.state_dict()
             best = {"network": weights, "probabilities": torch.from_numpy(probabilities)}
             save_checkpoint(self._best_file(epoch), best)
+        self.last_of_refit.remove()  # After a fallback, another epoch may turn out the best.
         loop.save()
-        # Only now does no checkpoint need an earlier best.
-        for file in set(self.checkpoints.glob("best-*.pt")) - {self._best_file(best_epoch)}:
+        needed = {self._best_of(loop.history), self._best_of(loop.history[:-1])}  # By the two checkpoints.
+        for file in set(self.checkpoints.glob("best-*.pt")) - needed:
             file.unlink()
 
     def _refit(self, epochs: int) -> Network:
         """The same schedule, stopped at the same epoch: that is what the dev score vouches for."""
         learner = self._learner(self._labelled("train") + self._labelled("dev"))
-        checkpoint, record = self.checkpoints / "refit.pt", self.record / "refit"
+        checkpoint, record = self.last_of_refit, self.record / "refit"
         with EpochLoop(learner, epochs, checkpoint, record, self.monitor, "refit") as loop:
             for epoch in range(learner.step // learner.steps_per_epoch + 1, epochs + 1):
                 loop.train_through(epoch)
@@ -177,6 +189,7 @@ class FineTuning:
         aside = self.checkpoints / "model"
         shutil.rmtree(aside, ignore_errors=True)
         network.save(aside)
+        follow_umask(aside)
         tokenizer = self.preparation.tokenizer
         tokenizer.model_max_length = self.preparation.limit
         save_tokenizer(tokenizer, aside)
@@ -184,6 +197,10 @@ class FineTuning:
         for file in aside.iterdir():
             shutil.move(file, out / file.name)
         write_model_info(out, replace(self.info, best_epoch=best_epoch))
+
+    def _best_of(self, history: Sequence[dict[str, float]]) -> Path | None:
+        """A sweep's trial keeps no best epoch."""
+        return self._best_file(_result(history).best_epoch) if self.out and history else None
 
     def _best_file(self, epoch: int) -> Path:
         return self.checkpoints / f"best-{epoch}.pt"

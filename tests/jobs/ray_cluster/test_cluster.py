@@ -182,13 +182,14 @@ def test_a_lost_worker_is_replaced_a_bounded_number_of_times(job):
     assert job.events("ended", "stumble")[0]["error"] is None
     assert len(job.events("started", "die")) == 3
     assert "died 3 times" in job.events("ended", "die")[0]["error"]
+    assert job.events("ended", "die")[0]["state"] == "lost"
 
 
-def test_a_worker_that_is_lost_between_two_trials_does_not_leave_the_job_waiting(tmp_path):
+def test_a_worker_that_is_lost_between_two_trials_costs_neither_trial(tmp_path):
     with started(tmp_path, ["count-before", "deadly", "count-after"]) as job:
-        wait_for(lambda: job.events("ended", "count-after"))
-        assert "its worker died" in job.events("ended", "deadly")[0]["error"]
         assert job.outcomes() == {0: "done"}
+        assert job.events("killed")[0]["pid"] == job.events("started", "count-before")[0]["pid"]
+        assert [found["state"] for found in job.events("ended")] == ["finished"] * 3
 
 
 def test_a_log_starts_with_host_and_devices_and_holds_all_output_of_all_tries(job):

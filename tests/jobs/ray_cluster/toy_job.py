@@ -18,6 +18,7 @@ import psutil
 
 from sarto.configs.errors import SartoError
 from sarto.configs.schema.search import Search
+from sarto.jobs.ray_cluster import cluster
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted
@@ -111,16 +112,23 @@ def stumble(folder, name, monitor, on_epoch):
 
 
 class Deadly:
-    """Kills a worker as the trial is handed to it."""
+    """Kills the first worker that the trial is handed to."""
+
+    def __init__(self, folder):
+        self.folder = folder
 
     def __reduce__(self):
-        return _arrive, ()
+        return _arrive, (self.folder,)
+
+    def __call__(self, monitor, on_epoch):
+        note(self.folder, "started", name="deadly", pid=os.getpid())
 
 
-def _arrive():
-    if sys.argv[0].endswith("default_worker.py"):
+def _arrive(folder):
+    if sys.argv[0].endswith("default_worker.py") and not events(folder, "killed"):
+        note(folder, "killed", pid=os.getpid())
         os.kill(os.getpid(), signal.SIGKILL)
-    return Deadly()
+    return Deadly(folder)
 
 
 def work(folder, name, monitor, on_epoch):
@@ -144,7 +152,7 @@ def _run(folder, name, monitor, on_epoch):
 
 def _trial(folder, names, entry):
     name = names[entry.number - 1]
-    run = Deadly() if name == "deadly" else partial(_run, folder, name)
+    run = Deadly(folder) if name == "deadly" else partial(_run, folder, name)
     return TrialSpec(run, folder / f"{name}.log", epochs=3)
 
 
@@ -188,6 +196,7 @@ def main(folder, rank):
     allocation = Allocation(rank=rank, exchange=folder / "exchange", **job["allocation"])
     sys.path.append(str(folder / "code"))
     signals.listen()
+    cluster._SECONDS_WITHOUT_A_WARNING = 0.1  # After a signal, `work` must be given longer than this.
     threading.Thread(target=_report_silence, args=[folder / f"silence-{rank}"], daemon=True).start()
     try:
         context = Context("toy", None, {}, folder, allocation)

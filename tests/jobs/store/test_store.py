@@ -61,6 +61,13 @@ def test_a_stage_builds_on_the_largest_whole_one_of_its_family_that_is_smaller(s
     assert store.inputs(sweep(12))["earlier"] == store.folder(sweep(3))
     assert "earlier" not in store.inputs(sweep(2))
 
+    for stage in (sweep(2), sweep(30), sweep(31, "b")):
+        store.begin(stage)
+    related = {folder for role, folder in store.inputs(sweep(2)).items() if role.startswith("related.")}
+    assert related == {store.folder(sweep(3)), store.folder(sweep(20)), store.scratch(sweep(30))}
+    store.remove(sweep(2))
+    assert store.inputs(sweep(2)).keys() == {"corpus"}
+
 
 def test_published_weights_are_as_readable_as_other_files(store):
     (out := store.scratch(VOCAB) / "out").mkdir(parents=True)

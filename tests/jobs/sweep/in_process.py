@@ -10,6 +10,10 @@ from sarto.jobs.sweep import stage
 from sarto.jobs.sweep.tuner import Recorder, Resumer
 
 
+class WorkerDied(Exception):
+    """For a trial to raise in place of being killed."""
+
+
 def without_cluster():
     return patch.object(stage, "run_trials", _run_trials)
 
@@ -21,11 +25,14 @@ def _run_trials(context, experiment, hear):
     def on_epoch(trial, epoch, figures):
         return recorder.on_trial_result(None, trial, {"points": [{"epoch": epoch, **figures}]}) == "CONTINUE"
 
-    for number in range(experiment.left):
-        trial = Trial("", config=searcher.suggest(str(number)), stub=True)
+    while config := searcher.suggest(""):
+        trial = Trial("", config=config, stub=True)
         spec = trial.config["spec"]
         try:
             spec.run(spec.monitor, partial(on_epoch, trial))
+        except WorkerDied:
+            trial.get_error = lambda: "killed"
+            recorder.on_trial_error(None, trial)
         except Exception as error:
             recorder.on_trial_result(None, trial, {"error": error})
         else:

@@ -13,12 +13,12 @@ from sarto.configs.errors import SartoError
 from sarto.configs.schema.search import Search
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
-from sarto.jobs.sweep.experiment import Experiment, TrialSpec
-from sarto.jobs.sweep.ledger import Entry, best
+from sarto.jobs.sweep.experiment import Experiment, TrialLost, TrialSpec
+from sarto.jobs.sweep.ledger import Entry, best, read_ledger
 from sarto.jobs.sweep.stage import NodeFault, run_sweep
 from sarto.slurm.in_job.allocation import Allocation
 from tests.jobs.ray_cluster.offline import as_a_task
-from tests.jobs.sweep.in_process import without_cluster
+from tests.jobs.sweep.in_process import WorkerDied, without_cluster
 
 EPOCHS = 6
 
@@ -133,8 +133,12 @@ def test_restarted_and_extended_sweeps_equal_an_undisturbed_one(tmp_path, method
         train(entry, *others)
 
     play(tmp_path / "short", trials=9, **search)
-    earlier = {"earlier": tmp_path / "short/out"}
+    earlier = {"related.0": tmp_path / "short/out"}
     assert play(tmp_path / "extended", noted, earlier, **search) == whole
+    assert ran == [10, 11, 12]
+
+    related = earlier | {"related.1": tmp_path / "whole/out"}
+    assert play(tmp_path / "cut", noted, related, trials=11, **search)["trials"] == whole["trials"][:11]
     assert ran == [10, 11, 12]
 
 
@@ -142,7 +146,7 @@ def test_restarted_and_extended_sweeps_equal_an_undisturbed_one(tmp_path, method
 def test_the_tuner_on_a_cluster_extends_a_sweep_to_the_same_result(tmp_path):
     search = {"method": "optuna", "early_stopping": "median"}
     play(tmp_path / "short", trials=5, **search)
-    sweep = sweep_in(tmp_path / "long", inputs={"earlier": tmp_path / "short/out"}, **search)
+    sweep = sweep_in(tmp_path / "long", inputs={"related.0": tmp_path / "short/out"}, **search)
     as_a_task("from sarto.jobs.sweep.stage import run_sweep\nresult = run_sweep(*given)", sweep)
     assert published(tmp_path / "long") == play(tmp_path / "whole", **search)
     assert {log.stem for log in tmp_path.glob("long/*.log")} == {f"trial-{n}" for n in range(6, 13)}
@@ -194,3 +198,82 @@ def test_a_sweep_in_which_all_fail_fails_and_can_be_tried_again(tmp_path):
     with pytest.raises(SartoError, match=r"all 2 trials.*no bf16"):
         play(tmp_path, partial(fail, SartoError("no bf16")), trials=2)
     assert [trial["error"] for trial in play(tmp_path, trials=2)["trials"]] == [None, None]
+
+
+class Noted:
+    """Trains, and raises `error` in trial 2 after its first epoch, so many times."""
+
+    def __init__(self, error=None, times=0):
+        self.error, self.times, self.ran = error, times, []
+
+    def __call__(self, entry, monitor, on_epoch):
+        self.ran.append(entry.number)
+        if entry.number == 2 and self.times:
+            self.times -= 1
+            on_epoch(1, {"score": score(2, 1)})
+            raise self.error
+        train(entry, monitor, on_epoch)
+
+
+THREE = {"trials": 3, "early_stopping": "none"}
+
+
+@pytest.mark.parametrize(("error", "times"), [(WorkerDied(), 3), (MemoryError(), 1), (TrialLost("full"), 1)])
+def test_a_lost_trial_fails_the_sweep_and_alone_runs_again(tmp_path, error, times):
+    first, second = Noted(error, times), Noted()
+    with pytest.raises(SartoError, match=r"1 of 3 trials was lost \(trial-2\)"):
+        play(tmp_path, first, **THREE)
+    assert sorted(first.ran) == [1, *[2] * times, 3]
+    assert [entry.state for entry in read_ledger(tmp_path / "ledger.json")] == [
+        "finished",
+        "lost",
+        "finished",
+    ]
+    assert not (tmp_path / "out/search.json").exists()
+    (tmp_path / "trial-2").mkdir()
+
+    def resume(*arguments):
+        assert (tmp_path / "trial-2").exists(), "its checkpoints were deleted"
+        second(*arguments)
+
+    assert play(tmp_path, resume, **THREE) == play(tmp_path / "calm", **THREE)
+    assert second.ran == [2]
+
+
+def test_skip_lost_picks_a_winner_among_the_others_and_an_extension_tries_the_lost_again(tmp_path):
+    with pytest.raises(SartoError, match="skip_lost"):
+        play(tmp_path, Noted(WorkerDied(), 3), **THREE)
+    result = play(tmp_path, noted := Noted(), skip_lost=True, **THREE)
+    assert (noted.ran, result["trials"][1]["state"]) == ([], "lost")
+    play(tmp_path / "more", noted, {"related.0": tmp_path / "out"}, **THREE | {"trials": 4})
+    assert noted.ran == [2, 4]
+
+
+def test_a_trial_that_the_release_stored_as_failed_for_its_dead_worker_runs_again(tmp_path):
+    whole = play(tmp_path / "calm", **THREE)
+    trials = [dict(trial) for trial in whole["trials"]]
+    trials[1] |= {"state": "failed", "error": "its worker died 3 times", "curve": [], "score": None}
+    (tmp_path / "ledger.json").write_text(json.dumps(whole | {"trials": trials}))
+    assert (play(tmp_path, noted := Noted(), **THREE), noted.ran) == (whole, [2])
+
+
+def stop_in_trial_2(folder):
+    with without_cluster(), pytest.raises(Interrupted):
+        run_sweep(*sweep_in(folder, Noted(Interrupted, 1), **THREE))
+
+
+@pytest.mark.parametrize(("damaged", "ran"), [("ledger.json", [2, 3]), ("ledger*.json", [1, 2, 3])])
+def test_a_damaged_ledger_falls_back_to_its_copy_or_to_the_start(tmp_path, caplog, damaged, ran):
+    stop_in_trial_2(tmp_path)
+    for file in tmp_path.glob(damaged):
+        file.write_text(file.read_text().replace('"score": 0.', '"score": 9.'))
+    assert play(tmp_path, noted := Noted(), **THREE) == play(tmp_path / "calm", **THREE)
+    assert noted.ran == ran
+    assert "ledger.json is damaged" in caplog.text
+
+
+def test_the_ended_trials_of_an_unfinished_sweep_are_taken_over(tmp_path):
+    stop_in_trial_2(tmp_path / "long")
+    two = THREE | {"trials": 2}
+    result = play(tmp_path / "short", noted := Noted(), {"related.0": tmp_path / "long"}, **two)
+    assert (result, noted.ran) == (play(tmp_path / "calm", **two), [2])

@@ -108,7 +108,9 @@ class Project:
 def unpack(archive: Path, root: Path) -> list[str]:
     with zipfile.ZipFile(archive) as files:
         for member in files.infolist():
-            Path(files.extract(member, root)).chmod(member.external_attr >> 16)
+            mode = (file := Path(files.extract(member, root))).stat().st_mode
+            if member.external_attr >> 16 & 0o100 and not mode & 0o100:
+                file.chmod(mode | (mode & 0o444) >> 2)  # Whoever the umask lets read it may run it.
         return files.namelist()
 
 

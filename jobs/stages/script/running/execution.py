@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sarto.configs.atomic import follow_umask
 from sarto.configs.schema.script import Value
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.curves import write_curves
@@ -70,6 +71,8 @@ class ProgramRun:
                 if alive:
                     self._show()
                 attend(program, alive)
+        if self.traces:
+            follow_umask(self.root)  # Another account may be the one to continue it.
         stopped = ending.stopped or monitor.stopping
         self._scan(on_purpose=ending.status == AGAIN or (stopped and 0 <= ending.status < 128))
         self._show()

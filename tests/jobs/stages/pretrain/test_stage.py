@@ -1,6 +1,7 @@
 """The whole stage, on real DeepSpeed ranks."""
 
 import inspect
+import itertools
 import os
 import resource
 import shutil
@@ -21,7 +22,7 @@ from sarto.configs.records import read_record
 from sarto.corpus.tokens.sequences import Sequences
 from sarto.jobs.encoders import families
 from sarto.jobs.runtime.curves import read_curves
-from sarto.jobs.runtime.failure import describe
+from sarto.jobs.runtime.failure import RestartAsked, describe
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints
 from tests.jobs.stages.pretrain.rank_processes import Ranks, die_when_signalled
 from tests.jobs.stages.pretrain.reference import assert_same_training, make_inputs, published, stock_training
@@ -180,6 +181,34 @@ def test_an_overflow_lowers_the_loss_scale_and_costs_no_batch(
     ]
     torch.testing.assert_close(curve, stock[1], rtol=0.02, atol=0)
     assert 2 < checkpoints.state(5).loss_scale < 2**22
+    in_ranks(_undo_patches)  # The last step again, as on a GPU that needs no loss scale.
+    last = read_curves(ranks.train(tmp_path, plain, settings, 2) / "record")[-1]
+    assert last["grad_norm"] == pytest.approx(stock[1][-1][1], rel=0.02)
+
+
+def _run_out_of_memory_in_pass(number):
+    from sarto.jobs.stages.pretrain.engine import Engine
+
+    passes, backward = itertools.count(1), Engine.backward
+
+    def or_run_out(engine, loss, masked):
+        if next(passes) == number:
+            loss.register_hook(mock.Mock(side_effect=torch.OutOfMemoryError, __name__="run_out"))
+        backward(engine, loss, masked)
+
+    _PATCHES.enter_context(mock.patch.object(Engine, "backward", or_run_out))
+
+
+@pytest.mark.parametrize(("count", "zero_stage", "checkpoints"), [(2, 0, [2, 3]), (1, 2, [2])])
+def test_running_out_of_memory_in_mid_run_continues_with_half_the_tokens(
+    ranks, in_ranks, plain, stock, tmp_path, count, zero_stage, checkpoints
+):
+    settings = SETTINGS | {"zero_stage": zero_stage, "micro_batch_tokens": 1000, "checkpoint_steps": 2}
+    errors = ranks.attempt(tmp_path, plain, settings, count, before=partial(_run_out_of_memory_in_pass, 4))
+    assert [(type(error), describe(error)[0]) for error in errors] == [(RestartAsked, "again")] * count
+    assert saved(tmp_path) == checkpoints
+    assert_same_training(out := ranks.train(tmp_path, plain, settings, count), stock)
+    assert read_record(out / "record/speed.json")["micro_batch_tokens"] == 500
 
 
 def _deepspeeds_private_names():
@@ -283,6 +312,7 @@ def test_a_torn_checkpoint_falls_back_to_the_one_before(ranks, noisy, undisturbe
     ranks.train(tmp_path, noisy, SETTINGS | {"checkpoint_steps": 1})
     assert saved(tmp_path) == [4, 5]
     last = tmp_path / "checkpoints/step-00000005"
+    assert len({file.stat().st_mode for file in last.iterdir()}) == 1, "some do not follow the umask"
     content = (last / "exp_avg.safetensors").read_bytes()
     if damage == "one byte":
         (last / "exp_avg.safetensors").write_bytes(content[:-1] + bytes([content[-1] ^ 64]))
@@ -326,7 +356,6 @@ def test_checkpoints_are_taken_by_time_on_any_ranks_clock(ranks, plain, tmp_path
 
 
 def _hurry_the_clock(hurry=True):
-    import itertools
     import time
     from types import SimpleNamespace
 

@@ -1,9 +1,12 @@
 import errno
 import json
+import os
 import resource
 import shutil
 import signal
 from itertools import count
+from threading import current_thread
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,13 +17,16 @@ from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.task import Task
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.models.folder import read_model_info
+from sarto.jobs.models.network.heads import Network
 from sarto.jobs.models.network.predictor import load_network_predictor
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages import fold
 from sarto.jobs.stages.task.stage import build_task
-from sarto.jobs.stages.trial.loop import load_checkpoint, save_checkpoint
+from sarto.jobs.stages.trial import loop
+from sarto.jobs.stages.trial.checkpoints import load_checkpoint, save_checkpoint
+from sarto.jobs.sweep.experiment import TrialLost
 from sarto.jobs.tasks.predictions import inputs_of, read_probabilities, read_scores
 from tests.tiny_models import tiny_model
 from tests.tiny_tasks import classification_task, entity_task, fit
@@ -188,6 +194,99 @@ def test_an_interrupted_trial_ends_with_the_same_bytes(
     assert tuple(heard.values()) == expected.history
     assert published(tmp_path / "rough/out") == published(tmp_path / "calm/out")
     assert read_curves(tmp_path / "rough/out/record") == read_curves(tmp_path / "calm/out/record")
+
+
+@pytest.fixture(scope="module")
+def stopped(task, encoder, tmp_path_factory):
+    """A trial that was killed in its third epoch, and the files of one that was not."""
+    folder = tmp_path_factory.mktemp("stopped")
+    assert fit(task, encoder, folder / "calm").history[1]["score"] > 0
+    with pytest.raises(Killed):
+        fit(task, encoder, folder / "rough", monitor=Fault(Killed, 30))
+    return folder / "rough", published(folder / "calm/out")
+
+
+@pytest.mark.parametrize(
+    ("files", "damage", "epoch"),
+    [
+        ("last.pt", "cut short", 1),
+        ("last.pt", "one byte", 1),
+        ("last*.pt", "one byte", 0),
+        ("best*", "gone", 0),
+    ],
+)
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(
+    task, encoder, stopped, tmp_path, caplog, files, damage, epoch
+):
+    scratch = shutil.copytree(stopped[0], tmp_path / "scratch")
+    for file in (scratch / "checkpoint").glob(files):
+        content = bytearray(file.read_bytes())
+        content[len(content) // 2] ^= 64
+        file.write_bytes(content if damage == "one byte" else content[:1000])
+        if damage == "gone":
+            file.unlink()
+    monitor = Fault(Killed, 0)
+    fit(task, encoder, scratch, monitor=monitor)
+    assert -monitor.left // 13 == 3 - epoch, "an epoch has 13 checks"
+    assert "last.pt is damaged" in caplog.text
+    assert published(scratch / "out") == stopped[1]
+
+
+def test_a_checkpoint_with_any_byte_changed_is_refused_or_loads_the_same(tmp_path):
+    save_checkpoint(file := tmp_path / "last.pt", {"step": 7, "weights": torch.arange(40.0)})
+    content, refused = file.read_bytes(), 0
+    for place in range(len(content)):
+        file.write_bytes(content[:place] + bytes([content[place] ^ 24]) + content[place + 1 :])
+        if loaded := load_checkpoint(file):
+            assert (loaded["step"], loaded["weights"].tolist()) == (7, list(range(40))), place
+        else:
+            refused += 1
+    assert refused > 160
+
+
+def test_a_long_epoch_is_saved_by_the_clock_and_only_saves_wait_for_the_disk(
+    task, encoder, stopped, tmp_path, monkeypatch
+):
+    monitor, flushed = Fault(Killed, 9), []
+    monitor._progress_file = tmp_path / "progress.json"
+    with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
+        patch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: -60 * monitor.left))
+        patch.setattr(os, "fsync", lambda _: flushed.append((current_thread(), monitor.left)))
+        fit(task, encoder, tmp_path, monitor=monitor, checkpoint_every="3m")
+    assert load_checkpoint(tmp_path / "checkpoint/last.pt")["learner"]["step"] == 6
+    assert (tmp_path / "progress.json").exists()
+    # TensorBoard flushes in a thread of its own, and as it is closed.
+    assert [9 - left for thread, left in flushed if left and thread is current_thread()] == [3, 6]
+    fit(task, encoder, tmp_path)
+    assert published(tmp_path / "out") == stopped[1]
+
+
+def test_running_out_of_gpu_memory_halves_the_micro_batches_and_gives_the_same_model(
+    task, tmp_path, monkeypatch
+):
+    encoder, passes, room = tiny_model(tmp_path / "encoder", dropout=0), count(), 20
+    fit(task, encoder, tmp_path / "calm", epochs=1, lr=1e-4)
+    forward, refused = Network.__call__, []
+
+    def run_out(gradient):
+        raise torch.OutOfMemoryError
+
+    def in_little_memory(network, examples):
+        """From the fourth pass on, and within the backward pass."""
+        logits, tokens = forward(network, examples), sum(len(example.ids) for example in examples)
+        if network.training and next(passes) >= 3 and tokens > room:
+            refused.append(tokens)
+            logits.register_hook(run_out)
+        return logits
+
+    monkeypatch.setattr(Network, "__call__", in_little_memory)
+    fit(task, encoder, tmp_path / "tight", epochs=1, lr=1e-4)
+    assert 2 <= len(refused) <= 4
+    calm, tight = (read_probabilities(tmp_path / name / "out", "dev") for name in ("calm", "tight"))
+    np.testing.assert_allclose(tight, calm, atol=1e-5)
+    room = 1
+    with pytest.raises(TrialLost, match="gpus_per_trial"):
+        fit(task, encoder, tmp_path / "hopeless")
 
 
 def test_a_full_disk_is_named_and_spares_the_last_checkpoint(tmp_path):
