@@ -21,8 +21,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from sarto.configs.checkpoints import find_checked, write_checked
 from sarto.configs.errors import SartoError
-from sarto.configs.records import find_record, write_record
 
 Job = TypeVar("Job")
 Record = TypeVar("Record", bound=Mapping[str, object])
@@ -76,22 +76,25 @@ class Pool:
         """Do those of this pool's jobs that are not done, and return each one's record, in the order given.
 
         A record is a JSON object, kept as `scratch/phase/NAME.json`. Under `files` it may list what its job
-        wrote, relative to `scratch`: the job is done again if one of those is gone. `function` is pickled
+        wrote, relative to `scratch`: the job is done again if one is gone or damaged. `function` is pickled
         once for each process, so it can keep a cache from job to job. Where jobs are `divisible`, through
         `hand_over`, even a single one gets all the processes.
         """
         folder = scratch / phase
         folder.mkdir(parents=True, exist_ok=True)
         names = list(jobs)[self.rank :: self.ranks]
-        stored = {name: finished(folder / f"{name}.json", scratch) for name in names}
-        records = {name: record for name, record in stored.items() if record is not None}
+        records: dict[str, Record] = {}
+        for name in names:
+            if (stored := find_checked(folder / f"{name}.json", scratch)) is not None:
+                records[name] = stored
+                self.watcher.progress(len(records), len(names), "shards", phase=phase)
         missing = {name: jobs[name] for name in names if name not in records}
         self.watcher.progress(len(records), len(names), "shards", phase=phase)
         count = self.cpus if divisible and missing else min(self.cpus, len(missing))
         results = self._here(function, missing) if count <= 1 else self._on_workers(function, missing, count)
         with closing(results):
             for name, record in results:
-                write_record(folder / f"{name}.json", record)
+                write_checked(folder / f"{name}.json", record, scratch)
                 records[name] = record
                 self.watcher.saved()
                 self.watcher.progress(len(records), len(names), "shards", phase=phase)
@@ -153,15 +156,6 @@ class Pool:
                 process.kill()
                 process.join()
                 pipe.close()
-
-
-def finished(path: Path, scratch: Path) -> Any:
-    """The record at `path`, or None if that or one of the `files` that it lists is missing."""
-    record = find_record(path)
-    if record is None or not all((scratch / file).exists() for file in record.get("files", ())):
-        return None
-    del record["format"]
-    return record
 
 
 def pulse() -> None:

@@ -90,7 +90,7 @@ class Pretrain(Section):
     seed: int = Field(0, ge=0)
     """The random seed for data order, masking and dropout."""
     precision: Precision = "auto"
-    """`auto` is bf16 on GPUs and fp32 on CPUs."""
+    """`auto` is bf16 on GPUs, fp16 on those without bf16 (V100, T4), and fp32 on CPUs."""
     held_out_tokens: int = Field(131072, ge=0)
     """The approximate number of tokens on which held-out loss is measured. 0 turns evaluation off."""
     held_out_steps: Annotated[PositiveInt | None, EXECUTION] = None

@@ -75,8 +75,7 @@ class Search(Section):
     space: dict[str, Range] = Field(default_factory=dict)
     """The range of each fine-tuning setting to search. Other settings keep the group's values."""
     trials: PositiveInt | None = None
-    """The maximum number of trials. The default is 16, or the whole grid. Raise it to extend a finished
-    sweep."""
+    """The maximum number of trials. The default is 16, or the whole grid. Raise it to extend a sweep."""
     method: Literal["random", "grid", "optuna"] = "random"
     """`random` search, `grid` search, or `optuna`, whose TPE sampler learns from earlier trials."""
     early_stopping: Literal["none", "asha", "median"] = "none"
@@ -88,6 +87,9 @@ class Search(Section):
     reduction: int = Field(3, ge=2)
     """ASHA's reduction factor. With 3, the best third of the trials pass each check, and each check comes
     after three times as many epochs as the last."""
+    skip_lost: Annotated[bool, EXECUTION] = False
+    """Pick a winner even if some trials were killed or ran out of memory. By default the sweep fails, and
+    the next run continues those trials."""
 
     @field_validator("space")
     @classmethod

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from sarto.configs.schema.section import EXECUTION, Section
-from sarto.configs.schema.values import Precision
+from sarto.configs.schema.values import Duration, Precision
 from sarto.configs.task_kinds import FIXED_SETTINGS, ChosenMetric, unfit_metric
 
 
@@ -58,12 +58,14 @@ class Training(Section):
     refit: bool = False
     """After choosing the best epoch on dev, retrain on train and dev together, up to that epoch."""
     precision: Precision = "auto"
-    """`auto` is bf16 on GPUs and fp32 on CPUs."""
+    """`auto` is bf16 on GPUs, fp16 on those without bf16 (V100, T4), and fp32 on CPUs."""
     linear_c: PositiveFloat = 1.0
     """The linear model's inverse regularisation strength, as scikit-learn's `C`."""
     micro_batch_tokens: Annotated[PositiveInt | None, EXECUTION] = None
     """The maximum number of tokens in one forward pass. Larger batches use gradient accumulation. Lower it if
     you run out of memory."""
+    checkpoint_every: Annotated[Duration, EXECUTION] = 600
+    """Save a checkpoint this often within an epoch. One is also saved after each epoch."""
 
     def unfit_for(self, task_kind: str) -> str | None:
         """Why these settings cannot be used on a task of this kind, if they cannot."""

@@ -9,11 +9,12 @@ from typing import NotRequired, TypedDict
 import pyarrow as pa
 from more_itertools import consume, ichunked
 
-from sarto.configs.records import read_record, write_record
+from sarto.configs.checkpoints import find_checked, write_checked
+from sarto.configs.records import read_record
 from sarto.configs.schema.corpus import Corpus
 from sarto.corpus.overlap.sketches import Sketch, write_sketch
 from sarto.corpus.overlap.task_texts import TaskNgrams
-from sarto.corpus.pool import finished, hand_over, pulse
+from sarto.corpus.pool import hand_over, pulse
 from sarto.corpus.readers import FilePart, Notes, Unreadable, read_documents, split_file
 from sarto.corpus.records import Examples, SkippedFile
 from sarto.corpus.shards.filtering import Chunk, Cleaner
@@ -98,7 +99,7 @@ class Stager:
         chunks = _chunks(_documents(job, self.settings, record))
         for number, own in enumerate(ichunked(chunks, 1 + 2 * self.target // _CHUNK_BYTES)):
             name = f"{job.name}-{number:03}"
-            if finished(_record_of(name, self.scratch), self.scratch):
+            if find_checked(_record_of(name, self.scratch), self.scratch):
                 consume(own)
             elif not (number and hand_over(partial(self._portable, name, own))):
                 self._write_shard(name, own)
@@ -131,7 +132,7 @@ class Stager:
             write_sketch(Sketch(self.scratch / text), *cleaner.layout(), self.settings.near_duplicates)
         counts, examples = dict(cleaner.counts), cleaner.examples
         record = StagedShard(name=name, rows=len(hashes) // 16, counts=counts, examples=examples, files=files)
-        write_record(_record_of(name, self.scratch), record)
+        write_checked(_record_of(name, self.scratch), record, self.scratch)
 
 
 def shards_of(job: StagedJob, scratch: Path) -> list[StagedShard]:

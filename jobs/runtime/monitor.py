@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
-from sarto.configs.records import write_record
+from sarto.configs.records import write_note
 from sarto.configs.units import format_roughly
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.final_metrics import describe_metrics
@@ -101,7 +101,7 @@ class Monitor:
         self._written = time.monotonic()
         if self._progress_file:
             with suppress(OSError):  # Losing a progress note is no reason to lose the work.
-                write_record(self._progress_file, {**self._progress, "at": time.time()})
+                write_note(self._progress_file, {**self._progress, "at": time.time()})
 
 
 def describe_progress(progress: Progress) -> str:

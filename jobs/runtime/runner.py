@@ -21,7 +21,7 @@ from submitit import JobEnvironment
 
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import SartoError
-from sarto.configs.records import find_record
+from sarto.configs.records import find_note
 from sarto.configs.units import format_duration
 from sarto.jobs.encoders.files.own_code import trust_store
 from sarto.jobs.runtime import signals
@@ -32,6 +32,7 @@ from sarto.jobs.runtime.monitor import PROGRESS, Interrupted, Monitor, describe_
 from sarto.jobs.runtime.provenance import Meter, provenance
 from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.jobs.stages.kind import StageKind
+from sarto.jobs.stages.reuse import FinishedWork
 from sarto.jobs.store.stage import Stage
 from sarto.slurm.in_job.allocation import Allocation
 from sarto.slurm.in_job.placement import find_allocation
@@ -115,17 +116,26 @@ class Runner:
         """The first task says what is left to do, once it has published all that came before."""
         rendezvous = Rendezvous(exchange)
         if self.number == 0:
-            rendezvous.post("stages", [step.stage.entry for step in batch if self._is_due(step.stage)])
+            done = FinishedWork(self.store)
+            rendezvous.post("stages", [step.stage.entry for step in batch if self._is_due(step, done)])
         due = rendezvous.wait("stages", Monitor().check)
         return [step for step in batch if step.stage.entry in due]
 
-    def _is_due(self, stage: Stage) -> bool:
+    def _is_due(self, step: Step, done: FinishedWork) -> bool:
+        stage = step.stage
         if self.job not in jobs_of(self.store, stage)[-2 if self.job.orders.shape.workers else -1 :]:
             raise SartoError(f"Another job has taken {stage.name} over.")
         if not self.failed.isdisjoint(stage.reads.values()):
             self.failed.add(stage.entry)
             return False
-        return not self.store.is_current(stage)
+        if self.store.is_current(stage):
+            return False
+        kind = importlib.import_module(step.module).KIND
+        if self.job.orders.shape.workers or not done.reuse_for(kind, stage):
+            return True
+        self.attempt.saved.touch()
+        print(f"Reused an earlier result for {stage.name}.")
+        return False
 
     def _run_batch(self, steps: Sequence[Step], allocation: Allocation) -> None:
         print(f"Running {', '.join(step.stage.name for step in steps)}.")
@@ -148,7 +158,7 @@ class Runner:
         scratch, inputs = self.store.scratch(stage), self.store.inputs(stage)
         monitor = Monitor(scratch / PROGRESS if allocation.rank == 0 else None, self.attempt.saved)
         context = Context(stage.name, kind.read_in_job(stage, inputs), inputs, scratch, allocation, monitor)
-        context.out.mkdir(parents=True, exist_ok=True)
+        self.store.begin(stage)
         return context
 
     def _finish(
@@ -217,6 +227,6 @@ class Runner:
                 self.meter.charge()
 
     def _write_status_line(self) -> None:
-        progress = find_record(self.store.scratch(self.current) / PROGRESS)
+        progress = find_note(self.store.scratch(self.current) / PROGRESS)
         line = f"sarto: {self.current.kind} {describe_progress(progress) if progress else 'starting'}"
         write_atomically(self.job.folder / STATUS_LINE, line)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict, cast
 
-from sarto.configs.records import find_record
+from sarto.configs.records import find_note, find_record
 from sarto.jobs.runtime.final_metrics import FINAL, SeedSpread, spread_over_seeds
 from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Progress
@@ -124,7 +124,7 @@ def _stage_status(
         if "script" in stage.labels and (result := find_record(run.record(stage) / FINAL)):
             status["metrics"] = result["metrics"]
         return status | {"state": "done", "seconds": manifest.get("seconds") if manifest else None}
-    progress: Progress = find_record(run.store.scratch(stage) / PROGRESS) or Progress()
+    progress: Progress = find_note(run.store.scratch(stage) / PROGRESS) or Progress()
     shown = {k: v for k, v in progress.items() if k not in ("format", "at", "saved_at")}
     status["progress"] = cast(Progress, shown) or None
     status["checkpoint_age"] = round(time.time() - progress["saved_at"]) if "saved_at" in progress else None

@@ -27,7 +27,7 @@ from sarto.launcher.report.gather import gather
 from sarto.launcher.report.write import write_report
 from sarto.launcher.submit import dry_run
 from sarto.launcher.submit.dispatch import run_here
-from sarto.launcher.submit.launch import intend
+from sarto.launcher.submit.launch import intend, launch
 from sarto.launcher.workspace.runs import Workspace
 from tests.jobs.stages.pretrain.reference import published
 from tests.tiny_models import sentences, tiny_model
@@ -156,6 +156,28 @@ def test_raising_max_steps_continues_a_wsd_run(project):
     assert "It continues" not in project.dry_run(redo=["pretrain"], max_steps=9, **WSD)
     store.remove(redone)
     assert "earlier" not in store.inputs(redone)
+
+
+def test_corrected_labels_do_not_repeat_the_pretraining_on_a_tasks_texts(project, tmp_path):
+    task = classification_task(tmp_path / "moods")[1].model_dump(exclude_defaults=True)
+    recipe = {"sections": {"tasks": {"moods": task}}, "corpus": None, "task": "moods"}
+    recipe |= {"max_steps": 2, "keep_steps": 1}
+    first, _ = project.run(**recipe)
+    train = tmp_path / "moods/train.csv"
+    train.write_text(train.read_text().replace("positive", "negative", 10))
+    assert "tokenize/long changed, unless what it reads stays the same" in project.dry_run(**recipe)
+
+    launched = launch(project.intend(**recipe))
+    assert not launched.drafts
+    for name, folder in first.items():
+        reused = entry_at(launched.run.folder / "encoders" / name)
+        assert reused.manifest["reused"] == folder.name != reused.folder.name
+        assert Path.samefile(reused.folder / "model.safetensors", folder / "model.safetensors")
+        assert reused.input("tokens").input("task").folder == (launched.run.folder / "tasks/moods").resolve()
+
+    train.write_text(train.read_text().replace("good", "song", 1))
+    due = [stage.kind for draft in launch(project.intend(**recipe)).drafts for stage in draft.planned.stages]
+    assert due == ["tokenize", "pretrain", "kept_step", "report"]
 
 
 def test_wsd_continues_with_the_default_warm_up_and_decay(project):
