@@ -11,6 +11,7 @@ from sarto.configs.errors import InputError, suggest
 from sarto.configs.records import read_record
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
+from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE
 
 if TYPE_CHECKING:
     from sarto.configs.schema.recipe import Recipe
@@ -117,6 +118,12 @@ class Run:
     def link_outputs(self) -> None:
         for name, entry in self.plan["links"].items():
             self.link(name, self.store.path / entry)
+
+
+def ledger_file(run: Run, stage: Stage) -> Path:
+    """Where a sweep keeps its trials, finished or not."""
+    output = run.output(stage)
+    return output / SEARCH_FILE if output else run.store.scratch(stage) / LEDGER_FILE
 
 
 def select_stages(stages: Sequence[Stage], name: str) -> list[Stage]:

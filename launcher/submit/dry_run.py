@@ -1,14 +1,18 @@
 """`run --dry-run`: what would be done, with nothing changed."""
 
+from collections.abc import Mapping, Sequence
+
 from rich.table import Table
 
 from sarto.configs.units import format_bytes
 from sarto.jobs.runtime.job import jobs_of
 from sarto.jobs.stages.kinds import KINDS, resource_class
 from sarto.jobs.stages.script_outputs import awaits_scripts
+from sarto.jobs.store.stage import Stage
 from sarto.launcher.backends.backend import Draft
 from sarto.launcher.backends.backends import backend_of, observe
 from sarto.launcher.bf16_tip import offer_for_stages
+from sarto.launcher.monitor.status.folding import describe_folded, fold, folded_name
 from sarto.launcher.planning.sizing import estimate_disk, free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.launch import Intent, check_files
@@ -18,7 +22,8 @@ from sarto.slurm.commands import SlurmDown, SlurmMissing
 from sarto.slurm.submit.request import Shape
 
 
-def show(intent: Intent) -> None:
+def show(intent: Intent) -> list[Draft]:
+    """Print the stages and estimates. Returns the jobs that would be submitted."""
     store, site = intent.workspace.store, intent.site
     unfinished = intent.unfinished()
     check_files(unfinished)
@@ -31,19 +36,8 @@ def show(intent: Intent) -> None:
     queued = [stage for stage in due if resource_class(stage)]
     drafts = draft_jobs(store, queued, intent.recipe.name, site) if len(queued) + len(underway) > 1 else []
     job_of = {stage.entry: draft for draft in drafts for stage in draft.planned.stages}
-    # The scripts come first, so that the table is what stays on the screen.
-    for draft in drafts:
-        if script := backend_of(site).script(draft):
-            print(plain(f"# ---- {draft.planned.name}{_after(draft, drafts)}\n{script}\n"))
-
-    table = Table("Stage", "State", "Job", box=None, pad_edge=False, header_style="dim")
-    for column in table.columns:
-        column.overflow = "fold"
-    for stage in intent.plan.stages:
-        state = "to do" if stage in due else "under way" if stage.entry in underway else "done"
-        job = job_of.get(stage.entry)
-        table.add_row(stage.name, state, _describe(job.planned.shape) if job else "here" * (stage in due))
-    out.print(table)
+    states = dict.fromkeys(underway, "under way") | {stage.entry: "to do" for stage in due}
+    out.print(_stage_table(intent.plan.stages, states, job_of))
     if reasons := reasons_to_rerun(intent, due):
         out.print("\nTo run again:", *(plain(f"  {name}: {why}") for name, why in reasons.items()), sep="\n")
     # Nothing is known yet of the size of what a script is going to write.
@@ -63,6 +57,33 @@ def show(intent: Intent) -> None:
         backend_of(site).check(drafts, {})
     except (SlurmMissing, SlurmDown) as error:
         say(f"warning: Slurm has not checked these requests. {error}", "yellow")
+    return drafts
+
+
+def print_scripts(drafts: list[Draft], wanted: bool) -> None:
+    """Or, where they are not `wanted`, say how to see them."""
+    scripts = [(draft, script) for draft in drafts if (script := backend_of(draft.site).script(draft))]
+    if wanted and scripts:
+        for draft, script in scripts:
+            print(plain(f"\n# ---- {draft.planned.name}{_after(draft, drafts)}\n{script}"))
+    elif wanted:
+        say("There are no batch scripts: nothing would be submitted to Slurm.")
+    elif scripts:
+        say("Add --show-scripts to see the batch scripts.")
+
+
+def _stage_table(stages: Sequence[Stage], states: Mapping[str, str], job_of: Mapping[str, Draft]) -> Table:
+    def cells(stage: Stage) -> tuple[str, str]:
+        state, job = states.get(stage.entry, "done"), job_of.get(stage.entry)
+        return state, _describe(job.planned.shape) if job else "here" * (state == "to do")
+
+    table = Table("Stage", "State", "Job", box=None, pad_edge=False, header_style="dim")
+    for column in table.columns:
+        column.overflow = "fold"
+    for alike in fold(stages, lambda stage: stage.name, cells):
+        names, (state, job) = [stage.name for stage in alike], cells(alike[0])
+        table.add_row(folded_name(names), state, "; ".join(filter(None, (job, describe_folded(names)))))
+    return table
 
 
 def _describe(shape: Shape) -> str:

@@ -12,6 +12,7 @@ from rich.table import Table
 from sarto.configs.errors import SartoError
 from sarto.configs.records import read_record
 from sarto.jobs.store.run import RESULTS, Run
+from sarto.launcher.monitor.status.causes import RESUME
 from sarto.launcher.monitor.status.snapshot import UNDER_WAY, Status, take_status
 from sarto.launcher.monitor.status.view import describe_stage, explain_failures
 from sarto.launcher.submit.cancelling import cancel_run
@@ -20,12 +21,13 @@ from sarto.launcher.terminal import err, one_line, say
 
 _LONGEST_PAUSE = 30
 _SECONDS_BETWEEN_LINES = 60
+_SHARE_OF_A_CORE = 0.03
+"""A run of many stages is read less often, so that following it takes no more than this."""
 
 
 def follow(launched: Launched) -> None:
     """Ctrl-C cancels the run. Raises unless it ends done."""
     run = launched.run
-    stopped = f"{run.name} was stopped. The same command continues from what was saved."
     try:
         with _showing_progress(run) as look:
             with interruptible():
@@ -37,9 +39,11 @@ def follow(launched: Launched) -> None:
     except KeyboardInterrupt:
         for line in cancel_run(run):
             say(line)
-        raise SartoError(stopped) from None
+        raise SartoError(f"{run.name} was stopped. {RESUME}") from None
     if (status := take_status([run])[0])["state"] != "done":
-        raise SartoError("\n\n".join(explain_failures(status)) or stopped)
+        raise SartoError(
+            "\n\n".join(explain_failures(status)) or f"{run.name} was stopped. {status['advice']}"
+        )
 
 
 def read_results(run: Run) -> Any:
@@ -57,9 +61,11 @@ def _showing_progress(run: Run) -> Iterator[Callable[[], Status]]:
     latest: list[tuple[float, Status]] = []
 
     def look() -> Status:
-        if not latest or time.monotonic() - latest[0][0] >= 1:
+        if not latest or time.monotonic() >= latest[0][0]:
+            before = time.process_time()
             [status] = take_status([run])
-            latest[:] = [(time.monotonic(), status)]
+            pause = min(_LONGEST_PAUSE, max(1, (time.process_time() - before) / _SHARE_OF_A_CORE))
+            latest[:] = [(time.monotonic() + pause, status)]
             _say_changes(status, said)
             live.update(_bars(status), refresh=True)
         return latest[0][1]

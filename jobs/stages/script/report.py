@@ -12,8 +12,8 @@ from sarto.jobs.runtime.curves import CURVES, read_curves
 from sarto.jobs.runtime.final_metrics import FINAL, headline_metrics, spread_over_seeds
 from sarto.jobs.stages.script.record import FAILURE, PACKAGES, ScriptResult
 from sarto.jobs.stages.script.settings import ScriptSettings
-from sarto.jobs.stages.search.report import LedgerRecord, ledger_file
-from sarto.jobs.store.run import Run
+from sarto.jobs.stages.search.report import LedgerRecord
+from sarto.jobs.store.run import Run, ledger_file
 from sarto.jobs.store.stage import Stage
 
 _MOST_PANELS = 6
@@ -161,7 +161,7 @@ def trials_table(name: str, sweep: ScriptSweep) -> Table:
     rows = [
         [
             Cell(str(trial["number"])),
-            Cell("winner", strong=True) if trial["number"] == winner else Cell(trial["state"]),
+            Cell("winner", strong=True) if trial["number"] == winner else Cell(_state(trial["state"])),
             *(Cell(setting(value := trial["settings"][key]), {"": value}) for key in keys),
             count(len(trial["curve"])),
             _figure(trial["score"]),
@@ -172,6 +172,11 @@ def trials_table(name: str, sweep: ScriptSweep) -> Table:
     notes = [f"Trial {trial['number']} failed: {trial['error']}" for trial in trials if trial["error"]]
     title = f"{name}: every trial's best {sweep['metric']}"
     return Table(f"{_file(name)}.trials", title, header, rows, notes, text_columns=2, printed=False)
+
+
+def _state(stored: str) -> str:
+    """A report outlives the job that was running a trial."""
+    return "unfinished" if stored == "running" else stored
 
 
 def _software(record: ScriptRecord) -> Fold:

@@ -11,9 +11,9 @@ from sarto.configs.schema.task import Task
 from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Block, Chapter, Chart, LiveChart, Paragraph, Part
 from sarto.jobs.reporting.table import NOTHING, Cell, Table, count, score, setting
-from sarto.jobs.store.run import Run
+from sarto.jobs.store.run import Run, ledger_file
 from sarto.jobs.store.stage import Stage
-from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE, TrialState
+from sarto.jobs.sweep.ledger import SEARCH_FILE, TrialState
 from sarto.jobs.tasks.kinds import TASK_KINDS
 
 
@@ -60,20 +60,14 @@ class Sweeps(Chapter[SweepRecord]):
         for stage in run.of_kind("search"):
             sweep = find_record(file := ledger_file(run, stage))
             if sweep and any(trial["curve"] for trial in sweep["trials"]):
-                yield LiveChart(
-                    stage.name, (file,), partial(_chart, stage.name, sweep, _metric(run.recipe(), stage))
-                )
+                draw = partial(_chart, stage.name, _named(sweep, stage), _metric(run.recipe(), stage))
+                yield LiveChart(stage.name, (file,), draw)
 
 
 def sweeps_so_far(run: Run) -> dict[str, LedgerRecord]:
     """Each sweep's trials and winner, finished or not, by its stage's name."""
     stages = run.of_kind("search", "script_search")
     return {s.name: sweep for s in stages if (sweep := find_record(ledger_file(run, s)))}
-
-
-def ledger_file(run: Run, stage: Stage) -> Path:
-    output = run.output(stage)
-    return output / SEARCH_FILE if output else run.store.scratch(stage) / LEDGER_FILE
 
 
 def _chart(name: str, sweep: LedgerRecord, metric: str) -> Chart:
@@ -94,12 +88,16 @@ def _score(sweep: SweepRecord, trial: TrialRecord) -> Cell:
     return score(sweep["metric"], trial["score"] and METRICS[sweep["metric"]].gain(trial["score"]))
 
 
+def _named(sweep: LedgerRecord, stage: Stage) -> LedgerRecord:
+    """The ledger knows an encoder by its position in the group."""
+    names: dict[object, str] = dict(enumerate(stage.labels.get("encoders", ())))
+    trials: list[TrialRecord] = [{**t, "encoder": names.get(t.get("encoder"))} for t in sweep["trials"]]
+    return {"winner": sweep["winner"], "trials": trials}
+
+
 def _sweep(recipe: Recipe, stage: Stage, folder: Path) -> SweepRecord:
     group = recipe.finetune[stage.labels["group"]]
-    record: LedgerRecord = read_record(folder / SEARCH_FILE)
-    for trial in record["trials"]:
-        if isinstance(trial["encoder"], int):
-            trial["encoder"] = group.encoders[trial["encoder"]]
+    record = _named(read_record(folder / SEARCH_FILE), stage)
     metric = _metric(recipe, stage)
     return {"task": group.task, "metric": metric, "winner": record["winner"], "trials": record["trials"]}
 

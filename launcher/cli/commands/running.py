@@ -15,35 +15,49 @@ if TYPE_CHECKING:
     from sarto.configs.schema.recipe import Recipe
     from sarto.configs.schema.site import Site
 
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show what would run, and submit nothing.")]
+ShowScriptsOption = Annotated[
+    bool, typer.Option("--show-scripts", help="Do a dry run that also prints the batch scripts.")
+]
+
 
 def run(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A recipe file, or a preset's name.")],
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Dotted settings; site.… for the site."),
+        typer.Argument(
+            metavar="[KEY=VALUE]...",
+            help="Override settings, such as finetune.main.lr=3e-5 or site.partition=gpu.",
+        ),
     ] = None,
     site: SiteOption = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the stages and scripts, and stop.")
-    ] = False,
+    dry_run: DryRunOption = False,
+    show_scripts: ShowScriptsOption = False,
     wait: Annotated[
-        bool, typer.Option("--wait", help="Stay until Slurm has finished. Ctrl-C cancels.")
+        bool, typer.Option("--wait", help="Wait until the run has finished. Ctrl-C cancels it.")
     ] = False,
     redo: Annotated[
         list[str] | None,
-        typer.Option("--redo", metavar="STAGE", help="Make this stage again from the start."),
+        typer.Option("--redo", metavar="STAGE", help="Recompute this stage from the start."),
     ] = None,
 ) -> None:
     """Run a recipe, or continue it from where it stopped."""
     from sarto.configs.loading.load import load_recipe, load_site
 
     settings = load_recipe(recipe, overrides or ()), load_site(site, overrides or ())
-    start(*settings, workspace, dry_run=dry_run, wait=wait, redo=redo or ())
+    start(*settings, workspace, dry_run=dry_run, show_scripts=show_scripts, wait=wait, redo=redo or ())
 
 
 def start(
-    recipe: "Recipe", site: "Site", workspace: Path, *, dry_run: bool, wait: bool, redo: Sequence[str] = ()
+    recipe: "Recipe",
+    site: "Site",
+    workspace: Path,
+    *,
+    dry_run: bool,
+    wait: bool,
+    redo: Sequence[str] = (),
+    show_scripts: bool = False,
 ) -> None:
     """Launch a recipe, and tell the user of it."""
     from sarto.launcher.backends.backends import ids_of
@@ -60,12 +74,13 @@ def start(
             check_installed(tracker)
         except InputError as error:
             say(f"warning: {error} The run does not need it.", "yellow")
-    if dry_run:
-        from sarto.launcher.submit.dry_run import show
+    if dry_run or show_scripts:
+        from sarto.launcher.submit.dry_run import print_scripts, show
 
-        show(intent)
+        drafts = show(intent)
         if recipe.vary:
             out.print("", variants_view(recipe.vary))
+        print_scripts(drafts, show_scripts)
         return
     if recipe.vary:
         err.print(variants_view(recipe.vary))
@@ -85,7 +100,7 @@ def start(
                 f"You can log out. Follow it with `sarto status {name}`; results go to {launched.run.folder}."
             )
             if trackers_of(site):
-                say(f"With the same site, `sarto track {name}` sends its metrics, and --watch keeps on.")
+                say(f"With the same site, `sarto track {name}` sends its metrics. Add --watch to follow it.")
             return
     with sending_afterwards(launched.run, site):
         if launched.drafts or shared:
@@ -103,10 +118,10 @@ def cancel(run: RunArgument, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> 
 
 
 def gc(
-    yes: Annotated[bool, typer.Option("--yes", help="Delete it.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete them.")] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
-    """List what no run refers to, or delete it."""
+    """List the stored files that no run uses, or delete them."""
     from sarto.configs.units import format_bytes
     from sarto.launcher.workspace.garbage import find_garbage, size_on_disk
     from sarto.launcher.workspace.lock import locked
@@ -122,6 +137,6 @@ def gc(
                 place.store.discard(path) if path.is_dir() else path.unlink()
     total = format_bytes(sum(sizes.values()))
     if not sizes:
-        say("All that is stored belongs to a run. To let one go, delete its folder, or one in its history.")
+        say("Every stored file belongs to a run. To free space, first delete a run's folder or its history.")
     else:
         say(f"Deleted {total}." if yes else f"{total} in all. `sarto gc --yes` deletes it.")

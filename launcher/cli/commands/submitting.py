@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sarto.launcher.cli.commands.options import DEFAULT_WORKSPACE, SiteOption, WorkspaceOption
-from sarto.launcher.cli.commands.running import start
+from sarto.launcher.cli.commands.running import DryRunOption, ShowScriptsOption, start
 from sarto.launcher.terminal import say
 
 
@@ -25,7 +25,8 @@ def submit(
     signal: Annotated[str, typer.Option(help="What the program gets when it must save and stop.")] = "TERM",
     metrics: Annotated[str | None, typer.Option(help="Where in {out} it writes metrics.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Stay until it has finished. Ctrl-C cancels.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the job's script, and stop.")] = False,
+    dry_run: DryRunOption = False,
+    show_scripts: ShowScriptsOption = False,
     redo: Annotated[bool, typer.Option("--redo", help="Run it again from the start.")] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
@@ -46,8 +47,9 @@ def submit(
     place = load_site(site, [f"site.resources.pretrain.{key}={value}" for key, value in given.items()])
     if nodes and backend_of(place).fit(place).resources["pretrain"].nodes != nodes:
         say(f"warning: this site has one node, and not {nodes}. `--site` names a cluster.", "yellow")
-    start(recipe, place, workspace, dry_run=dry_run, wait=wait, redo=[f"script/{name}"] * redo)
-    if not dry_run:
+    again = [f"script/{name}"] * redo
+    start(recipe, place, workspace, dry_run=dry_run, show_scripts=show_scripts, wait=wait, redo=again)
+    if not (dry_run or show_scripts):
         say(f"Its files: {workspace / name / 'scripts' / name}\nIts log: sarto logs {name}")
 
 

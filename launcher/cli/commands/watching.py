@@ -28,8 +28,9 @@ def status(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
     watch: WatchOption = False,
+    unfolded: Annotated[bool, typer.Option("--all", help="Give every seed and trial its own row.")] = False,
 ) -> None:
-    """List the runs, or show each stage of one."""
+    """List the runs, or show the stages of one."""
     from sarto.launcher.monitor.status.snapshot import take_status
     from sarto.launcher.monitor.status.view import run_view, runs_view
 
@@ -46,7 +47,7 @@ def status(
             else:
                 if watch:
                     out.clear()
-                out.print(run_view(statuses[0]) if run else runs_view(statuses))
+                out.print(run_view(statuses[0], unfolded) if run else runs_view(statuses))
                 if run and runs[0].vary:
                     from sarto.launcher.variants.view import variants_view
 
@@ -61,11 +62,15 @@ def status(
 def logs(
     run: RunArgument,
     stage: Annotated[
-        str | None, typer.Argument(metavar="[STAGE]", help="By default, one that failed or is running.")
+        str | None, typer.Argument(metavar="[STAGE]", help="By default, the stage that failed or is running.")
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until it ends.")] = False,
-    rank: Annotated[int | None, typer.Option(min=0, help="This task's or array worker's log.")] = None,
-    trial: Annotated[str | None, typer.Option(help="The log of this trial of a sweep.")] = None,
+    rank: Annotated[
+        int | None, typer.Option(min=0, help="Show the log of this rank or array worker.")
+    ] = None,
+    trial: Annotated[
+        str | None, typer.Option(help="Show the log of this sweep trial, such as trial-7.")
+    ] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Print a stage's log, across its restarts."""

@@ -11,10 +11,17 @@ from pathlib import Path
 
 from sarto.jobs.reporting.chapter import Chart, LiveChart
 from sarto.jobs.stages.kinds import CHAPTERS
-from sarto.jobs.stages.search.report import LedgerRecord, sweeps_so_far
 from sarto.jobs.store.run import Run
 from sarto.launcher.monitor.status.snapshot import StageStatus, Status, take_status
-from sarto.launcher.monitor.status.view import describe_spreads
+from sarto.launcher.monitor.status.sweeps import (
+    SweepStatus,
+    describe_score,
+    describe_settings,
+    describe_trial,
+    metric_title,
+    trial_state,
+)
+from sarto.launcher.monitor.status.view import StageRow, describe_spreads, stage_rows
 from sarto.launcher.workspace.runs import Workspace
 
 RUN_STATES = ("failed", "running", "waiting", "unknown", "stopped", "done")
@@ -31,6 +38,10 @@ class Watched:
 
     run: Run
     status: Status
+    # The pages word a trial as the terminal does.
+    metric_title, trial_state = staticmethod(metric_title), staticmethod(trial_state)
+    describe_score, describe_settings = staticmethod(describe_score), staticmethod(describe_settings)
+    describe_trial = staticmethod(describe_trial)
 
     @property
     def name(self) -> str:
@@ -47,25 +58,23 @@ class Watched:
 
     @property
     def leads(self) -> list[StageStatus]:
-        """The stages that say most about the run: the first that failed, and one that is under way or due."""
+        """The stages that say most about the run: one that needs the user, and one that is under way."""
         stages = sorted(self.status["stages"], key=lambda stage: not stage["silent_for"])
         first = {stage["state"]: stage for stage in reversed(stages)}
-        current = [first[state] for state in ("running", "waiting", "unknown", "stopped") if state in first]
-        return ([first["failed"]] if "failed" in first else []) + current[:1]
+        current = [first[state] for state in ("running", "waiting", "unknown") if state in first]
+        return [first[state] for state in ("failed", "stopped") if state in first][:1] + current[:1]
 
-    @cached_property
-    def sweeps(self) -> dict[str, LedgerRecord]:
-        """Each sweep's trials and winner so far, by its stage's name."""
-        return sweeps_so_far(self.run)
+    def rows(self, unfolded: bool) -> list[StageRow]:
+        return stage_rows(self.status["stages"], unfolded)
+
+    @property
+    def sweeps(self) -> dict[str, SweepStatus]:
+        """Each sweep's trials so far, by its stage's name."""
+        return {stage["name"]: stage["sweep"] for stage in self.status["stages"] if stage["sweep"]}
 
     @property
     def spreads(self) -> list[str]:
         return describe_spreads(self.status)
-
-    def script_metric(self, sweep: str) -> str | None:
-        """What a script's sweep is scored by. Its scores are the program's own, and not shares."""
-        stage = next(stage for stage in self.run.stages if stage.name == sweep)
-        return stage.settings["script"]["search"]["metric"] if "script" in stage.labels else None
 
     @cached_property
     def curves(self) -> tuple[list[Chart], list[str]]:

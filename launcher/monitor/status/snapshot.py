@@ -1,7 +1,8 @@
 """Runs as they stand now, as JSON: what `status`, the progress bars and the dashboard all show."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Literal, TypedDict, cast
 
 from sarto.configs.records import find_note, find_record
@@ -11,13 +12,18 @@ from sarto.jobs.runtime.monitor import PROGRESS, Progress
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
 from sarto.launcher.backends.backend import Activity
-from sarto.launcher.backends.backends import ids_of, survey
-from sarto.launcher.monitor.status.causes import find_cause, own_failure
+from sarto.launcher.backends.backends import survey
+from sarto.launcher.monitor.status.causes import RESUME, find_cause, own_failure, recorded_end
+from sarto.launcher.monitor.status.history import JobHistory
+from sarto.launcher.monitor.status.sweeps import SweepStatus, read_sweep
 
 State = Literal["running", "waiting", "unknown", "failed", "stopped", "blocked", "done"]
 UNDER_WAY: tuple[State, ...] = ("running", "waiting", "unknown")
 SILENT_AFTER = 600
 """Seconds without news after which a running stage is flagged, or half the site's `stall_timeout` if less."""
+_MOMENTARY = ("phase", "tokens_per_second", "seconds_left", "gpu_percent", "gpu_memory_bytes")
+"""The figures of a stage's progress that hold only while the process that wrote them runs."""
+_ENDED = Activity()
 
 
 class StageStatus(TypedDict, total=False):
@@ -38,6 +44,7 @@ class StageStatus(TypedDict, total=False):
     last_restart: str | None
     seconds: float | None
     metrics: dict[str, float | None] | None
+    sweep: SweepStatus | None
     restarts: int
 
 
@@ -53,6 +60,7 @@ class Status(TypedDict):
     folder: str
     state: State
     note: str | None
+    advice: str | None
     stages: list[StageStatus]
     scripts: dict[str, ScriptStatus]
 
@@ -66,7 +74,8 @@ def take_status(runs: Sequence[Run]) -> list[Status]:
     activities, note = survey(jobs)
     # The store is read again after Slurm, or a job that ended in between would seem to have made nothing.
     after = [Run(run.folder, run.store) for run in runs] if unfinished else before
-    return [_run_status(run, activities, note) for run in after]
+    history = cache(JobHistory)
+    return [_run_status(_Reading(run, activities, history), note) for run in after]
 
 
 def _superseded_jobs(run: Run) -> list[Job]:
@@ -83,10 +92,112 @@ def _last_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
     return jobs[-2 if with_array else -1 :]
 
 
-def _run_status(run: Run, activities: Mapping[Job, Activity], note: str | None) -> Status:
-    stages: dict[str, StageStatus] = {}
-    for stage in run.stages:
-        stages[stage.name] = _stage_status(run, stage, activities, stages)
+class _Reading:
+    """One run's stages in order, since a stage's state depends on those that it reads."""
+
+    def __init__(self, run: Run, activities: Mapping[Job, Activity], history: Callable[[Job], JobHistory]):
+        self.run, self.activities = run, activities
+        self.stages: dict[str, StageStatus] = {}
+        self.abandoned: set[str] = set()
+        """The stages that no job is going to finish."""
+        for stage in run.stages:
+            jobs = [history(job) for job in _last_jobs(jobs_of(run.store, stage))]
+            self.stages[stage.name] = self._stage(stage, jobs)
+
+    def _stage(self, stage: Stage, jobs: Sequence[JobHistory]) -> StageStatus:
+        run, status = self.run, cast(StageStatus, dict.fromkeys(StageStatus.__annotations__))
+        status |= {"name": stage.name, "kind": stage.kind, "key": stage.key, "restarts": 0}
+        if jobs:
+            status |= _restarts(jobs[-1]) | {"job_id": next(iter(jobs[-1].ids), None)}
+        if run.output(stage):
+            manifest = run.store.manifest(stage.entry)
+            if "script" in stage.labels and (result := find_record(run.record(stage) / FINAL)):
+                status["metrics"] = result["metrics"]
+            seconds = manifest.get("seconds") if manifest else None
+            return status | {"state": "done", "seconds": seconds, "sweep": read_sweep(run, stage, "running")}
+        progress: Progress = find_note(run.store.scratch(stage) / PROGRESS) or Progress()
+        live = next((job for job in jobs if self.activities.get(job.job, _ENDED).live), None)
+        at_work = live is not None and _is_from_this_start(progress, live, self.activities[live.job])
+        status |= self._state(stage, jobs, live, progress, at_work)
+        state = status["state"]
+        # While the job of a failed stage lives, it may yet be requeued and try the stage again.
+        if state == "blocked" or (state not in UNDER_WAY and not live):
+            self.abandoned.add(stage.name)
+        trials = "interrupted" if state not in UNDER_WAY else "waiting" if live and not at_work else state
+        status["sweep"] = sweep = read_sweep(run, stage, trials)
+        hidden = ("format", "at", "saved_at", *(_MOMENTARY if live and not at_work else ()))
+        shown = {key: value for key, value in progress.items() if key not in hidden}
+        if shown and sweep:
+            shown["trials"] = sweep["trials"]
+        status["progress"] = cast(Progress, shown) or None
+        if "saved_at" in progress:
+            status["checkpoint_age"] = round(time.time() - progress["saved_at"])
+        return status
+
+    def _state(
+        self,
+        stage: Stage,
+        jobs: Sequence[JobHistory],
+        live: JobHistory | None,
+        progress: Progress,
+        at_work: bool,
+    ) -> StageStatus:
+        awaited = [name for name in stage.inputs.values() if self.stages[name]["state"] != "done"]
+        lacking = next((name for name in awaited if name in self.abandoned), None)
+        retried = any(job.verdict and job.verdict.action == "again" for job in jobs)
+        failed = not retried and own_failure(stage, jobs)
+        if any(job.job not in self.activities for job in jobs):
+            if failed or recorded_end(stage, jobs):
+                return self._ended(stage, jobs, awaited, None)
+            return (
+                self._blocked(lacking) if lacking else {"state": "unknown", "why": "Slurm could not be asked"}
+            )
+        if live and not failed:
+            now = self.activities[live.job]
+            status: StageStatus = {"slurm_state": now.state, "job_id": next(iter(now.ids), None)}
+            if live.cancelled:
+                return status | {"state": "running", "why": "cancelled, and saving"}
+            if lacking and not at_work:
+                return status | self._blocked(lacking)
+            if awaited and not at_work:
+                names = list(dict.fromkeys("/".join(name.split("/")[:2]) for name in awaited))
+                more = f" and {len(names) - 1} more" if names[1:] else ""
+                return status | {"state": "waiting", "why": f"needs {names[0]}{more}"}
+            return status | _live(live, now, progress, at_work)
+        slurm_state = self.activities[jobs[-1].job].state if jobs else None
+        return self._ended(stage, jobs, awaited, slurm_state) | {"slurm_state": slurm_state}
+
+    def _ended(
+        self, stage: Stage, jobs: Sequence[JobHistory], awaited: Sequence[str], slurm_state: str | None
+    ) -> StageStatus:
+        published = self.run.store.folder(stage).exists()
+        # NFS goes on denying a name that was asked for too early, for up to a minute.
+        if slurm_state == "COMPLETED" and not published and _is_recent(jobs[-1]):
+            return {"state": "running", "why": "its files are not yet visible here"}
+        if broken := [name for name in awaited if self.stages[name]["state"] == "failed"]:
+            return self._blocked(broken[0])
+        if jobs and (cause := find_cause(stage, jobs, slurm_state)):
+            return {"state": cause.state, "why": cause.text, "advice": cause.advice or None}
+        if blocked := [name for name in awaited if self.stages[name]["state"] == "blocked"]:
+            return self._blocked(blocked[0])
+        if published:
+            return {"state": "stopped", "why": "its files are incomplete or out of date", "advice": RESUME}
+        unstarted = jobs and jobs[-1].ids and not jobs[-1].attempts
+        why = "its job left the queue without starting" if unstarted else "not made yet"
+        return {
+            "state": "stopped",
+            "why": "cancelled" if slurm_state == "CANCELLED" else why,
+            "advice": RESUME,
+        }
+
+    def _blocked(self, name: str) -> StageStatus:
+        by = self.stages[name]
+        reasons = {"blocked": by["why"], "failed": f"{name} failed"}
+        return {"state": "blocked", "why": reasons.get(by["state"], f"{name} was stopped")}
+
+
+def _run_status(reading: _Reading, note: str | None) -> Status:
+    run, stages, activities = reading.run, reading.stages, reading.activities
     states = {stage["state"] for stage in stages.values()}
     by_weight: tuple[State, ...] = (*UNDER_WAY, "failed")
     state: State = next((s for s in by_weight if s in states), "done" if states == {"done"} else "stopped")
@@ -106,78 +217,51 @@ def _run_status(run: Run, activities: Mapping[Job, Activity], note: str | None) 
         folder=str(run.folder),
         state=state,
         note=note,
+        advice=_advice(state, list(stages.values())),
         stages=list(stages.values()),
         scripts=scripts,
     )
 
 
-def _stage_status(
-    run: Run, stage: Stage, activities: Mapping[Job, Activity], earlier: Mapping[str, StageStatus]
-) -> StageStatus:
-    status = cast(StageStatus, dict.fromkeys(StageStatus.__annotations__))
-    status |= {"name": stage.name, "kind": stage.kind, "key": stage.key, "restarts": 0}
-    jobs = _last_jobs(jobs_of(run.store, stage))
-    if jobs:
-        status |= _restarts(jobs[-1]) | {"job_id": next(iter(ids_of(jobs[-1])), None)}
-    if run.output(stage):
-        manifest = run.store.manifest(stage.entry)
-        if "script" in stage.labels and (result := find_record(run.record(stage) / FINAL)):
-            status["metrics"] = result["metrics"]
-        return status | {"state": "done", "seconds": manifest.get("seconds") if manifest else None}
-    progress: Progress = find_note(run.store.scratch(stage) / PROGRESS) or Progress()
-    shown = {k: v for k, v in progress.items() if k not in ("format", "at", "saved_at")}
-    status["progress"] = cast(Progress, shown) or None
-    status["checkpoint_age"] = round(time.time() - progress["saved_at"]) if "saved_at" in progress else None
-    if any(job not in activities for job in jobs):
-        return status | {"state": "unknown", "why": "Slurm could not be asked"}
-    awaited = [name for name in stage.inputs.values() if earlier[name]["state"] != "done"]
-    if (job := next((job for job in jobs if activities[job].live), None)) and not own_failure(stage, jobs):
-        return status | _live(job, activities[job], awaited, progress)
-    status["slurm_state"] = activities[jobs[-1]].state if jobs else None
-    if status["slurm_state"] == "COMPLETED" and _may_be_hidden(run, stage, jobs[-1]):
-        return status | {"state": "running", "why": "its files are not yet visible here"}
-    cause = find_cause(stage, jobs, status["slurm_state"]) if jobs else None
-    if broken := [name for name in awaited if earlier[name]["state"] == "failed"]:
-        return status | {"state": "blocked", "why": f"{broken[0]} failed"}
-    if cause:
-        return status | {"state": cause.state, "why": cause.text, "advice": cause.advice or None}
-    if blocked := [name for name in awaited if earlier[name]["state"] == "blocked"]:
-        return status | {"state": "blocked", "why": earlier[blocked[0]]["why"]}
-    if run.store.folder(stage).exists():
-        why = "its files are incomplete or out of date"
-        return status | {"state": "stopped", "why": why, "advice": "Run again to redo it."}
-    why = "cancelled" if status["slurm_state"] == "CANCELLED" else "not made yet"
-    return status | {"state": "stopped", "why": why}
+def _advice(state: State, stages: Sequence[StageStatus]) -> str | None:
+    """What the user has to do, beyond what each failed stage says."""
+    stopped = next((stage for stage in stages if stage["state"] == "stopped"), None)
+    if stopped and state in UNDER_WAY:
+        return (
+            f"This run cannot finish: {stopped['name']} has no job ({stopped['why']}). "
+            "Run the same `sarto run` command to submit what is missing."
+        )
+    return RESUME if state == "stopped" else None
 
 
-def _may_be_hidden(run: Run, stage: Stage, job: Job) -> bool:
-    """NFS goes on denying a name that was asked for too early, for up to a minute."""
-    written = max((log.stat().st_mtime for log in job.folder.glob("*.out")), default=0)
-    return not run.store.folder(stage).exists() and time.time() - written < 120
+def _is_recent(job: JobHistory) -> bool:
+    return time.time() - max(job.logs.values(), default=0) < 120
 
 
-def _restarts(job: Job) -> StageStatus:
-    attempts = [] if job.orders.shape.workers else job.attempts()
-    verdicts = [attempt.verdict() for attempt in attempts]
+def _restarts(job: JobHistory) -> StageStatus:
+    verdicts = [] if job.is_array else job.verdicts
     again = [v.cause if v else "its node was lost" for v in verdicts[:-1]]
     again += [v.cause for v in verdicts[-1:] if v and v.action == "again"]
-    return {"restarts": max(0, len(attempts) - 1), "last_restart": again[-1] if again else None}
+    return {"restarts": max(0, len(verdicts) - 1), "last_restart": again[-1] if again else None}
 
 
-def _live(job: Job, now: Activity, awaited: Sequence[str], progress: Progress) -> StageStatus:
-    status: StageStatus = {"slurm_state": now.state, "job_id": next(iter(now.ids), None)}
-    if job.cancelled.exists():
-        return status | {"state": "running", "why": "cancelled, and saving"}
-    if awaited:
-        names = list(dict.fromkeys("/".join(name.split("/")[:2]) for name in awaited))
-        more = f" and {len(names) - 1} more" if names[1:] else ""
-        return status | {"state": "waiting", "why": f"needs {names[0]}{more}"}
+def _is_from_this_start(progress: Progress, job: JobHistory, now: Activity) -> bool:
+    """A stage's progress outlives the start that wrote it."""
+    if now.waiting or not progress or not job.task_starts:
+        return False
+    if job.is_array:  # Its workers start and end one by one.
+        return progress["at"] >= min(job.task_starts)
+    return job.verdict is None and progress["at"] >= max(min(job.task_starts), now.start or 0)
+
+
+def _live(job: JobHistory, now: Activity, progress: Progress, at_work: bool) -> StageStatus:
     if now.waiting:
-        return status | {"state": "waiting", "why": now.waiting, "expected_start": now.start}
-    starts = [task["started"] for attempt in job.attempts()[-1:] for task in attempt.tasks()]
-    news = [progress.get("at", 0), now.start or 0, *starts]
-    if len(job.stages) > 1 and (not progress or progress["at"] < max(starts, default=0)):
-        return status | {"state": "waiting", "why": "not yet started by its job"}
-    silence = time.time() - max(news) if any(news) else 0
-    silent = silence > min(SILENT_AFTER, job.orders.stall_timeout / 2)
-    return status | {"state": "running", "silent_for": round(silence) if silent else None}
+        return {"state": "waiting", "why": now.waiting, "expected_start": now.start}
+    ending = now.state == "COMPLETING" or (job.verdict and job.verdict.action in ("failed", "stopped"))
+    if len(job.job.orders.steps) > 1 and not at_work and not (ending and progress):
+        return {"state": "waiting", "why": "not yet started by its job"}
+    why = None if at_work or not progress else "ending" if ending else "restarting"
+    news = max(progress.get("at", 0), now.start or 0, *job.task_starts)
+    silence = time.time() - news if news else 0
+    silent = silence > min(SILENT_AFTER, job.job.orders.stall_timeout / 2)
+    return {"state": "running", "why": why, "silent_for": round(silence) if silent else None}

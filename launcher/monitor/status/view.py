@@ -1,7 +1,9 @@
 """Status in a terminal."""
 
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 from rich.console import Group, RenderableType
@@ -12,11 +14,15 @@ from sarto.configs.units import format_bytes, format_roughly
 from sarto.jobs.runtime.final_metrics import describe_metrics
 from sarto.jobs.runtime.monitor import Progress, describe_progress
 from sarto.launcher.monitor.status.causes import RESUME
-from sarto.launcher.monitor.status.snapshot import StageStatus, Status
+from sarto.launcher.monitor.status.folding import describe_folded, fold, folded_name
+from sarto.launcher.monitor.status.snapshot import UNDER_WAY, StageStatus, State, Status
+from sarto.launcher.monitor.status.sweeps import SweepStatus, describe_trial, trial_state
 from sarto.launcher.terminal import one_line, plain
 
 STYLES = {"done": "green", "running": "cyan", "waiting": "yellow", "failed": "bold red"}
 _SAID_OTHERWISE = (None, "PENDING", "RUNNING", "CANCELLED", "FAILED", "COMPLETED")
+_MOST_TRIALS = 12
+_MOST_ERRORS = 3
 
 
 def state_text(state: str) -> Text:
@@ -31,6 +37,9 @@ def describe_stage(stage: StageStatus) -> str:
         parts.append(format_roughly(stage["seconds"]))
     if stage["metrics"]:
         parts.append(describe_metrics(stage["metrics"]))
+    if sweep := stage["sweep"]:
+        unscored = Counter(trial["state"] for trial in sweep["trials"] if trial["error"])
+        parts += [f"{count} of {len(sweep['trials'])} trials {state}" for state, count in unscored.items()]
     if stage["silent_for"]:
         parts.append(f"SILENT for {format_roughly(stage['silent_for'])}")
     if stage["why"] and stage["state"] != "failed":
@@ -61,6 +70,40 @@ def _first_line(text: str) -> str:
     return text.split("\n")[0][:160]
 
 
+@dataclass(frozen=True)
+class StageRow:
+    """One stage, or several seeds or folds that are in the same state for the same reason."""
+
+    stages: Sequence[StageStatus]
+
+    @property
+    def first(self) -> StageStatus:
+        return self.stages[0]
+
+    @property
+    def name(self) -> str:
+        return folded_name([stage["name"] for stage in self.stages])
+
+    def describe(self, describe_one: Callable[[StageStatus], str] = stage_line) -> str:
+        if len(self.stages) == 1:
+            return describe_one(self.first)
+        seconds = sum(stage["seconds"] or 0 for stage in self.stages)
+        shared = self.first.copy()
+        shared.update({"seconds": None, "metrics": None})
+        count = describe_folded([stage["name"] for stage in self.stages])
+        return "; ".join(
+            filter(None, (count, seconds and f"{format_roughly(seconds)} in all", describe_one(shared)))
+        )
+
+
+def stage_rows(stages: Sequence[StageStatus], unfolded: bool = False) -> list[StageRow]:
+    def look(stage: StageStatus) -> Hashable:
+        line = None if stage["state"] == "done" else stage_line(stage)
+        return stage["name"] if unfolded else (stage["state"], stage["job_id"], stage["slurm_state"], line)
+
+    return [StageRow(alike) for alike in fold(stages, lambda stage: stage["name"], look)]
+
+
 def explain_failures(status: Status) -> list[str]:
     """Each cause once, with the stages that it struck and what to do."""
     struck: dict[str, list[str]] = {}
@@ -69,7 +112,8 @@ def explain_failures(status: Status) -> list[str]:
             cause = "\n".join(filter(None, (stage["why"], stage["advice"])))
             struck.setdefault(cause, []).append(stage["name"])
     return [
-        f"{', '.join(names)} failed: {cause}\nIts log: sarto logs {status['name']} {names[0]}"
+        f"{', '.join(map(folded_name, fold(names, str, bool)))} failed: {cause}\n"
+        f"Its log: sarto logs {status['name']} {names[0]}"
         for cause, names in struck.items()
     ]
 
@@ -85,45 +129,83 @@ def describe_spreads(status: Status) -> list[str]:
     return lines
 
 
-def run_view(status: Status) -> RenderableType:
+def run_view(status: Status, unfolded: bool = False) -> RenderableType:
     numbered = any(stage["job_id"] for stage in status["stages"])
-    table = _table("Stage", "State", "Job" * numbered, "")
+    table, rows = _table("Stage", "State", "Job" * numbered, ""), stage_rows(status["stages"], unfolded)
+    folded = len(rows) < len(status["stages"])
     # A group's models go under its name, or theirs would leave no room in 80 columns.
-    for group, stages in groupby(status["stages"], key=lambda stage: _group(stage["name"])):
+    for group, members in groupby(rows, key=lambda row: _group(row.first["name"])):
         if group:
             table.add_row(group)
-        for stage in stages:
-            _add_stage(table, stage["name"].replace(f"{group}/", "  ", 1) if group else stage["name"], stage)
-    notes = [*describe_spreads(status), *filter(None, [status["note"]])]
-    if status["state"] == "stopped":
-        notes.append(RESUME)
-    heading = Text.assemble((status["name"], "bold"), ": ", state_text(status["state"]))
-    return Group(heading, table, *(Text("\n" + plain(note)) for note in (*explain_failures(status), *notes)))
+        for row in members:
+            _add_stage(table, row.name.replace(f"{group}/", "  ", 1) if group else row.name, row)
+            if sweep := row.first["sweep"]:
+                folded |= _add_trials(table, sweep, unfolded)
+    notes = [
+        f"To list every stage and trial: sarto status {status['name']} --all" * folded,
+        *describe_spreads(status),
+        *explain_failures(status),
+        status["note"],
+        status["advice"],
+    ]
+    heading = Text.assemble((status["name"], "bold"), ": ", state_text(status["state"]), _caveat(status))
+    return Group(heading, table, *(Text("\n" + plain(note)) for note in notes if note))
+
+
+def _caveat(status: Status) -> str:
+    return ", but cannot finish" * (status["state"] in UNDER_WAY and bool(_in_state(status, "stopped")))
+
+
+def _in_state(status: Status, *states: State) -> list[StageStatus]:
+    return [stage for state in states for stage in status["stages"] if stage["state"] == state]
 
 
 def _group(name: str) -> str:
     return name.rpartition("/")[0] if name.startswith("finetune/") else ""
 
 
-def _add_stage(table: Table, name: str, stage: StageStatus) -> None:
+def _add_stage(table: Table, name: str, row: StageRow) -> None:
+    stage = row.first
     unusual = [] if stage["slurm_state"] in _SAID_OTHERWISE else [stage["slurm_state"]]
-    detail = one_line("; ".join(filter(None, (*unusual, describe_stage(stage)))))
+    detail = one_line("; ".join(filter(None, (*unusual, row.describe(describe_stage)))))
     style = "bold red" if stage["silent_for"] else ""
     table.add_row(name, state_text(stage["state"]), stage["job_id"] or "", Text(detail, style))
-    for trial in (stage["progress"] or {}).get("trials", ()):
-        score = "" if trial["score"] is None else f", score {trial['score']:.4f}"
-        table.add_row(f"  {trial['name']}", Text(trial["state"], "dim"), "", f"epoch {trial['epoch']}{score}")
+
+
+def _add_trials(table: Table, sweep: SweepStatus, unfolded: bool) -> bool:
+    """A long sweep shows its best trial, the unfinished ones and a few errors. Returns whether it is one."""
+    trials = shown = sweep["trials"]
+    if len(trials) > _MOST_TRIALS and not unfolded:
+        errors = [trial for trial in trials if trial["error"]]
+        ended = {t["number"] for t in trials if t["state"] in ("finished", "stopped")} - {sweep["best"]}
+        ended |= {trial["number"] for trial in errors[_MOST_ERRORS:]}
+        shown = [trial for trial in trials if trial["number"] not in ended]
+    for trial in shown:
+        best = trial["number"] == sweep["best"]
+        detail = Text(one_line("best: " * best + describe_trial(sweep, trial)), "bold" * best)
+        table.add_row(f"  {trial['name']}", state_text(trial_state(trial)), "", detail)
+    if rest := Counter(map(trial_state, trials)) - Counter(map(trial_state, shown)):
+        table.add_row(
+            f"  {rest.total()} more", "", "", ", ".join(f"{n} {state}" for state, n in rest.items())
+        )
+    return bool(rest)
 
 
 def runs_view(statuses: Sequence[Status]) -> RenderableType:
     table = _table("Run", "State", "Stages", "")
     for status in statuses:
-        stages = status["stages"]
-        done = sum(stage["state"] == "done" for stage in stages)
-        leads = [s for state in ("failed", "running", "waiting") for s in stages if s["state"] == state]
-        detail = one_line(_first_line(f"{leads[0]['name']}: {stage_line(leads[0])}")) if leads else ""
-        table.add_row(status["name"], state_text(status["state"]), f"{done}/{len(stages)}", detail)
+        done = f"{len(_in_state(status, 'done'))}/{len(status['stages'])}"
+        table.add_row(status["name"], state_text(status["state"]), done, one_line(_lead(status)))
     return Group(table, *(Text(plain(note)) for note in {status["note"] for status in statuses} if note))
+
+
+def _lead(status: Status) -> str:
+    """The stage that says most about a run."""
+    leads = _in_state(status, "failed", "stopped", "running", "waiting")
+    if not leads:
+        return ""
+    line = _first_line(f"{leads[0]['name']}: {stage_line(leads[0])}")
+    return f"{line}; run it again to continue" if leads[0]["advice"] == RESUME else line
 
 
 def _table(*headings: str) -> Table:

@@ -1,5 +1,6 @@
 import socket
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pytest
@@ -37,12 +38,14 @@ class Training:
     def __post_init__(self):
         store = self.workspace.store
         self.pretrain = bare_stage("pretrain/base", "pretrain", 1, encoder="base")
-        search = bare_stage("search/swept", "search", 2, task="topics", group="swept")
+        search = bare_stage("search/swept", "search", 2, task="topics", group="swept", encoders=["a", "b"])
+        search = replace(search, family="swept")
         vocab = bare_stage("vocab/wide", "vocab", 3, encoder="wide")
         labels = {"task": "topics", "group": "main", "encoder": "wide", "seed": 1}
         trial = bare_stage("finetune/main/wide-seed1", "trial", 4, {"encoder": vocab}, **labels)
         self.run = self.workspace.save_run(Recipe(name="live"), [self.pretrain, search, vocab, trial], {})
         self.job = self._job(self.pretrain, Shape(tasks_per_node=2))
+        self.job.attempt("1.0").write("task-0", {"task": 0, "started": time.time()})
         self._job(search, Shape())
         failure = {"entry": vocab.entry, "task": 0, "host": "n1", "kind": "error", "fatal": True}
         self._job(vocab, Shape(), over=True).attempt("1.0").write("failure-0", failure | {"message": ODD})
@@ -54,7 +57,7 @@ class Training:
             store.scratch(search) / "ledger.json",
             [
                 Entry(1, {"lr": 3e-5}, 0, "finished", curve, score=0.625),
-                Entry(2, {"lr": 0.1}, 0, "failed", error=ODD),
+                Entry(2, {"lr": 0.1}, 1, "failed", error=ODD),
             ],
         )
         self.curves = Curves(self.run.record(self.pretrain))

@@ -31,7 +31,10 @@ def test_a_visit_from_refusal_to_a_live_run_and_its_logs(page, server, training,
     expect(page.locator("#stages")).to_contain_text("100/400 steps, loss 2.5, 5,200 tokens/s")
     expect(page.locator(".failure")).to_contain_text(training.odd_as_text)
     expect(page.locator("#sweep-1 tbody tr")).to_have_text(
-        ["trial-1 best finished 2 62.50 lr 3e-05", f"trial-2 failed 0 lr 0.1{training.odd_as_text}"]
+        [
+            "trial-1 best finished 2 62.50 encoder a, lr 3e-05",
+            f"trial-2 failed 0 encoder b, lr 0.1{training.odd_as_text}",
+        ]
     )
     curve = page.get_by_alt_text("base: masked-language-model loss")
     assert curve.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
