@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, TypedDict, cast
 
@@ -9,8 +10,10 @@ from sarto.configs.records import find_note, find_record
 from sarto.jobs.runtime.final_metrics import FINAL, SeedSpread, spread_over_seeds
 from sarto.jobs.runtime.job import Job, jobs_of
 from sarto.jobs.runtime.monitor import PROGRESS, Progress
+from sarto.jobs.store.manifest import Manifest
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import Stage
+from sarto.jobs.store.store import Store
 from sarto.launcher.backends.backend import Activity
 from sarto.launcher.backends.backends import survey
 from sarto.launcher.monitor.status.causes import RESUME, find_cause, own_failure, recorded_end
@@ -67,15 +70,32 @@ class Status(TypedDict):
 
 def take_status(runs: Sequence[Run]) -> list[Status]:
     """With one query to Slurm for all the runs, and none where all are finished."""
-    before = [Run(run.folder, run.store) for run in runs]
+    before = _read_afresh(runs)
     unfinished = [(run, stage) for run in before for stage in run.stages if not run.output(stage)]
     jobs = {job for run, stage in unfinished for job in _last_jobs(jobs_of(run.store, stage))}
     jobs.update(job for run in before for job in _superseded_jobs(run))
     activities, note = survey(jobs)
     # The store is read again after Slurm, or a job that ended in between would seem to have made nothing.
-    after = [Run(run.folder, run.store) for run in runs] if unfinished else before
+    after = _read_afresh(runs) if unfinished else before
     history = cache(JobHistory)
     return [_run_status(_Reading(run, activities, history), note) for run in after]
+
+
+@dataclass(frozen=True)
+class _StoreAtOneMoment(Store):
+    """Reads each manifest once, however many stages and runs ask for it."""
+
+    known: dict[str, Manifest | None] = field(default_factory=dict, compare=False)
+
+    def manifest(self, entry: str) -> Manifest | None:
+        if entry not in self.known:
+            self.known[entry] = super().manifest(entry)
+        return self.known[entry]
+
+
+def _read_afresh(runs: Sequence[Run]) -> list[Run]:
+    stores = {run.store.path: _StoreAtOneMoment(run.store.path) for run in runs}
+    return [Run(run.folder, stores[run.store.path]) for run in runs]
 
 
 def _superseded_jobs(run: Run) -> list[Job]:

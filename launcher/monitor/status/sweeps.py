@@ -53,9 +53,9 @@ def read_sweep(run: Run, stage: Stage, unfinished: str) -> SweepStatus | None:
 
 
 def _metric(run: Run, stage: Stage) -> str:
-    if chosen := stage.settings.get("training", {}).get("metric"):
+    if chosen := stage.labels.get("metric") or stage.settings.get("training", {}).get("metric"):
         return chosen
-    from sarto.jobs.tasks.kinds import TASK_KINDS  # Slow to import.
+    from sarto.jobs.tasks.kinds import TASK_KINDS  # Slow to import, and needed only for older plans.
 
     task = run.plan["recipe"]["tasks"].get(stage.labels["task"], {})
     return TASK_KINDS[task.get("kind", "classification")].default_metric
