@@ -11,7 +11,6 @@ from sarto.configs.errors import InputError, suggest
 from sarto.configs.records import read_record
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
-from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE
 
 if TYPE_CHECKING:
     from sarto.configs.schema.recipe import Recipe
@@ -122,6 +121,8 @@ class Run:
 
 def ledger_file(run: Run, stage: Stage) -> Path:
     """Where a sweep keeps its trials, finished or not."""
+    from sarto.jobs.sweep.ledger import LEDGER_FILE, SEARCH_FILE
+
     output = run.output(stage)
     return output / SEARCH_FILE if output else run.store.scratch(stage) / LEDGER_FILE
 

@@ -134,6 +134,8 @@ class _Reading:
             if "script" in stage.labels and (result := find_record(run.record(stage) / FINAL)):
                 status["metrics"] = result["metrics"]
             seconds = manifest.get("seconds") if manifest else None
+            if manifest and "reused" in manifest:
+                status["why"] = "reused from an identical stage"
             return status | {"state": "done", "seconds": seconds, "sweep": read_sweep(run, stage, "running")}
         progress: Progress = find_note(run.store.scratch(stage) / PROGRESS) or Progress()
         live = next((job for job in jobs if self.activities.get(job.job, _ENDED).live), None)

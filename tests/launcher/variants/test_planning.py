@@ -75,7 +75,7 @@ def test_the_dashboard_draws_the_sweep_of_each_variant(tmp_path):
     run = workspace.save_run(recipe, intent.plan.stages, intent.plan.links, intent.variants)
     trial = {"number": 1, "state": "finished", "score": 0.5, "curve": [{"epoch": 1, "score": 0.5}]}
     (file := ledger_file(run, run.select("search")[1])).parent.mkdir(parents=True)
-    write_record(file, {"winner": 1, "trials": [trial]})
+    write_record(file, {"winner": 1, "trials": [trial | {"settings": {}, "encoder": None, "error": None}]})
     [chart], _ = read_runs(workspace).by_name["run"].curves
     assert chart.caption.startswith("Variant 2. search/ngrams")
 

@@ -28,10 +28,13 @@ def swept(folder, inputs, training, **search):
     return context, json.loads((context.out / "search.json").read_text())
 
 
-def test_the_linear_model_is_swept_too(tmp_path, task):
+def test_the_linear_model_is_swept_too(tmp_path, task, capsys):
     search = {"method": "grid", "early_stopping": "asha", "space": {"linear_c": {"choice": [1e-6, 10, 1e-7]}}}
     _, result = swept(tmp_path, {"task": task}, {"model": "linear"}, **search)
     assert result["winner"] == 2
+    log = capsys.readouterr().out
+    assert "trial-2: linear_c 10" in log
+    assert f"weighted_f1 {result['trials'][1]['score']:.4f}" in log
     for trial in result["trials"]:
         training = Training(model="linear", **trial["settings"])
         expected = linear.train(task, training, 1, out=None, monitor=Monitor())["score"]

@@ -53,7 +53,10 @@ def test_a_reused_worker_trains_what_a_plain_call_does_and_one_failure_spares_th
         (context.out / "model.safetensors").read_bytes() for context in (*contexts[::2], plain)
     )
     assert first != last == expected
-    assert (contexts[2].record / "trial.log").read_text().startswith("host=")
+    log = (contexts[2].record / "trial.log").read_text()
+    assert log.startswith("host=")
+    assert "\nstep 12 of 12: loss " in log
+    assert log.count(", on dev: ") == TRAINING["epochs"]
     assert json.loads((contexts[2].scratch / "progress.json").read_text())["total"] == 12
 
 
