@@ -10,6 +10,7 @@ from sarto.configs.loading.validation import Fault
 from sarto.configs.schema.pretrain import split_step
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.task_kinds import unfit_metric
+from sarto.configs.unfinished import explain_unfinished
 
 
 def dangling_names(recipe: Recipe) -> Iterator[Fault]:
@@ -91,6 +92,8 @@ def missing_files(recipe: Recipe) -> Iterator[Fault]:
 
 
 def no_such_file(path: Path) -> str:
+    if unfinished := explain_unfinished(path):
+        return unfinished
     try:
         hint = suggest(path.name, (other.name for other in path.parent.iterdir()))
     except OSError:

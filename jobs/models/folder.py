@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from sarto.configs.errors import InputError
 from sarto.configs.records import read_record, write_record
+from sarto.configs.unfinished import explain_unfinished
 from sarto.corpus.labelled.labels import InputForm
 from sarto.jobs.tasks.kind import TaskKind
 from sarto.jobs.tasks.kinds import TASK_KINDS
@@ -103,6 +104,8 @@ def read_model_info(folder: Path) -> ModelInfo:
             raise InputError(
                 f"{folder} is not a model, but holds some. Name one, such as {inside[0]}."
             ) from None
+        if unfinished := explain_unfinished(folder):
+            raise InputError(unfinished) from None
         problem = f"has no {MODEL_FILE}" if folder.exists() else "does not exist"
         raise InputError(
             f"{folder} is not a model: it {problem}. Give a run's finetune/GROUP/ENCODER-seedN or "

@@ -24,6 +24,7 @@ class Labels(TypedDict, total=False):
     seed: int
     ensemble: str
     script: str
+    metric: str
     bytes: int
     """The size of its text or its weights."""
     peers: int

@@ -21,7 +21,7 @@ def gated(user):
 
 def test_the_scripts_of_a_dry_run_are_those_submitted_and_a_finished_run_submits_nothing(user):
     file = user.write(QUICK)
-    shown = user.sarto("run", file, "--dry-run").stdout
+    shown = user.sarto("run", file, "--dry-run", "--show-scripts").stdout
     assert not user.workspace.exists()
     assert "Weighted F1" in user.sarto("run", file, "--wait").stdout
     scripts = [path.read_text() for path in user.workspace.glob("recipe/logs/*/job.sbatch")]

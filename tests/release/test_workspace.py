@@ -307,6 +307,8 @@ def resume(then, now, run, name):
 
     stopped, shown = then.stage(name, run), set()
     assert stopped["state"] == look()["state"] == "stopped"
+    for trial in stopped["progress"].get("trials", ()):  # The release wrongly showed these as still running.
+        trial["state"] = trial["state"].replace("running", "interrupted")
     assert_kept(stopped["progress"], look()["progress"])
     with now.running("run", f"{run}.yaml") as process:
         while (stage := look())["state"] != "done":

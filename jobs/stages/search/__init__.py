@@ -10,6 +10,7 @@ from sarto.jobs.stages.kind import ResourceClass, StageKind
 from sarto.jobs.stages.search.report import Sweeps
 from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.store.stage import Labels, Stage, digest_of
+from sarto.jobs.tasks.kinds import TASK_KINDS
 
 
 class SearchSettings(TrialSettings):
@@ -35,6 +36,7 @@ def add(graph: Graph, name: str, training: Training, inputs: Mapping[str, Stage]
     size, seed = group.search.size(len(group.encoders)), group.seeds[0]
     family = [training.identity(), group.search.identity("trials"), seed]
     settings = SearchSettings.model_construct(training=training, search=group.search, seed=seed)
-    labels = Labels(task=group.task, group=name, encoders=list(group.encoders))
+    metric = TASK_KINDS[graph.recipe.tasks[group.task].kind].leading(training.metric)
+    labels = Labels(task=group.task, group=name, encoders=list(group.encoders), metric=metric)
     stage = KIND.stage(f"search/{name}", settings, [family, size], inputs, labels)
     return graph.add(replace(stage, family=digest_of(family), size=size), stage.name)

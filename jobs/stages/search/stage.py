@@ -36,10 +36,13 @@ def _trial(context: Context[SearchSettings], entry: Entry) -> TrialSpec:
 def _train(context: Context[SearchSettings], entry: Entry, monitor: Monitor, on_epoch: OnEpoch) -> None:
     """With no `out`, neither kind of model writes weights or reads the test split."""
     training, encoder = apply(entry, context)
+    print(f"{entry.name}: {', '.join(f'{key} {value}' for key, value in entry.settings.items())}", flush=True)
     if encoder is None:
         from sarto.jobs.models.linear import train
 
-        on_epoch(1, train(context.inputs["task"], training, context.settings.seed, out=None, monitor=monitor))
+        figures = train(context.inputs["task"], training, context.settings.seed, out=None, monitor=monitor)
+        print(", ".join(f"{name} {v:.4f}" for name, v in figures.items() if name != "score"), flush=True)
+        on_epoch(1, figures)
         return
 
     from sarto.jobs.encoders.device import choose_device

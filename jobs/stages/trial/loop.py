@@ -15,6 +15,7 @@ from sarto.jobs.stages.trial.learner import Learner
 
 # Reading a loss makes the host wait for the GPU.
 _STEPS_BETWEEN_READS = 10
+_SECONDS_BETWEEN_LINES = 30
 
 
 class EpochLoop:
@@ -39,7 +40,7 @@ class EpochLoop:
             learner.restore(state["learner"])
             self.history, self._losses = state["history"], state["losses"]
         self._saved = self._first_step = learner.step
-        self._started = self._saved_at = time.monotonic()
+        self._started = self._saved_at = self._logged = time.monotonic()
         self.curves = Curves(record, learner.step)
 
     def __enter__(self) -> "EpochLoop":
@@ -60,6 +61,9 @@ class EpochLoop:
             if learner.step % _STEPS_BETWEEN_READS == 0 or learner.step == end:
                 figures["loss"] = self._read_loss()
                 self.curves.add(learner.step, loss=figures["loss"], lr=learner.lr())
+                if learner.step == end or time.monotonic() - self._logged >= _SECONDS_BETWEEN_LINES:
+                    self._logged = time.monotonic()
+                    print(f"step {learner.step} of {self._total}: loss {figures['loss']:.4f}", flush=True)
             pace = (time.monotonic() - self._started) / (learner.step - self._first_step)
             figures["seconds_left"] = pace * (self._total - learner.step)
             self._monitor.progress(learner.step, self._total, "steps", phase=self._phase, **figures)

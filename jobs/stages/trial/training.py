@@ -138,6 +138,8 @@ class FineTuning:
         figures = dev_figures(self.data, probabilities, self.training.metric, self.scored)
         loop.history.append(figures)
         epoch, best_epoch = len(loop.history), _result(loop.history).best_epoch
+        scores = ", ".join(f"{name} {value:.4f}" for name, value in figures.items() if name != "score")
+        print(f"epoch {epoch} of {self.training.epochs}, on {self.scored}: {scores}", flush=True)
         loop.curves.add(loop.learner.step, epoch=epoch, **{f"dev_{name}": v for name, v in figures.items()})
         if self.out and epoch == best_epoch:
             weights = None if self.training.refit else network.state_dict()

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sarto.configs.errors import InputError
+from sarto.configs.unfinished import explain_unfinished
 from sarto.launcher.cli.commands.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
 from sarto.launcher.cli.commands.reading import as_flags, reading_flags
 from sarto.launcher.cli.commands.row_progress import showing_rows
@@ -192,6 +193,8 @@ def _find_encoder(model: str) -> Path:
     from sarto.jobs.stages.base import fetch
 
     folder = Path(model)
+    if unfinished := explain_unfinished(folder):
+        raise InputError(unfinished)
     if not folder.is_dir():
         # A name on the hub has one slash at most.
         if folder.exists() or model.startswith((".", "/")) or model.count("/") > 1:
