@@ -43,7 +43,9 @@ def test_the_login_node_imports_no_training_library(user, command):
     assert "typer" in imported
     assert not imported & {"torch", "transformers", "deepspeed", "ray", "sklearn", "matplotlib"}
     if command[0] != "run":
-        assert not imported & {"numpy", "pyarrow", "scipy", "submitit", "pydantic"}
+        assert not imported & {"numpy", "pyarrow", "scipy", "submitit"}
+        # Typer imports pydantic itself. What is slow is building the recipe's classes with it.
+        assert "sarto.configs.schema.recipe" not in imports
     assert len(list(user.workspace.glob("_store/jobs/*"))) == 3
 
 
