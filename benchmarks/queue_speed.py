@@ -47,7 +47,7 @@ def submit(jobs: int) -> None:
 def replay(jobs: int, folder: Path) -> None:
     for script in ("srun sleep 2", "srun sleep 2; exit 1"):
         run_slurm([*SBATCH, "--gpus=1", f"--wrap={script}"])
-    while squeue.list_jobs() or len([job for job in sacct.list_attempts(3600) if job.end]) < 2:
+    while squeue.list_jobs() or len([job for job in sacct.list_attempts(0, int(time.time())) if job.end]) < 2:
         time.sleep(1)
     ended = fields.query(["sacct", "--noconvert", "--starttime=now-1hours"], sacct.FIELDS)
     for options in ([], [], [], ["--hold"], ["--array=0-99"], ["--dependency=singleton"]):

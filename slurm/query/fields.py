@@ -4,6 +4,7 @@ Its `--json` is slow and changes between versions. But a job's name can hold any
 breaks too, so each query makes up a delimiter of its own and lines are never split.
 """
 
+import itertools
 import re
 import secrets
 from collections.abc import Sequence
@@ -15,7 +16,8 @@ from sarto.slurm.commands import TIMEOUT, SlurmError, run_slurm
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
 _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)(?:\.\d+)?", re.ASCII)
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)", re.ASCII)
-_GPUS = re.compile(r"(?:gres[:/])?gpu(?::([^:=]+))??(?::no_consume)?(?:[:=](\d+))?", re.ASCII)
+_GRES = re.compile(r"(?:gres[:/])?(gpu|shard)(?::([^:=]+))??(?::no_consume)?(?:[:=](\d+))?", re.ASCII)
+_MIG = re.compile(r"(?<![a-z0-9])\d+g\.\d+gb", re.ASCII | re.IGNORECASE)
 
 
 def query(command: Sequence[str], fields: Sequence[str], timeout: float = TIMEOUT) -> list[list[str]]:
@@ -58,6 +60,12 @@ def parse_seconds(text: str) -> int | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
+def parse_cpu_time(text: str) -> float:
+    """As `parse_seconds`, with the fraction that `sacct` gives under an hour."""
+    whole, _, fraction = text.partition(".")
+    return (parse_seconds(whole) or 0) + (parse_number(fraction) or 0) / 10 ** min(len(fraction), 9)
+
+
 def parse_amount(text: str) -> int | None:
     """From `4` or `1.5G`."""
     if text.isdigit():
@@ -75,18 +83,39 @@ def parse_resources(text: str) -> MappingProxyType[str, int]:
         if (amount := parse_amount(value)) is not None:
             amounts[name] = amount
     # A site can track GPUs by type alone. Where it tracks both, the plain count includes the typed ones.
-    if typed := sum(amount for name, amount in amounts.items() if name.startswith("gres/gpu:")):
-        amounts.setdefault("gres/gpu", typed)
+    for gres in ("gres/gpu", "gres/shard"):
+        if typed := sum(amount for name, amount in amounts.items() if name.startswith(f"{gres}:")):
+            amounts.setdefault(gres, typed)
     return MappingProxyType(amounts)
 
 
-def parse_gpus(text: str) -> dict[str, int]:
+def parse_gpus(text: str, gres: str = "gpu") -> dict[str, int]:
     """Counts by type ("" for none), from a list such as `gpu:a100:4(S:0,1),shard:8` or `gres/gpu=2`."""
     gpus: dict[str, int] = {}
     for item in re.sub(r"\([^()]*\)", "", text.replace(":(null)", "")).split(","):
-        if match := _GPUS.fullmatch(item):
-            gpus[match[1] or ""] = gpus.get(match[1] or "", 0) + int(match[2] or 1)
+        if (match := _GRES.fullmatch(item)) and match[1] == gres:
+            gpus[match[2] or ""] = gpus.get(match[2] or "", 0) + int(match[3] or 1)
     return gpus
+
+
+def is_mig(gpu_type: str) -> bool:
+    """Slurm names a slice of a GPU by its profile, as in `1g.10gb` or `nvidia_a100_3g.20gb`."""
+    return bool(_MIG.search(gpu_type))
+
+
+@lru_cache(maxsize=4096)
+def expand_hosts(text: str) -> tuple[str, ...]:
+    """The names in a list such as `login,rack[1-2]n[01-03,07]`."""
+
+    def numbers(ranges: str) -> list[str]:
+        pairs = re.findall(r"([0-9]+)(?:-([0-9]+))?", ranges)
+        return [str(n).zfill(len(low)) for low, high in pairs for n in range(int(low), int(high or low) + 1)]
+
+    names: list[str] = []
+    for item in re.findall(r"(?:[^,\[\]]|\[[^\]]*\])+", text):
+        parts = [numbers(part) if n % 2 else [part] for n, part in enumerate(re.split(r"[\[\]]", item))]
+        names += map("".join, itertools.product(*parts))
+    return tuple(names)
 
 
 def count_tasks(text: str) -> int:

@@ -42,6 +42,14 @@ _KNOWN: dict[str, tuple[WaitKind, str]] = {
     "QOSUsageThreshold": ("limit", "its account has used more than its fair share"),
     "AccountingPolicy": ("limit", "a limit of its account holds it back"),
 }
+_CONDITIONS = {
+    "after": "start",
+    "afterany": "end",
+    "afterok": "succeed",
+    "afternotok": "fail",
+    "aftercorr": "succeed",
+    "afterburstbuffer": "end and empty its burst buffer",
+}
 
 # Slurm has well over a hundred reasons for limits, all built from the same few words.
 _LIMIT = re.compile(r"(QOS|Assoc|Max)")
@@ -64,6 +72,27 @@ _LIMITED = {
 def explain_reason(reason: str) -> str:
     """A clause in lower case, such as "other jobs are ahead of it". An unknown reason stays as it is."""
     return _read(reason)[1]
+
+
+def explain_dependency(text: str) -> str:
+    """From `afterok:7(unfulfilled),afterany:8_*`: "job 7 must succeed and every task of array 8 must end"."""
+    return (" or " if "?" in text else " and ").join(map(_explain_condition, re.split("[,?]", text)))
+
+
+def _explain_condition(text: str) -> str:
+    if text.startswith("singleton"):
+        return "its owner's earlier jobs of the same name must end"
+    match = re.fullmatch(r"(\w+):([\d_*]+)(?:\+(\d+))?(?:\((\w+)\))?", text)
+    if not match or match[1] not in _CONDITIONS:
+        return text
+    kind, job, minutes, outcome = match.groups()
+    if kind == "aftercorr":
+        job = f"the matching task of array {job.removesuffix('_*')}"
+    else:
+        job = f"every task of array {job[:-2]}" if job.endswith("_*") else f"job {job}"
+    if outcome == "failed":
+        return f"{job} had to {_CONDITIONS[kind]}, and did not"
+    return f"{job} must {_CONDITIONS[kind]}" + (f", {minutes} min before" if minutes else "")
 
 
 def wait_kind(reason: str) -> WaitKind:

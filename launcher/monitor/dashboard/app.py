@@ -1,7 +1,7 @@
 """The pages. Each is whole HTML from the server, which its script fetches again to stay live."""
 
 import time
-from functools import lru_cache, partial
+from functools import partial
 
 import jinja2
 import markupsafe
@@ -12,12 +12,12 @@ from werkzeug.routing import BaseConverter
 
 from sarto.configs.errors import InputError, SartoError
 from sarto.jobs.runtime.job import jobs_of
+from sarto.launcher.monitor.dashboard import cluster
 from sarto.launcher.monitor.dashboard.access import Tokens, admit
-from sarto.launcher.monitor.dashboard.cluster import read_queue
 from sarto.launcher.monitor.dashboard.latest import Latest
 from sarto.launcher.monitor.dashboard.metrics import Metrics
-from sarto.launcher.monitor.dashboard.runs import Watched, read_runs
-from sarto.launcher.monitor.queue.filters import Filter, parse_filter
+from sarto.launcher.monitor.dashboard.runs import Runs, Watched, read_runs
+from sarto.launcher.monitor.sheet import memory, moment, span
 from sarto.launcher.monitor.status.logs import log_files, read_tails
 from sarto.launcher.monitor.status.view import explain_failures, stage_line
 from sarto.launcher.report.page import TEMPLATES, visible
@@ -25,7 +25,6 @@ from sarto.launcher.terminal import plain
 from sarto.launcher.workspace.runs import Workspace
 
 SECONDS = 10
-FILTERS = ("user", "account", "partition", "state")
 
 _CLOSED = "default-src 'none'; base-uri 'none'; frame-ancestors 'none'; img-src data:"
 _POLICY = f"{_CLOSED}; script-src 'self'; style-src 'self'; connect-src 'self'; form-action 'self'"
@@ -48,9 +47,15 @@ def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -
     app = Flask(__name__)
     app.url_map.converters["run"] = _RunName
     app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "finalize": visible}
-    app.jinja_env.globals.update(workspace=workspace.path, poll=seconds / 2, stage_line=stage_line)
+    app.jinja_env.globals.update(
+        workspace=workspace.path, poll=seconds / 2, stage_line=stage_line, now=time.time
+    )
     app.jinja_env.filters.update(
-        clock=lambda at: time.strftime("%H:%M:%S %Z", time.localtime(at)), lines=_lines
+        clock=lambda at: time.strftime("%H:%M:%S %Z", time.localtime(at)),
+        lines=_lines,
+        memory=memory,
+        moment=moment,
+        span=span,
     )
     app.before_request(partial(admit, tokens))
     app.after_request(_with_headers)
@@ -63,29 +68,25 @@ def create_app(workspace: Workspace, tokens: Tokens, seconds: float = SECONDS) -
 def _add_views(app: Flask, workspace: Workspace, seconds: float) -> None:
     """Runs and the queue are read at most once in `seconds`, whoever asks."""
     latest_runs = Latest(partial(read_runs, workspace), seconds)
-    # All filters share Slurm's answers, which `take_snapshot` keeps.
-    latest_queue = lru_cache(maxsize=8)(lambda wanted: Latest(partial(read_queue, wanted), seconds))
+    latest_queue = Latest(cluster.read_queue, seconds)
+    cluster.add_views(app, partial(Latest, seconds=seconds))
 
     @app.get("/")
     def overview() -> str:
-        runs, queue = latest_runs.get(), latest_queue(Filter()).peek()
-        return render_template("overview.html", at=runs.at, runs=runs, queue=queue)
-
-    @app.get("/queue")
-    def queue() -> str:
-        wanted = parse_filter(*map(request.args.getlist, FILTERS))
-        queue = latest_queue(wanted).peek()
-        return render_template("queue.html", at=queue and queue.snapshot["at"], queue=queue, filters=FILTERS)
+        runs, queue = latest_runs.get(), latest_queue.peek()
+        # Either can be the reading before, so the page is as old as the older.
+        at = min(runs.at, queue.at) if queue else runs.at
+        return render_template("overview.html", at=at, runs=runs, queue=queue)
 
     @app.get("/runs/<run:name>")
     def run(name: str) -> str:
-        watched = find(name)
+        watched = find(name, runs := latest_runs.get())
         failures = explain_failures(watched.status)
-        return render_template("run.html", at=latest_runs.get().at, watched=watched, failures=failures)
+        return render_template("run.html", at=runs.at, watched=watched, failures=failures)
 
     @app.get("/runs/<run:name>/report")
     def report(name: str) -> Response:
-        watched = find(name)
+        watched = find(name, latest_runs.get())
         if not watched.has_report:
             abort(404, f"{name} has no report yet. `sarto report {name}` writes one of what exists.")
         response = send_file(watched.run.folder / "report.html")
@@ -94,7 +95,7 @@ def _add_views(app: Flask, workspace: Workspace, seconds: float) -> None:
 
     @app.get("/runs/<run:name>/logs/<path:stage>")
     def log(name: str, stage: str) -> str:
-        watched = find(name)
+        watched = find(name, runs := latest_runs.get())
         run, stages = watched.run, zip(watched.run.stages, watched.status["stages"], strict=True)
         found, status = next((pair for pair in stages if pair[0].name == stage), (None, None))
         if found is None:
@@ -108,7 +109,7 @@ def _add_views(app: Flask, workspace: Workspace, seconds: float) -> None:
         shapes = [job.orders.shape for job in jobs_of(run.store, found)]
         return render_template(
             "log.html",
-            at=time.time(),
+            at=runs.at,
             watched=watched,
             stage=status,
             rank=rank,
@@ -119,15 +120,14 @@ def _add_views(app: Flask, workspace: Workspace, seconds: float) -> None:
 
     @app.get("/metrics")
     def metrics() -> Response:
-        text = prometheus_client.generate_latest(Metrics(latest_runs.get(), latest_queue(Filter()).get()))
+        text = prometheus_client.generate_latest(Metrics(latest_runs.get(), latest_queue.get()))
         return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
     @app.get("/report.css")
     def report_style() -> Response:
         return send_file(TEMPLATES / "report.css")
 
-    def find(name: str) -> Watched:
-        runs = latest_runs.get()
+    def find(name: str, runs: Runs) -> Watched:
         if name not in runs.by_name:
             abort(404, runs.unreadable.get(name, f"There is no run '{name}' in this workspace."))
         return runs.by_name[name]

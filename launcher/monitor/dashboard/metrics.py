@@ -8,8 +8,9 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from sarto.launcher.monitor.dashboard.cluster import Queue
+from sarto.launcher.monitor.dashboard.cluster import ClusterReading
 from sarto.launcher.monitor.dashboard.runs import RUN_STATES, Runs
+from sarto.launcher.monitor.queue.nodes import RESOURCES
 from sarto.launcher.monitor.status.snapshot import StageStatus
 from sarto.launcher.terminal import one_line
 
@@ -28,7 +29,7 @@ _RUNNING = {
 @dataclass(frozen=True)
 class Metrics(Collector):
     runs: Runs
-    queue: Queue
+    queue: ClusterReading
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from _runs(self.runs)
@@ -87,13 +88,15 @@ def _queue(snapshot: dict[str, Any]) -> Iterator[GaugeMetricFamily]:
     yield _gauge("queue_jobs", "Jobs, with each task of an array.", "user partition state", jobs)
     yield _gauge("queue_gpus", "The GPUs that jobs hold or ask for.", "user partition state", gpus)
     yield _gauge("queue_longest_wait_seconds", "The longest wait of each kind.", "kind", waits)
-    for resource in ("cpus", "gpus"):
+    for resource in RESOURCES:
         counts = {
             (partition["name"], state): partition[resource][state]
             for partition in snapshot["partitions"]
             for state in ("free", "used", "unavailable")
         }
         yield _gauge(f"partition_{resource}", "Free, used and unavailable.", "partition state", counts)
+        usable = {(partition["name"],): partition[resource]["usable"] for partition in snapshot["partitions"]}
+        yield _gauge(f"partition_usable_{resource}", "What new jobs can have.", "partition", usable)
     nodes = {(node["name"], node["state"], node["reason"] or ""): 1 for node in snapshot["unavailable_nodes"]}
     yield _gauge("node_unavailable", "1 for a node that takes no jobs.", "node state reason", nodes)
 

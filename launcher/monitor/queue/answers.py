@@ -4,14 +4,22 @@ import os
 import pwd
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Generic, TypeVar
 
+from sarto.launcher.monitor.queue.period import Period
 from sarto.slurm.commands import AccountingOff, SlurmDown, SlurmError, SlurmMissing
-from sarto.slurm.query.nodes import Partition, list_partitions
+from sarto.slurm.query.fields import expand_hosts
+from sarto.slurm.query.nodes import (
+    Partition,
+    list_partitions,
+    read_schedulable,
+    with_schedulable,
+    with_shards_of,
+)
 from sarto.slurm.query.sacct import AccountedJob, list_attempts
 from sarto.slurm.query.settings import read_settings
 from sarto.slurm.query.squeue import QueuedJob, list_jobs
@@ -30,6 +38,14 @@ class Answer(Generic[T]):
     error: SlurmError | None = None
 
 
+def ask_once(ask: Callable[[], T]) -> Answer[T]:
+    at = int(time.time())
+    try:
+        return Answer(at, ask())
+    except SlurmError as error:
+        return Answer(at, error=error)
+
+
 class Cached(Generic[T]):
     """Asks at most once in `seconds`, from any number of threads. A failure is kept too, but less long."""
 
@@ -43,11 +59,8 @@ class Cached(Generic[T]):
     def get(self) -> Answer[T]:
         with self._lock:
             if self._answer is None or time.monotonic() >= self._expires:
-                at, seconds = int(time.time()), self._seconds
-                try:
-                    self._answer = Answer(at, self._ask())
-                except SlurmError as error:
-                    self._answer, seconds = Answer(at, error=error), min(seconds, 60)
+                self._answer = ask_once(self._ask)
+                seconds = min(self._seconds, 60) if self._answer.error else self._seconds
                 self._expires = time.monotonic() + seconds
             return self._answer
 
@@ -69,25 +82,54 @@ class Answers:
     partitions: Answer[list[Partition]]
     attempts: Answer[list[AccountedJob]]
     notes: list[Note]
+    period: Period | None = None
+
+    def messages(self, *about: str) -> list[str]:
+        return list(dict.fromkeys(note.message for note in self.notes if note.about in about))
 
 
 _jobs = Cached(list_jobs, QUEUE_SECONDS)
-_partitions = Cached(partial(list_partitions, hidden=True), QUEUE_SECONDS)
+_recent_jobs = Cached(partial(list_jobs, ended=True), QUEUE_SECONDS)
+_schedulable = Cached(read_schedulable, SETTINGS_SECONDS)
 _controller = Cached(partial(read_settings, "scontrol"), SETTINGS_SECONDS)
 _database = Cached(partial(read_settings, "sacctmgr"), SETTINGS_SECONDS)
 
 
+def _read_partitions() -> list[Partition]:
+    with ThreadPoolExecutor() as pool:
+        known = pool.submit(_schedulable.get)
+        partitions = with_schedulable(list_partitions(hidden=True), known.result().value or {})
+    if any(node.shards_used for partition in partitions for node in partition.nodes):
+        return with_shards_of(partitions, _jobs.get().value or ())
+    return partitions
+
+
+_partitions = Cached(_read_partitions, QUEUE_SECONDS)
+
+
 @lru_cache(maxsize=8)
-def _attempts(since: int) -> Cached[list[AccountedJob]]:
-    return Cached(partial(list_attempts, since), ACCOUNTING_SECONDS)
+def _attempts(period: Period) -> Cached[list[AccountedJob]]:
+    return Cached(lambda: list_attempts(*period.at(int(time.time()))), ACCOUNTING_SECONDS)
 
 
-def ask_slurm(since: int) -> Answers:
-    """Three queries, at once: a controller that is down then costs one timeout. No period, no accounting."""
+def controller_settings() -> dict[str, str]:
+    return _controller.get().value or {}
+
+
+def ask_slurm(period: Period | None, jobs: bool = True, ended: bool = False) -> Answers:
+    """The queries go out at once: a controller that is down then costs one timeout.
+
+    No period, no accounting. With `ended`, the jobs include those that the controller still remembers.
+    """
+    nothing: Answer = Answer(int(time.time()))
     with ThreadPoolExecutor() as pool:
         partitions = pool.submit(_partitions.get)
-        attempts = pool.submit(_attempts(since).get if since else lambda: Answer(int(time.time())))
-        answers = Answers(_jobs.get(), partitions.result(), attempts.result(), [])
+        attempts = pool.submit(_attempts(period).get if period else lambda: nothing)
+        queued = (_recent_jobs if ended else _jobs).get() if jobs else nothing
+        answers = Answers(queued, partitions.result(), attempts.result(), [], period)
+    if answers.attempts.value:
+        judged = without_mig_use(answers.attempts.value, answers.partitions.value or ())
+        answers = replace(answers, attempts=replace(answers.attempts, value=judged))
     errors = {
         "jobs": answers.jobs.error,
         "partitions": answers.partitions.error,
@@ -106,6 +148,16 @@ def ask_slurm(since: int) -> Answers:
         )
         answers.notes.append(Note("accounting", "untracked", message))
     return answers
+
+
+def without_mig_use(attempts: list[AccountedJob], partitions: Sequence[Partition]) -> list[AccountedJob]:
+    """Slurm records no use for a MIG slice. Where accounting has no GPU types, only the node tells of one."""
+    mig = {node.name for partition in partitions for node in partition.nodes if node.mig}
+
+    def unmeasured(job: AccountedJob) -> bool:
+        return job.peak_gpu_percent == 0 and not mig.isdisjoint(expand_hosts(job.node_list or ""))
+
+    return [a._replace(peak_gpu_percent=None) if unmeasured(a) else a for a in attempts] if mig else attempts
 
 
 def _cause(error: SlurmError) -> str:

@@ -6,21 +6,20 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
-from sarto.configs.errors import InputError, suggest
 from sarto.launcher.monitor.queue.answers import Answers, ask_slurm
-from sarto.launcher.monitor.queue.filters import Filter
-from sarto.launcher.monitor.queue.usage import summarise
-from sarto.slurm.query.nodes import Node, Partition
-from sarto.slurm.query.reasons import WaitKind, explain_reason, wait_kind
+from sarto.launcher.monitor.queue.filters import WAITING, Filter
+from sarto.launcher.monitor.queue.nodes import RESOURCES, capacity
+from sarto.launcher.monitor.queue.period import DAY, Period
+from sarto.launcher.monitor.usage.totals import summarise
+from sarto.slurm.query.nodes import Partition
+from sarto.slurm.query.reasons import WaitKind, explain_dependency, explain_reason, wait_kind
 from sarto.slurm.query.squeue import QueuedJob
 
 FORMAT = 1
-DAY = 86400
 LONGEST_WAITS = 10
 
-_SARTO_NAME = re.compile(r"sarto\.([\w-]+)\.(.+)")
+SARTO_NAME = re.compile(r"sarto\.([\w-]+)\.(.+)")
 _STATUS_PREFIX = "sarto: "
-_WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _EVERYTHING = Filter()
 
 
@@ -29,13 +28,13 @@ def take_snapshot(wanted: Filter = _EVERYTHING, since: int = DAY) -> dict[str, A
 
     Accounting covers the last `since` seconds; 0 leaves it out. Any thread may call this.
     """
-    return describe(ask_slurm(since), wanted, since)
+    return describe(ask_slurm(Period(-since) if since else None), wanted, since)
 
 
 def describe(answers: Answers, wanted: Filter, since: int) -> dict[str, Any]:
     now = answers.jobs.at
     jobs = [_job(job, now) for job in answers.jobs.value or () if wanted.shows(job)]
-    partitions = _chosen(answers.partitions.value or [], wanted)
+    partitions = wanted.choose(answers.partitions.value or [])
     nodes = {node.name: node for partition in partitions for node in partition.nodes}.values()
     accounting = None
     if answers.attempts.value is not None:
@@ -85,15 +84,30 @@ def fold_arrays(jobs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return folded
 
 
+def kind_of_wait(job: QueuedJob) -> WaitKind:
+    return wait_kind(job.reason) if job.state == "PENDING" else "held"
+
+
+def waited(job: QueuedJob, now: int) -> int:
+    """Time spent behind a dependency or on hold was no wait for resources."""
+    eligible = job.eligible if kind_of_wait(job) in ("resources", "limit") else None
+    return max(0, now - (eligible or job.submitted or now))
+
+
+def why_waiting(job: QueuedJob) -> str:
+    if job.dependency and job.reason.startswith("Dependency"):
+        return "it will never start, since " * (job.reason != "Dependency") + explain_dependency(
+            job.dependency
+        )
+    return explain_reason(job.reason)
+
+
 def _job(job: QueuedJob, now: int) -> dict[str, Any]:
     entry = job._asdict()
     entry.update(partitions=list(job.partitions), wait=None, why=None, waited=None, sarto=None)
-    if job.state in _WAITING:
-        kind = wait_kind(job.reason) if job.state == "PENDING" else "held"
-        # Time spent behind a dependency or on hold was no wait for resources.
-        began = (job.eligible if kind in ("resources", "limit") else None) or job.submitted or now
-        entry.update(wait=kind, why=explain_reason(job.reason), waited=max(0, now - began))
-    if name := _SARTO_NAME.fullmatch(job.name):
+    if job.state in WAITING:
+        entry.update(wait=kind_of_wait(job), why=why_waiting(job), waited=waited(job, now))
+    if name := SARTO_NAME.fullmatch(job.name):
         comment = job.comment or ""
         status = comment.removeprefix(_STATUS_PREFIX) if comment.startswith(_STATUS_PREFIX) else None
         entry["sarto"] = {"run": name[1], "stage": name[2], "status": status}
@@ -105,15 +119,6 @@ def _longest(jobs: Sequence[dict[str, Any]], kind: str) -> list[str]:
     return [job["id"] for job in heapq.nlargest(LONGEST_WAITS, waiting, key=lambda job: job["waited"])]
 
 
-def _chosen(partitions: Sequence[Partition], wanted: Filter) -> Sequence[Partition]:
-    if not wanted.partitions or not partitions:
-        return partitions
-    names = [partition.name for partition in partitions]
-    for name in sorted(wanted.partitions.difference(names)):
-        raise InputError(f"The cluster has no partition '{name}'. {suggest(name, names)}")
-    return [partition for partition in partitions if partition.name in wanted.partitions]
-
-
 def _partition(partition: Partition) -> dict[str, Any]:
     nodes = partition.nodes
     return {
@@ -122,16 +127,6 @@ def _partition(partition: Partition) -> dict[str, Any]:
         "state": partition.state,
         "time_limit": partition.time_limit,
         "nodes": len(nodes),
-        "cpus": _capacity((node, node.cpus, node.cpus_used) for node in nodes),
-        "gpus": _capacity((node, sum(node.gpus.values()), node.gpus_used) for node in nodes),
+        **{resource: capacity(nodes, resource) for resource in RESOURCES},
         "gpu_types": sorted({kind for node in nodes for kind in node.gpus if kind}),
     }
-
-
-def _capacity(amounts: Iterable[tuple[Node, int, int]]) -> dict[str, int]:
-    counts = {"free": 0, "used": 0, "unavailable": 0, "total": 0}
-    for node, total, used in amounts:
-        counts["free" if node.available else "unavailable"] += total - used
-        counts["used"] += used
-        counts["total"] += total
-    return counts

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sarto.slurm.commands import SlurmError
 from sarto.slurm.query import fields, nodes, sacct, squeue
-from sarto.slurm.query.reasons import explain_reason, wait_kind
+from sarto.slurm.query.reasons import explain_dependency, explain_reason, wait_kind
 from sarto.slurm.query.settings import parse_settings
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -109,7 +109,23 @@ def test_no_text_in_any_field_breaks_a_parser(row):
 
 def test_each_try_of_a_job_gets_the_peaks_of_its_own_steps():
     def row(number, state="", total="", largest=""):
-        return [number, "u", "", "p", state, "5", "9", "4", "2", "cpu=2,mem=4096M", "n", total, largest]
+        rest = ("1", "2", "00:00:00", "01:02.500", "0:0", "n1")
+        return [
+            number,
+            "u",
+            "",
+            "p",
+            state,
+            "5",
+            "9",
+            "4",
+            "2",
+            "cpu=2,gres/gpu=1,mem=4096M",
+            "n",
+            *rest,
+            total,
+            largest,
+        ]
 
     first, second = sacct.parse_attempts(
         [
@@ -121,6 +137,7 @@ def test_each_try_of_a_job_gets_the_peaks_of_its_own_steps():
         ]
     )
     assert (first.peak_memory_bytes, first.peak_gpu_percent, first.time_limit) == (2**31, 0, 120)
+    assert (first.cpu_seconds, second.cancelled_by) == (62.5, "0")
     assert (second.state, second.peak_memory_bytes, second.peak_gpu_percent) == ("CANCELLED", None, None)
 
 
@@ -151,6 +168,7 @@ def test_a_node_is_available_when_it_takes_jobs(flags, available):
         "(null)",
         "Unknown",
         "none",
+        "0",
     ]
     (partition,) = nodes.parse_partitions([row])
     assert (partition.name, partition.default, partition.nodes[0].available) == ("p", True, available)
@@ -181,3 +199,62 @@ def test_reasons_are_put_in_plain_words(reason, kind, words):
 def test_the_databases_own_settings_win():
     text = "PrivateData  = none\nEmpty =\n\nSlurmDBD configuration:\nPrivateData  = jobs,usage\n"
     assert parse_settings(text) == {"PrivateData": "jobs,usage", "Empty": ""}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            "afterok:7(unfulfilled),afterany:8_*(unfulfilled)",
+            "job 7 must succeed and every task of array 8 must end",
+        ),
+        (
+            "afternotok:7_2(unfulfilled)?after:9+10(unfulfilled)",
+            "job 7_2 must fail or job 9 must start, 10 min before",
+        ),
+        ("aftercorr:7_*(unfulfilled)", "the matching task of array 7 must succeed"),
+        ("afterok:7(failed)", "job 7 had to succeed, and did not"),
+        ("singleton(unfulfilled)", "its owner's earlier jobs of the same name must end"),
+        ("expand:7", "expand:7"),
+    ],
+)
+def test_dependencies_are_put_in_words(text, words):
+    assert explain_dependency(text) == words
+
+
+def test_lists_of_hosts_are_expanded():
+    assert fields.expand_hosts("login,r[1-2]n[09-10,7]") == (
+        "login",
+        "r1n09",
+        "r1n10",
+        "r1n7",
+        "r2n09",
+        "r2n10",
+        "r2n7",
+    )
+
+
+@pytest.mark.parametrize(
+    ("used", "gpus", "shards"),
+    [
+        ("gpu:a100:0(IDX:N/A),shard:a100:2(1/4,1/4,0/4)", 1, 10),
+        ("gpu:a100:0(IDX:N/A),shard:(null):5", 1, 7),
+        ("gpu:a100:0(IDX:N/A),shard:a100:2(IDX:0,2)", 1, 10),
+        ("gpu:a100:1(IDX:0),shard:a100:0(0/4,0/4,0/4)", 2, 8),
+    ],
+)
+def test_a_gpu_is_had_either_whole_or_in_shards(used, gpus, shards):
+    row = [
+        "p",
+        "up",
+        "1:00",
+        "n",
+        "mixed",
+        "mixed",
+        "1/3/0/4",
+        "8",
+        "gpu:a100:3(S:0),shard:a100:12(S:0)",
+        used,
+    ]
+    (node,) = nodes.parse_partitions([[*row, "", "", "none", "0"]])[0].nodes
+    assert (node.free_gpus, node.free_shards) == ({"a100": gpus}, shards)

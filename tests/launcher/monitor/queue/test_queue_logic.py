@@ -9,8 +9,8 @@ from rich.console import Console
 from sarto.launcher.monitor.queue.answers import Answer, Answers, Cached
 from sarto.launcher.monitor.queue.filters import Filter
 from sarto.launcher.monitor.queue.snapshot import describe
-from sarto.launcher.monitor.queue.usage import summarise
 from sarto.launcher.monitor.queue.view import render, render_screen
+from sarto.launcher.monitor.usage.totals import summarise
 from sarto.slurm.commands import SlurmDown
 from sarto.slurm.query.sacct import AccountedJob
 from sarto.slurm.query.squeue import QueuedJob
@@ -91,7 +91,7 @@ def test_a_crowded_queue_fits_80_columns_with_ids_and_figures_whole():
     view = console.file.getvalue()
     assert max(map(cell_len, view.splitlines())) <= 80
     assert all(part in view for part in ("12345001_1000", "12,288", "1d23h", "23h59m", "12,345,678"))
-    assert view.count("and 35 more") == 2
+    assert view.count("and 35 more (--page 2)") == 2
     assert len(console.render_lines(render_screen(snapshot, console, 15))) <= 30 < len(view.splitlines())
 
 

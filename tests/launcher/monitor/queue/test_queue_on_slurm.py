@@ -126,7 +126,13 @@ def test_partitions_agree_with_sinfo(busy, snapshot):
         for row in snapshot["partitions"]
     ]
     assert found == lines(busy[0], "sinfo", "-h", "-o", "%R|%C")
-    assert snapshot["partitions"][0]["gpus"] == {"used": 3, "free": 0, "unavailable": 1, "total": 4}
+    assert snapshot["partitions"][0]["gpus"] == {
+        "used": 3,
+        "free": 0,
+        "usable": 0,
+        "unavailable": 1,
+        "total": 4,
+    }
     (node,) = snapshot["unavailable_nodes"]
     assert (node["name"], node["state"], node["reason"]) == ("node2", "draining", HOSTILE)
 
@@ -170,8 +176,23 @@ def test_filters_agree_with_squeue(busy):
     for options in (["-u", SECOND_USER, "-t", "pd"], ["-A", "root", "-t", "running,S"], ["-p", "urgent"]):
         expected = lines(cluster, "env", "SLURM_BITSTR_LEN=0", "squeue", "-h", "-o", "%i", *options)
         assert sorted([job["id"]] for job in queue(cluster, *options)["jobs"]) == sorted(expected) != []
+    on_hold = lines(cluster, "squeue", "-h", "-o", "%i|%r")
+    held = sorted(job["id"] for job in queue(cluster, "-t", "held")["jobs"])
+    assert held == sorted(job for job, reason in on_hold if reason.startswith("JobHeld")) != []
     typo = cluster.run([*SARTO, "queue", "-p", "urgnt"], check=False)
     assert (typo.returncode, "Did you mean 'urgent'?" in typo.stderr) == (2, True)
+
+
+def test_arrays_and_heterogeneous_jobs_are_explained(busy):
+    cluster, jobs = busy
+
+    def why(job):
+        return " ".join(cluster.run([*SARTO, "why", job]).stdout.split())
+
+    assert all(part in why(jobs["array"]) for part in ("49 pending", "2 running", "2 tasks at once"))
+    assert why(f"{jobs['array']}_1").startswith(f"Job {jobs['array']}_1 is running.")
+    last = max(lines(cluster, "squeue", "-h", "-o", "%i"), key=lambda row: row[0].endswith("+1"))[0]
+    assert why(last).startswith(f"Job {last} waits")
 
 
 def test_hostile_names_stay_text_and_the_view_fits(busy, snapshot):
@@ -188,7 +209,7 @@ def test_hostile_names_stay_text_and_the_view_fits(busy, snapshot):
     assert views[200].count(r"=a|b\n99|root|RUNNING\x1b[2J\r[red]<b>$(id)%j,@") == 3
 
 
-def test_many_viewers_cost_three_queries(busy, tmp_path):
+def test_many_viewers_cost_four_queries(busy, tmp_path):
     for name in ("squeue", "sinfo", "sacct", "scontrol", "sacctmgr"):
         (tmp_path / name).write_text(
             f'#!/bin/sh\necho {name} >> {tmp_path}/calls\nexec {shutil.which(name)} "$@"'
@@ -200,7 +221,7 @@ def test_many_viewers_cost_three_queries(busy, tmp_path):
         "list(ThreadPoolExecutor(8).map(take_snapshot, [Filter(frozenset(user)) for user in 'abcdefgh']))"
     )
     busy[0].run([sys.executable, "-c", code], env=os.environ | {"PATH": str(tmp_path)})
-    assert sorted((tmp_path / "calls").read_text().split()) == ["sacct", "sinfo", "squeue"]
+    assert sorted((tmp_path / "calls").read_text().split()) == ["sacct", "scontrol", "sinfo", "squeue"]
 
 
 def test_watching_draws_a_screen_and_ctrl_c_restores_it(busy):
@@ -273,6 +294,23 @@ def test_a_site_with_no_accounting_that_hides_jobs_says_both():
             zip(own, (3, 2, 4, 3), strict=True)
         )
         assert causes(queue(cluster)) == {"accounting": "off"}
+
+        failed = submit(cluster, "exit 3", "-J", "short-lived")
+        wait_for(lambda: job_field(cluster, failed) == "FAILED")
+        explained, listed, usage = (
+            cluster.run([*SARTO, *words], check=False)
+            for words in (["why", failed], ["jobs", "-t", "F"], ["usage"])
+        )
+        assert ("failed with exit status 3" in explained.stdout, "no accounting" in explained.stderr) == (
+            True,
+            True,
+        )
+        assert ("short-lived" in listed.stdout, "controller remembers" in listed.stderr) == (True, True)
+        assert (usage.returncode, "runs no accounting" in usage.stderr, "sarto jobs" in usage.stderr) == (
+            1,
+            True,
+            True,
+        )
 
         (cluster.shared / "empty.conf").touch()
         lost = cluster.run(["env", f"SLURM_CONF={cluster.shared}/empty.conf", *SARTO, "queue"], check=False)

@@ -1,0 +1,1 @@
+"""What the cluster's jobs used over a period, from accounting."""
