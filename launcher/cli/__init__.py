@@ -9,6 +9,7 @@ import typer
 from sarto.configs.errors import SartoError
 from sarto.jobs.runtime.failure import describe
 from sarto.launcher.cli.commands import (
+    cluster,
     comparing,
     exporting,
     inspect,
@@ -27,7 +28,8 @@ for command in (
     *(running.run, preparing.init, preparing.doctor, watching.status, watching.logs, running.cancel),
     *(watching.report, models.predict, models.evaluate, exporting.export, models.fill_mask, inspect.inspect),
     *(submitting.submit, comparing.compare, tracking.track),
-    *(watching.queue, watching.dashboard, running.gc, preparing.schema),
+    *(cluster.queue, cluster.nodes, cluster.jobs, cluster.why, cluster.usage),
+    *(watching.dashboard, running.gc, preparing.schema),
 ):
     app.command()(command)
 app.add_typer(sandbox.app, name="sandbox")

@@ -15,8 +15,10 @@ from sarto.launcher.backends.local import this_process
 from sarto.launcher.monitor.dashboard import app
 from sarto.launcher.monitor.dashboard import cluster as cluster_page
 from sarto.launcher.monitor.dashboard.access import Tokens
+from sarto.launcher.monitor.queue import search
 from sarto.launcher.monitor.queue.answers import Answer, Answers, Note
-from sarto.launcher.monitor.queue.snapshot import DAY, describe
+from sarto.launcher.monitor.queue.period import DAY, Period
+from sarto.launcher.monitor.queue.snapshot import describe
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.submit.request import Shape
 from tests.bare_stages import bare_stage
@@ -100,6 +102,9 @@ def set_queue(monkeypatch):
     def answer_with(jobs, partitions=(), notes: tuple[Note, ...] = ()):
         answers = Answers(Answer(1_000_000, jobs), Answer(0, list(partitions)), Answer(0), list(notes))
         monkeypatch.setattr(cluster_page, "take_snapshot", lambda wanted: describe(answers, wanted, DAY))
+        accounted = replace(answers, attempts=Answer(1_000_000, []), period=Period(-DAY))
+        for module in (cluster_page, search):
+            monkeypatch.setattr(module, "ask_slurm", lambda *_, **__: accounted)
 
     answer_with([])
     return answer_with
