@@ -33,8 +33,8 @@ def _reason(intent: Intent, earlier: Stage, stage: Stage, due: set[str]) -> str 
             "its files changed"
         ]
         more = [f"and {len(changes) - _MOST_CHANGES} more"] if changes[_MOST_CHANGES:] else []
-        reusable = KINDS[stage.kind].key(stage.labels.get("identity"), earlier.reads) == earlier.key
-        unless = ", unless what it reads stays the same" * (reusable and store.is_whole(earlier.entry))
+        reusable = _may_reuse(earlier, stage) and store.is_whole(earlier.entry)
+        unless = ", unless what it reads stays the same" * reusable
         return ", ".join(changes[:_MOST_CHANGES] + more) + unless
     if not store.folder(stage).exists():
         return "it is unfinished, and continues" if store.scratch(stage).exists() else None
@@ -42,3 +42,11 @@ def _reason(intent: Intent, earlier: Stage, stage: Stage, due: set[str]) -> str 
     if awaited and store.is_current(stage):
         return f"only if {awaited[0]} comes out differently"
     return "its files are incomplete or out of date"
+
+
+def _may_reuse(earlier: Stage, stage: Stage) -> bool:
+    """Whether only its inputs' keys have changed. For a script, that must be its sweep's alone."""
+    changed = {role for role, entry in stage.reads.items() if earlier.reads.get(role) != entry}
+    if "script" in stage.labels and changed != {"search"}:
+        return False
+    return KINDS[stage.kind].key(stage.labels.get("identity"), earlier.reads) == earlier.key

@@ -10,6 +10,8 @@ import pytest
 
 from sarto.jobs.runtime.failure import LostProcess, ProgramFailed, RestartAsked
 from sarto.jobs.runtime.monitor import Interrupted
+from sarto.jobs.stages.script.trials import run_as_trial
+from sarto.jobs.sweep.experiment import TrialLost
 
 SAVER = """
 import os, pathlib, signal, sys, time
@@ -133,3 +135,13 @@ def test_each_ending_has_its_meaning(folder, line, error, message):
     with pytest.raises(error) as ending:
         folder.submit(command=["sh", "-c", line])().run(os.environ, lambda *_: None)
     assert message in str(ending.value)
+
+
+def test_a_trial_that_is_killed_three_times_is_lost_and_its_checkpoints_follow_the_umask(folder):
+    line = 'umask 077; echo >> "$SARTO_CHECKPOINTS/model.safetensors"; kill -KILL $$'
+    execution = folder.submit(command=["sh", "-c", line])()
+    with pytest.raises(TrialLost, match="3 times"):
+        run_as_trial(execution, in_worker=False)
+    saved = execution.folders.checkpoints / "model.safetensors"
+    assert saved.read_text() == "\n" * 3
+    assert saved.stat().st_mode == (folder.path / "recipe.yaml").stat().st_mode
