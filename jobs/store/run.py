@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
@@ -36,7 +36,8 @@ class Run:
 
     @cached_property
     def plan(self) -> PlanRecord:
-        return read_record(self.folder / PLAN)
+        status = (path := self.folder / PLAN).stat()
+        return _read_plan(path, (status.st_ino, status.st_size, status.st_mtime_ns))
 
     @property
     def name(self) -> str:
@@ -70,9 +71,13 @@ class Run:
                 stale.add(stage.entry)
         return done
 
+    def is_finished(self, stage: Stage) -> bool:
+        """Whether it was published and current when this object first looked."""
+        return stage.entry in self._finished
+
     def output(self, stage: Stage) -> Path | None:
-        """The stage's folder, if it was published and current when this object first looked."""
-        return self.store.folder(stage) if stage.entry in self._finished else None
+        """The stage's folder, if it is finished."""
+        return self.store.folder(stage) if self.is_finished(stage) else None
 
     def of_kind(self, *kinds: str) -> list[Stage]:
         return [stage for stage in self.stages if stage.kind in kinds]
@@ -117,6 +122,12 @@ class Run:
     def link_outputs(self) -> None:
         for name, entry in self.plan["links"].items():
             self.link(name, self.store.path / entry)
+
+
+@lru_cache(maxsize=16)
+def _read_plan(path: Path, _version: object) -> PlanRecord:
+    """The plan of hundreds of seeds has megabytes, and a watched run is opened again and again."""
+    return read_record(path)
 
 
 def ledger_file(run: Run, stage: Stage) -> Path:

@@ -1,5 +1,7 @@
 """`sarto status`, `logs`, `report` and `dashboard`: what runs are doing."""
 
+import atexit
+import gc
 import json
 import time
 from contextlib import suppress
@@ -29,32 +31,42 @@ def status(
     unfolded: Annotated[bool, typer.Option("--all", help="Give every seed and trial its own row.")] = False,
 ) -> None:
     """List the runs, or show the stages of one."""
+    if watch:
+        with suppress(KeyboardInterrupt):
+            while True:
+                _show_status(Workspace(workspace), run, as_json, watch, unfolded)
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+        return
+    # Searching the modules and a large plan for cycles takes a fifth of the time, and is done again at exit.
+    gc.disable()
+    atexit.register(gc.freeze)
+    try:
+        _show_status(Workspace(workspace), run, as_json, watch, unfolded)
+    finally:
+        gc.enable()
+
+
+def _show_status(place: Workspace, run: str | None, as_json: bool, watch: bool, unfolded: bool) -> None:
     from sarto.launcher.monitor.status.snapshot import take_status
     from sarto.launcher.monitor.status.view import run_view, runs_view
 
-    place = Workspace(workspace)
-    with suppress(KeyboardInterrupt):
-        while True:
-            runs, unreadable = ([place.find_run(run)], {}) if run else place.read_runs()
-            statuses = take_status(runs)
-            if as_json:
-                shown = statuses[0] if run else {"runs": statuses}
-                print(json.dumps(shown, indent=None if watch else 1), flush=True)
-            elif not statuses:
-                say(f"There are no runs in {place.path}. Start one with `sarto run`, or pass --workspace.")
-            else:
-                if watch:
-                    out.clear()
-                out.print(run_view(statuses[0], unfolded) if run else runs_view(statuses))
-                if run and runs[0].vary:
-                    from sarto.launcher.variants.view import variants_view
+    runs, unreadable = ([place.find_run(run)], {}) if run else place.read_runs()
+    statuses = take_status(runs)
+    if as_json:
+        shown = statuses[0] if run else {"runs": statuses}
+        print(json.dumps(shown, indent=None if watch else 1), flush=True)
+    elif not statuses:
+        say(f"There are no runs in {place.path}. Start one with `sarto run`, or pass --workspace.")
+    else:
+        if watch:
+            out.clear()
+        out.print(run_view(statuses[0], unfolded) if run else runs_view(statuses))
+        if run and runs[0].vary:
+            from sarto.launcher.variants.view import variants_view
 
-                    out.print("", variants_view(runs[0].vary, take_status(runs[0].variants())))
-            for problem in unreadable.values():
-                say(f"warning: {problem}", "yellow")
-            if not watch:
-                return
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            out.print("", variants_view(runs[0].vary, take_status(runs[0].variants())))
+    for problem in unreadable.values():
+        say(f"warning: {problem}", "yellow")
 
 
 def logs(

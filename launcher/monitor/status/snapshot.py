@@ -71,14 +71,22 @@ class Status(TypedDict):
 def take_status(runs: Sequence[Run]) -> list[Status]:
     """With one query to Slurm for all the runs, and none where all are finished."""
     before = _read_afresh(runs)
-    unfinished = [(run, stage) for run in before for stage in run.stages if not run.output(stage)]
-    jobs = {job for run, stage in unfinished for job in _last_jobs(jobs_of(run.store, stage))}
+    unfinished = [(run, stage) for run in before for stage in run.stages if not run.is_finished(stage)]
+    claims = {
+        (run.store.path, stage.entry): _last_jobs(jobs_of(run.store, stage)) for run, stage in unfinished
+    }
+    jobs = {job for own in claims.values() for job in own}
     jobs.update(job for run in before for job in _superseded_jobs(run))
     activities, note = survey(jobs)
     # The store is read again after Slurm, or a job that ended in between would seem to have made nothing.
-    after = _read_afresh(runs) if unfinished else before
+    after = _read_afresh(runs, before) if unfinished else before
     history = cache(JobHistory)
-    return [_run_status(_Reading(run, activities, history), note) for run in after]
+
+    def histories(run: Run, stage: Stage) -> list[JobHistory]:
+        known = claims.get((run.store.path, stage.entry))
+        return [history(job) for job in (_last_jobs(jobs_of(run.store, stage)) if known is None else known)]
+
+    return [_run_status(_Reading(run, activities, histories), note) for run in after]
 
 
 @dataclass(frozen=True)
@@ -93,8 +101,12 @@ class _StoreAtOneMoment(Store):
         return self.known[entry]
 
 
-def _read_afresh(runs: Sequence[Run]) -> list[Run]:
+def _read_afresh(runs: Sequence[Run], earlier: Sequence[Run] = ()) -> list[Run]:
+    """The manifests of the stages that had finished `earlier` are not read again."""
     stores = {run.store.path: _StoreAtOneMoment(run.store.path) for run in runs}
+    for run in earlier:
+        finished = (stage.entry for stage in run.stages if run.is_finished(stage))
+        stores[run.store.path].known.update({entry: run.store.manifest(entry) for entry in finished})
     return [Run(run.folder, stores[run.store.path]) for run in runs]
 
 
@@ -115,21 +127,25 @@ def _last_jobs(jobs: Sequence[Job]) -> Sequence[Job]:
 class _Reading:
     """One run's stages in order, since a stage's state depends on those that it reads."""
 
-    def __init__(self, run: Run, activities: Mapping[Job, Activity], history: Callable[[Job], JobHistory]):
+    def __init__(
+        self,
+        run: Run,
+        activities: Mapping[Job, Activity],
+        histories: Callable[[Run, Stage], list[JobHistory]],
+    ) -> None:
         self.run, self.activities = run, activities
         self.stages: dict[str, StageStatus] = {}
         self.abandoned: set[str] = set()
         """The stages that no job is going to finish."""
         for stage in run.stages:
-            jobs = [history(job) for job in _last_jobs(jobs_of(run.store, stage))]
-            self.stages[stage.name] = self._stage(stage, jobs)
+            self.stages[stage.name] = self._stage(stage, histories(run, stage))
 
     def _stage(self, stage: Stage, jobs: Sequence[JobHistory]) -> StageStatus:
         run, status = self.run, cast(StageStatus, dict.fromkeys(StageStatus.__annotations__))
         status |= {"name": stage.name, "kind": stage.kind, "key": stage.key, "restarts": 0}
         if jobs:
             status |= _restarts(jobs[-1]) | {"job_id": next(iter(jobs[-1].ids), None)}
-        if run.output(stage):
+        if run.is_finished(stage):
             manifest = run.store.manifest(stage.entry)
             if "script" in stage.labels and (result := find_record(run.record(stage) / FINAL)):
                 status["metrics"] = result["metrics"]
@@ -247,10 +263,12 @@ def _run_status(reading: _Reading, note: str | None) -> Status:
 
 def _advice(state: State, stages: Sequence[StageStatus]) -> str | None:
     """What the user has to do, beyond what each failed stage says."""
-    stopped = next((stage for stage in stages if stage["state"] == "stopped"), None)
+    stopped = [stage for stage in stages if stage["state"] == "stopped"]
+    if special := next((stage for stage in stopped if stage["advice"] not in (None, RESUME)), None):
+        return f"{special['name']}: {special['why']}. {special['advice']}"
     if stopped and state in UNDER_WAY:
         return (
-            f"This run cannot finish: {stopped['name']} has no job ({stopped['why']}). "
+            f"This run cannot finish: {stopped[0]['name']} has no job ({stopped[0]['why']}). "
             "Run the same `sarto run` command to submit what is missing."
         )
     return RESUME if state == "stopped" else None
