@@ -19,7 +19,7 @@ from sarto.jobs.encoders.loading import save_tokenizer
 from sarto.jobs.models.folder import ONNX_RECORD
 from sarto.jobs.models.network.predictor import NetworkPredictor
 from sarto.jobs.models.onnx import ONNX_FILE
-from sarto.jobs.models.onnx.int8 import quantize
+from sarto.jobs.models.onnx.int8 import normed_inputs, quantize
 from sarto.jobs.models.onnx.predictor import open_session, run_session
 from sarto.jobs.models.onnx.record import OnnxRecord, TokenizerFacts
 
@@ -53,12 +53,21 @@ def convert(original: NetworkPredictor, folder: Path, int8: bool) -> None:
     with _first_token_only(original):
         program = _trace(model, [torch.from_numpy(part) for part in _batch(stock.config, [8, 6])[:count]])
     ClearMetadataAndDocStringPass()(program.model)  # Each node has a stack trace, with this machine's paths.
+    watched = normed_inputs(program.model) if int8 else []
+    program.model.graph.outputs.extend(watched)
     program.save(folder / ONNX_FILE, external_data=False)
-    _check_graph(folder / ONNX_FILE, probes, expected)
+    session = _checked_session(folder / ONNX_FILE, probes, expected)
     if int8:
+        # The large channels are the same for any text, so random tokens show them.
+        sample = _batch(stock.config, [min(limit, 32)] * 4)
+        sample[0][:, [0, -1]] = tokenizer.cls_token_id, tokenizer.sep_token_id
+        samples = dict(zip(watched, run_session(session, *sample)[1:], strict=True))
+        del session
+        for _ in watched:
+            program.model.graph.outputs.pop()
         for file in folder.glob(f"{ONNX_FILE}*"):
             file.unlink()
-        quantize(program.model)
+        quantize(program.model, samples)
         program.save(folder / ONNX_FILE, external_data=False)
     save_tokenizer(tokenizer, folder)
     facts = TokenizerFacts(
@@ -119,14 +128,15 @@ def _trace(model: _Logits, inputs: list[torch.Tensor]) -> Any:
         exporter.setLevel(level)
 
 
-def _check_graph(file: Path, probes: list[list[np.ndarray]], expected: list[np.ndarray]) -> None:
+def _checked_session(file: Path, probes: list[list[np.ndarray]], expected: list[np.ndarray]) -> Any:
     try:
         session = open_session(file)
         for probe, wanted in zip(probes, expected, strict=True):
             margin = _TOLERANCE * max(1, np.abs(wanted).max())
-            np.testing.assert_allclose(run_session(session, *probe), wanted, rtol=0, atol=margin)
+            np.testing.assert_allclose(run_session(session, *probe)[0], wanted, rtol=0, atol=margin)
     except Exception as error:  # ONNX Runtime has no narrower class for its errors.
         cause = " ".join(str(error).split())[:300]
         raise SartoError(
             f"The ONNX graph does not compute what the model does: {cause}\nLeave out --onnx."
         ) from error
+    return session

@@ -2,7 +2,12 @@
 
 ONNX Runtime's `quantize_dynamic` gives a whole batch one scale, so that a text's answer would depend on the
 texts beside it. Here each token has a scale of its own, and so has each output channel of a weight.
+
+A few channels of a layer norm's output are far larger than the rest, and would use up a token's 8 bits. As in
+SmoothQuant, part of their size is moved into the weights that read them.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 import onnx_ir as ir
@@ -15,11 +20,24 @@ _LARGEST_VALUE = 127
 _LEAST_SCALE = 1e-12
 
 
-def quantize(model: ir.Model) -> None:
-    """The linear layers and the word embeddings. Attention, norms and a text's head stay in fp32."""
+def normed_inputs(model: ir.Model) -> list[ir.Value]:
+    """The layer norms' outputs that `quantize` can smooth: those read by weights that nothing else uses."""
+    found = []
+    for norm in (node.outputs[0] for node in model.graph if node.op_type == "LayerNormalization"):
+        weights = [node.inputs[1] for node in norm.consumers() if node.op_type == "MatMul"]
+        if weights and all(w and w.const_value is not None and len(w.uses()) == 1 for w in weights):
+            found.append(norm)
+    return found
+
+
+def quantize(model: ir.Model, samples: Mapping[ir.Value, np.ndarray]) -> None:
+    """The linear layers and the word embeddings. Attention, norms and a text's head stay in fp32.
+
+    `samples` has what each of the `normed_inputs` held for some tokens.
+    """
     graph = model.graph
     graph.opset_imports["com.microsoft"] = 1
-    builder = _Builder(graph)
+    builder = _Builder(graph, {value: _smoothing(sample) for value, sample in samples.items()})
     for node in list(graph):
         if node.op_type == "MatMul" and (weight := _matrix(node.inputs[1])) is not None:
             replacement = builder.product(node.inputs[0], node.inputs[1], weight)
@@ -46,6 +64,12 @@ def _matrix(value: ir.Value | None) -> np.ndarray | None:
     return None if value.const_value is None else value.const_value.numpy()
 
 
+def _smoothing(sample: np.ndarray) -> np.ndarray:
+    """What each channel is divided by: the root of how much larger it is than the median one."""
+    sizes = np.sqrt(np.square(sample).reshape(-1, sample.shape[-1]).mean(0)) + _LEAST_SCALE
+    return np.sqrt(np.maximum(sizes / np.median(sizes), 1))
+
+
 def _rounded(matrix: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
     """Integers, and the scales that turn them back."""
     scales = np.maximum(np.abs(matrix).max(axis, keepdims=True) / largest, _LEAST_SCALE)
@@ -53,13 +77,15 @@ def _rounded(matrix: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, n
 
 
 class _Builder:
-    def __init__(self, graph: ir.Graph) -> None:
-        self._graph, self._tape = graph, ir.tape.Tape()
+    def __init__(self, graph: ir.Graph, smoothing: Mapping[ir.Value, np.ndarray]) -> None:
+        self._graph, self._smoothing, self._tape = graph, smoothing, ir.tape.Tape()
         # Query, key and value share their input, and ALBERT's layers share their weights.
         self._inputs: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
         self._weights: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
         self._last_axis, self._zero = self._store(np.array([-1])), self._store(np.array(128, np.uint8))
-        self._least, self._step = (self._store(np.array(x, np.float32)) for x in (_LEAST_SCALE, 1 / 127))
+        self._least, self._step = (
+            self._store(np.array(x, np.float32)) for x in (_LEAST_SCALE, 1 / _LARGEST_VALUE)
+        )
 
     def take_nodes(self) -> list[ir.Node]:
         nodes, self._tape = list(self._tape.nodes), ir.tape.Tape()
@@ -72,13 +98,14 @@ class _Builder:
 
     def product(self, rows: ir.Value | None, weight: ir.Value | None, numbers: np.ndarray) -> ir.Value:
         op = self._tape.op
+        smoothing = self._smoothing.get(rows) if rows else None
         if rows not in self._inputs:
-            largest = op("Max", [op("ReduceMax", [op("Abs", [rows]), self._last_axis]), self._least])
-            self._inputs[rows] = (
-                op("QuantizeLinear", [op("Div", [rows, largest]), self._step, self._zero]),
-                largest,
-            )
+            even = rows if smoothing is None else op("Mul", [rows, self._store(1 / smoothing)])
+            largest = op("Max", [op("ReduceMax", [op("Abs", [even]), self._last_axis]), self._least])
+            quantized = op("QuantizeLinear", [op("Div", [even, largest]), self._step, self._zero])
+            self._inputs[rows] = quantized, largest
         if weight not in self._weights:
+            numbers = numbers if smoothing is None else numbers * smoothing[:, None]
             integers, scales = _rounded(numbers, 0, _LARGEST_WEIGHT)
             self._weights[weight] = self._store(integers), self._store(scales[0])
         (left, by_row), (right, by_column) = self._inputs[rows], self._weights[weight]

@@ -72,7 +72,7 @@ class OnnxPredictor:
     def _logits(self, examples: Sequence[Example]) -> np.ndarray:
         ids = np.array([example.ids for example in examples], dtype=np.int64)
         segments = [example.segments or [0] * len(example.ids) for example in examples]
-        logits = run_session(self.session, ids, np.ones_like(ids), np.array(segments, dtype=np.int64))
+        [logits] = run_session(self.session, ids, np.ones_like(ids), np.array(segments, dtype=np.int64))
         if logits.ndim == 2:
             return logits
         return np.concatenate([own[list(e.reads)] for own, e in zip(logits, examples, strict=True)])
@@ -99,12 +99,15 @@ def open_session(file: Path) -> Any:
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # It would keep a plan for every shape of batch.
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+    # On the CPU, that fused operator takes several times as long as the two that it replaces.
+    return onnxruntime.InferenceSession(
+        str(file), options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
+    )
 
 
-def run_session(session: Any, ids: np.ndarray, mask: np.ndarray, segments: np.ndarray) -> np.ndarray:
+def run_session(session: Any, ids: np.ndarray, mask: np.ndarray, segments: np.ndarray) -> list[np.ndarray]:
     given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments}
-    return session.run(None, {wanted.name: given[wanted.name] for wanted in session.get_inputs()})[0]
+    return session.run(None, {wanted.name: given[wanted.name] for wanted in session.get_inputs()})
 
 
 def _cores() -> int:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 import yaml
 from transformers import pipeline
@@ -14,6 +15,8 @@ from sarto.jobs.models.encoder_lineage import LineageStep, hub_parent
 from sarto.jobs.models.export import export_model
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.onnx.export import compare_scores
+from sarto.jobs.models.onnx.int8 import quantize
+from sarto.jobs.models.onnx.predictor import open_session
 from sarto.jobs.models.stream import evaluate_file
 from sarto.jobs.tasks.predictions import inputs_of, read_scores
 from sarto.launcher import api
@@ -198,6 +201,29 @@ def test_an_export_that_loses_too_much_is_refused(trained, tmp_path, monkeypatch
     ):
         export(model, tmp_path / "int8", onnx=True, int8=True, dev=trained.dev_file("classifier"))
     assert list(tmp_path.iterdir()) == [model]
+
+
+def test_smoothing_keeps_one_large_channel_from_drowning_the_others(tmp_path):
+    draw = np.random.default_rng(0)
+    rows, weight = (draw.normal(size=size).astype(np.float32) for size in ((40, 64), (64, 16)))
+    rows[:, 0], weight[0] = 100 * rows[:, 0], weight[0] / 100
+
+    def error(smoothed):
+        given = ir.val("rows", ir.DataType.FLOAT, rows.shape)
+        stored = ir.val(
+            "weight", ir.DataType.FLOAT, weight.shape, const_value=ir.tensor(weight, name="weight")
+        )
+        node = ir.node("MatMul", [given, stored])
+        node.outputs[0].dtype = ir.DataType.FLOAT
+        graph = ir.Graph(
+            [given], node.outputs, nodes=[node], initializers=[stored], opset_imports={"": 20}, name="g"
+        )
+        quantize(model := ir.Model(graph, ir_version=10), {given: rows} if smoothed else {})
+        ir.save(model, tmp_path / "model.onnx")
+        [found] = open_session(tmp_path / "model.onnx").run(None, {"rows": rows})
+        return np.linalg.norm(found - rows @ weight) / np.linalg.norm(rows @ weight)
+
+    assert error(True) < 0.04 < 0.1 < error(False)
 
 
 @pytest.mark.parametrize(

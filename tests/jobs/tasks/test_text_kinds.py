@@ -238,6 +238,7 @@ def test_int8_keeps_the_answers_and_no_row_depends_on_another(run, dev, model, t
     assert check["exported"] == pytest.approx(evaluate_file(tmp_path, dev[0])[0][metric])
     matrices = [one for one in onnx.load(graph).graph.initializer if len(one.dims) == 2]
     assert sum(one.data_type == onnx.TensorProto.INT8 for one in matrices) == 1 + 2 * 6
+    assert [output.name for output in onnx.load(graph).graph.output] == ["logits"]
 
 
 def test_an_exported_run_works_with_its_workspace_gone(run, dev, tmp_path):
