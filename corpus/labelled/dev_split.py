@@ -30,7 +30,7 @@ def set_aside(items: Sequence[Item], strata: Sequence[str], task: Task) -> tuple
     if not dev:
         unit = "row" if len(units) == len(items) else "group"
         raise InputError(
-            f"{task.train}: no label has a {unit} to spare for dev. Add {unit}s, or name a `dev` file."
+            f"{task.train}: too few {unit}s of each label for a dev split. Add {unit}s, or name a `dev` file."
         )
     return [item for i, item in enumerate(items) if i not in dev], [items[i] for i in sorted(dev)]
 

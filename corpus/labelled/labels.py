@@ -70,7 +70,7 @@ def look_alikes(labels: Mapping[str, int]) -> list[str]:
         groups[re.sub(r"^(-?\d+)[.,]0+$", r"\1", key)].append(f"{shown(label)} ({labels[label]:,})")
     return [
         f"The labels {' and '.join(group)} differ only by case, spaces or notation, and count as different. "
-        "Spell them alike if they are one."
+        "If they mean the same, use one spelling."
         for group in groups.values()
         if len(group) > 1
     ]
@@ -81,7 +81,7 @@ def singletons(path: Path | str, labels: Mapping[str, int]) -> list[str]:
     once = [label for label, count in labels.items() if count == 1]
     if not once:
         return []
-    return [f"{path}: only one example each of {listed(once)}. Look for a slip, or a row that is not data."]
+    return [f"{path}: only one example each of {listed(once)}. Look for a typo, or a row that is not data."]
 
 
 def label_warnings(splits: Mapping[str, Sequence[Item]], paths: Mapping[str, str]) -> list[str]:
@@ -96,7 +96,7 @@ def label_warnings(splits: Mapping[str, Sequence[Item]], paths: Mapping[str, str
         if len(unknown) == len(counts[split]):
             raise InputError(
                 f"{paths[split]} line {line}: none of its labels ({listed(unknown)}) is in train "
-                f"({listed(list(train))}). Spell them alike, or check `columns`."
+                f"({listed(list(train))}). Use the same spelling, or check `columns`."
             )
         warnings.append(
             f"{paths[split]} line {line}: train lacks {listed(unknown)}, so no model can get these "

@@ -37,7 +37,7 @@ def read_label_sets(
         first, *others = map(repr, lists.separators)
         notes.warn(
             path,
-            f"labels are split at {first}, and {' and '.join(others)} can be part of one. Set "
+            f"labels are split at {first}, so {' and '.join(others)} stays inside a label. Set "
             "`label_separator` to confirm or change that.",
         )
     if lists.unsplit:

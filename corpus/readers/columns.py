@@ -224,13 +224,13 @@ def _by_names(table: FileTable, found: Chosen, labelled: bool | None, known: Nam
         found["label"] = free()
         notes.warn(
             table.path,
-            f"the column {shown(table.name(found['label'][0]))} is taken for the label. Set `columns.label` "
+            f"the column {shown(table.name(found['label'][0]))} is used as the label. Set `columns.label` "
             "to confirm or change that.",
         )
     elif labelled:
         raise _unclear(table, "label")
     else:
-        notes.warn(table.path, "no column is known to hold labels. If one does, set `columns.label`.")
+        notes.warn(table.path, "no label column was found. If there is one, set `columns.label`.")
 
 
 def _by_values(table: FileTable, found: Chosen, labelled: bool | None) -> None:

@@ -120,7 +120,7 @@ def list_files(patterns: Iterable[str | Path]) -> FileListing:
                 files[name] = File(path, name, outcome.st_size, outcome.st_mtime_ns)
                 readable = True
         if not readable:
-            raise InputError(f"{pattern}: no file to read is there. Check the path.{example}")
+            raise InputError(f"{pattern}: no readable files were found. Check the path.{example}")
     return FileListing(
         [files[name] for name in sorted(files)], [skipped[name] for name in sorted(skipped.keys() - files)]
     )
@@ -167,7 +167,7 @@ def _visit(path: str, above: frozenset[tuple[int, int]], asked: str = "") -> _Fo
     elif stat.S_ISDIR(status.st_mode):
         yield from _walk(path, above)
     elif _ABOUT_THE_DATA.fullmatch(name):
-        yield path, "a note about the data"
+        yield path, "a README or licence file"
     elif (suffix := extension(name)) not in _KNOWN and suffix != asked:
         yield path, f"{suffix} files are read only when named, as in *{suffix}"
     else:
@@ -192,7 +192,7 @@ def _walk(folder: str, above: frozenset[tuple[int, int]]) -> _Found:
         if data is None or name in data:
             yield from _visit(f"{folder}/{name}", above | {identity})
         else:
-            yield f"{folder}/{name}", "a saved data set's own bookkeeping"
+            yield f"{folder}/{name}", "a saved data set's metadata"
 
 
 def _status(path: str) -> os.stat_result | str:

@@ -63,12 +63,12 @@ def _in_order(texts: FileTable, keys: list[Record], labels: FileTable, rows: lis
     if len(keys) != len(rows):
         raise InputError(
             f"{texts.path} has {len(keys):,} texts, but {labels.path} has {len(rows):,} labels. Give each "
-            "text one. Empty lines count in neither, and `header` says whether the texts have a header."
+            "text one label. Empty lines are not counted. If the texts have a header, set `header`."
         )
     ours, theirs = ([line - records[0][0] for line, _ in records] for records in (keys, rows))
     if texts.width == 1 and ours != theirs and min(ours[-1], theirs[-1]) >= len(rows):
         raise InputError(
             f"{texts.path} and {labels.path} have empty lines in different places, so their lines may not "
-            "match. Remove each empty line, with its partner if it has one."
+            "match. Remove each empty line, and the matching line of the other file."
         )
     return [label for _, (label,) in rows]

@@ -135,7 +135,7 @@ def _tag_column(table: FileTable, values: list[list[str]], taken: Chosen, readin
     if len(found) > 1:
         raise InputError(
             f"{table.path}: columns {' and '.join(str(index + 1) for index in found)} all hold tags. Set "
-            "`columns.label` to the one to learn."
+            "`columns.label` to the one to train on."
         )
 
     def written_otherwise(index: int) -> bool:
@@ -174,7 +174,7 @@ def _sentence_column(
     if len(found) > 1:
         raise InputError(
             f"{table.path}: no empty line ends a sentence, and the columns "
-            f"{' and '.join(repr(table.name(index)) for index in found)} could each say where one does. Set "
+            f"{' and '.join(repr(table.name(index)) for index in found)} could each be the sentence id. Set "
             "`columns.sentence`."
         )
     if found:

@@ -161,7 +161,7 @@ def read_chunks(source: Source, start: int = 0, end: int | None = None) -> Itera
             line = _line_at(source, start, end, number) + chunk.count("\n", 0, chunk.index(_BAD_BYTE))
             raise InputError(
                 f"{source.path} line {line}: a byte that is not valid {source.encoding}. Set `encoding` to "
-                "the file's own, such as cp1252, cp1251 or gbk, or mend that line."
+                "the file's own, such as cp1252, cp1251 or gbk, or fix that line."
             )
         yield _without_marks(before + chunk)[1:] if "\ufeff" in chunk else chunk
         before = chunk[-1]

@@ -55,9 +55,7 @@ def read_tagged(
     tokens = [token for sentence in sample for token in sentence.tokens]
     _check_sense(sample, tokens, source.path, reading, notes)
     if prefixed := len(tokens) > 2 and all(map(_LANGUAGE.match, tokens)):  # As in WikiANN.
-        notes.warn(
-            path, f"every token starts with a language, as {shown(tokens[0])} does. That is taken off."
-        )
+        notes.warn(path, f"every token has a language prefix, as in {shown(tokens[0])}. It is removed.")
     elif len(set(tokens)) > 5 and (prefix := commonprefix(tokens)):  # noqa: RUF071 (These are no paths.)
         notes.warn(path, f"every token starts with {shown(prefix)}, which the model will see too.")
     for sentence in chain(sample, named):
@@ -151,7 +149,7 @@ def _check_sense(sample: list[Tagged], tokens: list[str], path: Path, reading: R
     )
     tag_like = "O" in tokens and mostly(TAG.fullmatch, tokens)
     if len(tokens) > 4 and (tag_like or 2 * counted > len(tokens)):
-        kind = "tags" if tag_like else "numbers of rows"
+        kind = "tags" if tag_like else "row numbers"
         problem = f"the tokens look like {kind}: {shown(' '.join(tokens[:9]))}."
         if reading.columns.text is None:
             raise InputError(f"{path}: {problem} Set `columns.text` to the column of tokens.")

@@ -66,7 +66,7 @@ def read_token_lists(
             every.check(any(tags), table, line)
         if any(tags) and (len(tags) != len(tokens) or not all(tags)):
             raise InputError(
-                f"{table.place(line)}: {len(tokens)} tokens but {sum(map(bool, tags))} tags. Give each one."
+                f"{table.place(line)}: {len(tokens)} tokens but {sum(map(bool, tags))} tags. Tag every token."
             )
         identifier, group = (table.key(values, line, role) for role in ("id", "group"))
         yield Tagged(tokens, tags if any(tags) else None, identifier, line, group=group)

@@ -42,4 +42,4 @@ def _digest(file: File) -> str:
     try:
         return hashlib.sha256(Path(file.path).read_bytes()).hexdigest()
     except OSError as error:
-        raise InputError(f"{file.path} cannot be read: {error.strerror}. Mend or remove it.") from error
+        raise InputError(f"{file.path} cannot be read: {error.strerror}. Fix or remove it.") from error

@@ -112,7 +112,7 @@ class _Row(NamedTuple):
         """None for a row that is left out."""
         spans, verdict = self.fields.get(column) or [], self.fields.get("answer")
         if not isinstance(spans, list):
-            raise self.fault(f"{shown(spans)} is not a list of entities. Mend it, or set `columns.label`.")
+            raise self.fault(f"{shown(spans)} is not a list of entities. Fix it, or set `columns.label`.")
         if verdict in ("reject", "ignore"):
             self.notes.warn(self.path, f"a text whose answer is '{verdict}' is left out.", self.place)
             return None

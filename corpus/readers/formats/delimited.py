@@ -96,10 +96,10 @@ def _check_signs(source: Source, window: list[Line], dialect: Dialect, notes: No
         ):
             raise InputError(
                 f"{source.path} line {lines[0]}: this is not standard CSV. Set {setting}, or "
-                "`quoting: false` if those signs are part of the texts."
+                "`quoting: false` if those characters are part of the texts."
             )
         if changed and other.escape and other.quote == '"':
-            message = f"a backslash is kept as text. If it only marks the next character, set {escape}."
+            message = f"a backslash is kept as text. If it escapes the next character, set {escape}."
             notes.warn(source.path, message, f"line {changed[0][0]}")
 
 

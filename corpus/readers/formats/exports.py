@@ -63,7 +63,7 @@ def with_roles(table: FileTable, notes: Notes) -> FileTable:
         labels = [index for index, name in enumerate(names) if name.startswith(_CHOICES)]
         if _ONLY_ANSWER in names and _are_one_question(table, labels):
             notes.warn(
-                table.path, "no task answers two questions, so all are taken for one that was renamed."
+                table.path, "each row answers only one question, so they are read as one renamed question."
             )
             labels = [names.index(_ONLY_ANSWER)]
         found = {"text": texts or data, "label": labels}

@@ -73,7 +73,7 @@ def find_table(
     notes.detected["header"] = bool(header)
     notes.detected["skip_lines"] = header_line - 1 if header else reading.skip_lines
     if position:
-        notes.warn(path, "above the header, so taken for a title and left out.", f"{unit} {sample[0][0]}")
+        notes.warn(path, "this is above the header, so it is skipped as a title.", f"{unit} {sample[0][0]}")
     remedy = "Remove it" if unit == "row" else "Put quotes around a text that holds the delimiter"
     if width == 1 and unit == "line":
         remedy = "Set `format: text` if each line is one text"
@@ -102,7 +102,7 @@ def find_table(
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
             if width > 1 and cells[:width] == header[:width]:
-                notes.warn(path, "the header again, left out.", f"{unit} {line}")
+                notes.warn(path, "a repeated header is skipped.", f"{unit} {line}")
             else:
                 yield line, [cells[index] for index in wanted]
 
@@ -141,7 +141,7 @@ def _header_position(place: str, sample: list[Record], reading: Reading) -> int 
     if any(repeats(_column(below, index)) for index in range(len(cells))):
         raise InputError(
             f"{place} {line}: {', '.join(shown(cell) for cell in cells[: min(usual, 12)])} could be column "
-            "names, or a row whose label no other has. Set `header: true` or `header: false`."
+            "names, or a data row with a unique label. Set `header: true` or `header: false`."
         )
     return None
 

@@ -45,7 +45,7 @@ def open_json(source: Source, reading: Reading, notes: Notes) -> FileTable:
                     "record, or set `columns.text`."
                 )
             if disputed:
-                message = "annotators disagree, so the commonest answer is taken, or else the last."
+                message = "annotators disagree, so the most common answer is used, or else the last."
                 notes.warn(source.path, message, f"line {line}")
             if len(keys) > 1 and not known.issuperset(record):
                 notes.warn(source.path, "a field that the first records lack is left out.", f"line {line}")
@@ -214,12 +214,12 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
                     buffer, at = buffer[at:] + more, 0
                     continue
             cause = error.msg.removesuffix(" at").removesuffix(" starting")
-            problem = f"not valid JSON ({cause}). Mend it, or set `format` if it is not JSON."
+            problem = f"not valid JSON ({cause}). Fix it, or set `format` if it is not JSON."
             raise fail(problem, buffer.count("\n", at, error.pos)) from None
         except RecursionError:
             raise fail(too_deep) from None
         except ValueError as error:
-            raise fail(f"{str(error).partition(':')[0]}. Mend the record.") from None
+            raise fail(f"{str(error).partition(':')[0]}. Fix the record.") from None
         if end - at > limits.RECORD_CHARS:
             raise fail(too_long)
         if buffer.count("[", at, end) + buffer.count("{", at, end) > limits.NESTING and _is_too_deep(value):

@@ -48,7 +48,7 @@ def start_with_labels(source: Source, lines: Sequence[str], labelled: bool | Non
     if all(map(_CLASS_CODE.fullmatch, firsts)) or (numbers and labelled is not False):
         notes.warn(
             source.path,
-            f"the first word of each line, such as {shown(firsts[0])}, is taken for its label. Set "
+            f"the first word of each line, such as {shown(firsts[0])}, is used as its label. Set "
             "`format: label_first` to confirm that, or `format: text` if it is part of the text.",
         )
         return True

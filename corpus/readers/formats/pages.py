@@ -23,7 +23,7 @@ def read_pages(source: Source, notes: Notes) -> str:
         library = importlib.import_module("pypdf" if is_pdf else "docx")
     except ImportError:
         raise InputError(
-            f"{source.path}: reading PDF and Word files needs an extra. Install Sarto as `sarto[documents]`."
+            f"{source.path}: reading PDF and Word files needs more packages. Install `sarto[documents]`."
         ) from None
     pieces, size = [], 0
     try:

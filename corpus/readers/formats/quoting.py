@@ -216,5 +216,5 @@ def _misquoted(path: Path, number: int) -> InputError:
     return InputError(
         f"{path} line {number}: a quoted value does not end at a delimiter, or runs past "
         f'{limits.RECORD_CHARS:,} characters. Close it and write each quote inside it twice (""). Or set '
-        "`escape_char` if a backslash marks those, or `quoting: false` if quotes are part of the texts."
+        "`escape_char` if backslashes escape them, or `quoting: false` if quotes are part of the texts."
     )

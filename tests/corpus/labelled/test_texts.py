@@ -65,7 +65,7 @@ def test_a_second_separator_is_part_of_a_label_and_is_pointed_out(read):
     cells = ["Arts, crafts|Sport", "Arts, crafts"]
     gold, [warning] = read(read_label_sets, cells)
     assert gold == [["Arts, crafts", "Sport"], ["Arts, crafts"]]
-    assert "split at '|', and ','" in warning
+    assert "split at '|', so ',' stays" in warning
     assert read(read_label_sets, ["C#", "C#/F#"], label_separator="/") == ([["C#"], ["C#", "F#"]], [])
 
 

@@ -213,10 +213,10 @@ def test_a_fault_is_named_with_its_place(write, content, settings, message):
         (CLEAN.encode("cp1252"), "read as cp1252"),
         ("text,label\na,x \nb,y\nc, x\n", "line 2 and 1 more: spaces around the label"),
         ("text,label\n,x\n", "line 2: the text is empty"),
-        ("Title\n" + CLEAN, "line 1: above the header"),
+        ("Title\n" + CLEAN, "line 1: this is above the header"),
         ('text,label\n"a, b",x\n"c" d,y\n', "line 3: a quote that encloses no value"),
         ("text,label,\na,x,\nb,x,check this\n", "line 3: text in unnamed columns is left out"),
-        ("text,stars\na,1\n", "'stars' is taken for the label"),
+        ("text,stars\na,1\n", "'stars' is used as the label"),
     ],
 )
 def test_a_judgement_is_reported(write, content, warning):

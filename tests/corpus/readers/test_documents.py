@@ -142,7 +142,7 @@ def test_a_folder_is_listed_in_order_with_the_reason_for_each_file_left_out(writ
     ]
     assert {file["name"]: file["reason"] for file in listing.skipped} == {
         ".DS_Store": "hidden",
-        "README.md": "a note about the data",
+        "README.md": "a README or licence file",
         "empty.txt": "empty",
         "gone.txt": "a broken link",
         "logo.png": ".png files are read only when named, as in *.png",
@@ -165,7 +165,7 @@ def test_names_stay_apart_and_survive_a_move(write, tmp_path):
 @pytest.mark.parametrize("pattern", ["absent", "*.txt", "."])
 def test_a_pattern_that_yields_nothing_is_an_error(write, tmp_path, pattern):
     write("x", "logo.png")
-    with pytest.raises(InputError, match="no file to read"):
+    with pytest.raises(InputError, match="no readable files"):
         list_files([tmp_path / pattern])
 
 

@@ -156,7 +156,7 @@ def test_a_reading_that_may_make_no_sense_is_reported(write, content, warning):
     [
         (
             "token\tform\ttag\n" + conll("{n}\t{token}\t{tag}"),
-            "look like numbers.*`columns.text`",
+            "look like row numbers.*`columns.text`",
             {"text": 2},
         ),
         ("word\tform\ttag\n" + conll("{tag}\t{token}\t{tag}"), "look like tags.*`columns.text`", {"text": 2}),

@@ -162,7 +162,7 @@ def test_doubtful_labels_are_reported(tmp_path, files, warning):
     [
         ({"train": "text,label\n"}, "train.csv has no rows"),
         ({"train": "text,label\nx,a\ny,a\n"}, "every row has the label 'a'"),
-        ({"train": "text,label\nx,a\ny,b\n"}, "no label has a row to spare"),
+        ({"train": "text,label\nx,a\ny,b\n"}, "too few rows of each label"),
         ({"train": "Ada\tB-PER\nran\tO\n"}, "Set `kind: ner`"),
         ({"train": "he\tO\nran\tO\n", "kind": "ner"}, "no token is part of an entity"),
         (
