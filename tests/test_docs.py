@@ -93,3 +93,23 @@ def test_the_stage_and_the_task_kind_of_the_architecture_page_run_once_they_are_
     assert user.stage("sizes/requests")["state"] == "done"
     lines = user.sarto("predict", user.run().folder / "ensembles/final", "rows.csv").stdout.splitlines()
     assert [json.loads(line)["label"] for line in lines] == ["yes", "yes", "no", "no"] * 10
+
+
+@pytest.mark.slow
+def test_the_script_of_the_how_to_resumes_from_its_checkpoint_after_a_kill(tmp_path):
+    [script] = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/scripts.md").read_text(), re.M | re.S)
+    step = "# Your training step."
+    mishap = """
+    print("at step", state["step"], flush=True)
+    if state["step"] == 55 and not (mark := checkpoint.with_name("killed")).exists():
+        mark.touch()
+        os.kill(os.getpid(), 9)"""
+    (tmp_path / "train.py").write_text(script.replace(step, mishap))
+    user = User(tmp_path)
+    user.sarto("submit", "--", "python", "train.py")
+
+    steps = re.findall(r"^at step (\d+)$", user.sarto("logs", "train").stdout, re.M)
+    assert list(map(int, steps)) == [*range(1, 56), *range(51, 101)]
+    model = json.loads((tmp_path / "runs/train/scripts/train/model.json").read_text())
+    assert model == {"step": 100, "loss": pytest.approx(0.99**100)}
+    assert user.stage("script/train", "train")["metrics"]["loss"] == pytest.approx(model["loss"])
