@@ -112,8 +112,8 @@ class StockEncoder(EncoderModel):
             return like_sizes(sequences, lengths, most_padding)
         if not self.ignores_padding:
             raise InputError(
-                f"A model of type {self.stock.config.model_type!r} reads its padding, which ZeRO 3 cannot "
-                "do without. Set `pretrain.zero_stage` to 2 or less."
+                f"A model of type {self.stock.config.model_type!r} is affected by padding, which ZeRO 3 "
+                "needs. Set `pretrain.zero_stage` to 2 or less."
             )
         return [sequences.tolist()]
 

@@ -27,6 +27,6 @@ def check_model(folder: Path, name: str, trusted: bool) -> list[str]:
     if would_lose_case(folder):
         warnings.append(
             f"{name} has a cased vocab.txt and no `do_lower_case` in a tokenizer_config.json. Sarto keeps "
-            "the case of your text, where transformers alone would lower it."
+            "the case of your text, where transformers alone would lower-case it."
         )
     return warnings

@@ -53,8 +53,8 @@ def check_names(folder: Path, shapes: Shapes, config: dict[str, Any]) -> None:
             return
         if not (strays := [name for name in shapes if f".{last}" in name]):
             raise InputError(
-                f"{folder} has no weights named {prefix}.{last}*, which its config.json calls for. It has "
-                f"such as {max(shapes, default='none')}. Check `model_type` and the number of layers."
+                f"{folder} has no weights named {prefix}.{last}*, which its config.json needs. It has "
+                f"names like {max(shapes, default='none')}. Check `model_type` and the number of layers."
             )
     else:  # Its prefix is not known here, but no family has two, or one that a wrapper adds.
         tables = filter(None, map(_TABLE.fullmatch, shapes))

@@ -117,7 +117,7 @@ def has_fused_attention(device: torch.device, dtype: torch.dtype, head_size: int
         try:
             torch.testing.assert_close(outcome(_fused(queries, keys, device)), expected, atol=0.1, rtol=0.05)
         except (RuntimeError, AssertionError, AttributeError) as error:
-            log.warning("Fused attention is not usable here, so a slower kind is used: %s", error)
+            log.warning("Fused attention is not usable here, so a slower kernel is used: %s", error)
             return False
     return True
 

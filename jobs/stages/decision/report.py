@@ -47,7 +47,7 @@ def _thresholds(records: Records) -> Table:
     header = ["Model", "Split", "Metric", "Without", "With", "Cross-fitted"]
     notes = [
         f"{_FITTED} The thresholds were tuned on these rows, so the score with them is optimistic.",
-        "Cross-fitted scores each fifth of dev with thresholds tuned on the rest of it.",
+        "Cross-fitted: each fifth of dev is scored with thresholds tuned on the other four fifths.",
     ]
     return Table(
         "thresholds", "Scores without and with tuned thresholds", header, rows, notes, text_columns=3

@@ -34,7 +34,7 @@ def run(context: Context[EnsembleSettings]) -> None:
     for member, info in zip(members, infos, strict=True):
         if (info.task_kind, info.labels) != (data.kind, labels):
             raise SartoError(
-                f"{member} has other labels than the task. An ensemble's members share one task."
+                f"{member} has different labels from the task. All members must have the same task."
             )
 
     settings: dict[str, str | int] = {"method": method}

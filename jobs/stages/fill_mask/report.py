@@ -10,7 +10,7 @@ from sarto.jobs.stages.fill_mask.record import Candidate, FillMaskRecord, FillMa
 from sarto.jobs.store.run import Run
 
 _WORDS = {"random": "random", "random_single": "one-token", "domain": "domain"}
-_WORDS_NOTE = "One-token words are those of the random ones that are a single token in every encoder."
+_WORDS_NOTE = "One-token words are the random words that are a single token in every encoder."
 
 
 class FillMaskTests(Chapter[FillMaskResult]):

@@ -23,7 +23,7 @@ def run(context: Context[FoldSettings]) -> None:
     if len(units) < folds:
         raise InputError(
             f"train cannot be cut into {folds} folds. Copies of a text and the rows of a group stay "
-            f"together, which leaves {len(units)} to share out. Lower `folds`, or check `columns.group`."
+            f"together, which leaves only {len(units)} groups. Lower `folds`, or check `columns.group`."
         )
     rows: dict[str, list[int]] = {"train": [], HELD_OUT: []}
     for row, fold in enumerate(assign(units, strata, folds)):

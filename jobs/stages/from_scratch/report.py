@@ -34,9 +34,9 @@ class NewEncoders(TokenChapter[ScratchRecord]):
             ]
             for name, r in records.items()
         ]
-        notes = ["From the base's figures to the new encoder's."]
+        notes = ["Each arrow goes from the base to the new encoder."]
         notes += [f"{name}: {note}" for name, record in records.items() if (note := shortfall(record))]
-        header = ["Encoder", "Vocabulary", "Parameters, millions", "Tokens a word", "Unknown tokens, %"]
+        header = ["Encoder", "Vocabulary", "Parameters, millions", "Tokens per word", "Unknown tokens, %"]
         return Table(self.key, self.title, header, rows, notes)
 
 

@@ -131,7 +131,8 @@ def _few_documents(name: str, domains: Mapping[str, DomainResult]) -> Iterator[P
     few = {domain: d for domain, d in domains.items() if 0 < d.get("held_out_half_from", 0) <= _FEW_DOCUMENTS}
     if few:
         each = ", ".join(
-            f"{domain} {d['held_out_half_from']} of {d['held_out_documents']:,}" for domain, d in few.items()
+            f"{d['held_out_half_from']} of {d['held_out_documents']:,} in {domain}"
+            for domain, d in few.items()
         )
         text = (
             f"Corpus {name}: held-out loss and fill-mask scores rest on few documents, and may not hold for "

@@ -88,7 +88,7 @@ def vocabulary_table(records: Mapping[str, VocabResult]) -> Table:
         for name, v in records.items()
     ]
     notes = [f"{name}: {v['shortfall']}" for name, v in records.items() if v["shortfall"]]
-    header = ["Encoder", "Terms", "Vocabulary", "Parameters, millions", "Tokens a word"]
+    header = ["Encoder", "Terms", "Vocabulary", "Parameters, millions", "Tokens per word"]
     return Table("vocabularies", "New terms, and what they changed", header, rows, notes)
 
 
@@ -103,7 +103,7 @@ def overlap_table(name: str, vocabulary: VocabResult) -> Table:
         ]
         for i, domain in enumerate(domains)
     ]
-    header = ["Domain", *domains, "Only here", "Tokens a word before", "Tokens a word after"]
+    header = ["Domain", *domains, "Only here", "Tokens per word before", "Tokens per word after"]
     notes = ["Shaded: the percentage of the added terms that occur in both domains."]
     return Table(f"overlap.{name}", f"{name}: the new terms by domain", header, rows, notes, printed=False)
 

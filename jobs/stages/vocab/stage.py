@@ -94,7 +94,7 @@ def check_ids(old: Tokenizer, new: Tokenizer, terms: Sequence[Term]) -> None:
         token = min(token for token, _ in after.items() ^ expected.items())
         raise SartoError(
             f"After saving and loading, the token {token!r} has id {after.get(token)} and not "
-            f"{expected.get(token)}. This tokenizer cannot gain terms: remove `vocab`, or use another base."
+            f"{expected.get(token)}. This tokenizer cannot be extended: remove `vocab`, or use another base."
         )
     for id_, term in enumerate(terms, first):
         if (ids := ids_of_word(new, term.word)) != [id_]:

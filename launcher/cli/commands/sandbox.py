@@ -23,7 +23,9 @@ def install() -> None:
     from sarto.slurm.sandbox import packages
 
     installed = packages.install()
-    say(f"Installed {', '.join(installed)}." if installed else "All that the sandbox needs is installed.")
+    say(
+        f"Installed {', '.join(installed)}." if installed else "The sandbox's packages are already installed."
+    )
 
 
 @app.command()

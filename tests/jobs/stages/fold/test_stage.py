@@ -54,7 +54,7 @@ def test_each_row_is_held_out_once_with_its_copies_and_its_group(tmp_path):
     assert sorted(held_out) == list(range(len(rows)))
 
 
-@pytest.mark.parametrize(("folds", "message"), [(3, "leaves 2 to share out"), (2, "one label only")])
+@pytest.mark.parametrize(("folds", "message"), [(3, "leaves only 2 groups"), (2, "one label only")])
 def test_groups_that_cannot_fill_the_folds_are_refused(tmp_path, folds, message):
     rows = [row | {"author": row["label"].upper()} for row in labelled_rows("ab", 20, 1)]
     with pytest.raises(InputError, match=message):
