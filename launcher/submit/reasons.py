@@ -37,10 +37,10 @@ def _reason(intent: Intent, earlier: Stage, stage: Stage, due: set[str]) -> str 
         unless = ", unless what it reads stays the same" * reusable
         return ", ".join(changes[:_MOST_CHANGES] + more) + unless
     if not store.folder(stage).exists():
-        return "it is unfinished, and continues" if store.scratch(stage).exists() else None
+        return "it is unfinished, and will resume" if store.scratch(stage).exists() else None
     awaited = [name for role, name in stage.inputs.items() if stage.reads[role] in due]
     if awaited and store.is_current(stage):
-        return f"only if {awaited[0]} comes out differently"
+        return f"only if the result of {awaited[0]} changes"
     return "its files are incomplete or out of date"
 
 

@@ -56,7 +56,7 @@ class Scripts(Chapter[ScriptRecord]):
 
     def summary(self, records: Mapping[str, ScriptRecord]) -> Iterator[Block]:
         if any(record["metrics"] for record in records.values()):
-            yield Paragraph("Scripts' metrics are as their programs reported them, and not in percent.")
+            yield Paragraph("Scripts' metrics are shown as reported. They are not converted to percent.")
 
     def parts(self, run: Run, records: Mapping[str, ScriptRecord]) -> Iterator[Part]:
         for name, stages in _scripts(run).items():

@@ -130,8 +130,8 @@ def _refuse_if_absurd(files: Collection[Path], folder: Path) -> None:
     if (total := sum(size for size, _ in sizes)) > MOST_BYTES or len(sizes) > MOST_FILES:
         largest = ", ".join(f"{name} ({format_bytes(size)})" for size, name in sizes[:5])
         raise InputError(
-            f"the code in {folder} is too much to copy: {format_bytes(total)} in {len(sizes):,} files. "
-            f"The largest are {largest}. Put what is not code in .gitignore, or list the code under `code`."
+            f"the code in {folder} is too large to copy: {format_bytes(total)} in {len(sizes):,} files. "
+            f"The largest are {largest}. Add data files to .gitignore, or list the code under `code`."
         )
 
 

@@ -156,7 +156,7 @@ def _error(program: str, ending: Exit, lines: list[str]) -> Exception:
     """Its first line stands alone in tables."""
     name, status = Path(program).name, ending.status
     if ending.refusal:
-        advice = "Is it there on the compute nodes, and for a script, the interpreter of its `#!` line?"
+        advice = "Check that it exists on the compute nodes, along with any `#!` interpreter."
         return ProgramFailed(f"{name} could not be started: {ending.refusal}. {advice}")
     if status == AGAIN:
         return RestartAsked(f"{name} exited with {AGAIN}, to be started again")
