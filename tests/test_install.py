@@ -60,9 +60,11 @@ def test_the_demo_runs_from_the_wheel_beside_a_users_own_modules(wheel, tmp_path
     run = user.workspace / "demo"
     learnt = json.loads((run / "encoders/town-bert/pretrain.json").read_text())
     assert learnt["held_out_loss_after"] < learnt["held_out_loss_before"]
-    # The commonest class is under a third of dev.
-    assert json.loads((run / "ensembles/final/scores.json").read_text())["splits"]["dev"]["accuracy"] > 0.8
-    assert (run / "report.html").exists()
+    # Each class is a quarter of dev. 29% of dev is about schemes that only the unlabelled text explains.
+    models = json.loads((run / "results.json").read_text())["tasks"]["requests"]["models"]
+    accuracy = {model["name"]: model["scores"]["dev"]["accuracy"]["mean"] for model in models}
+    assert 0.65 < min(accuracy.values()) <= accuracy["adapted/tiny"] < accuracy["adapted/town-bert"] < 1
+    assert "its base, tiny." in (run / "report.html").read_text()
 
     longer = user.shell(
         sarto, "run", "demo", "--dry-run", two_ranks, "encoders.town-bert.pretrain.epochs=10"

@@ -16,12 +16,16 @@ class Chart:
     caption: str
     uri: str
     """The whole image, as a `data:` address."""
+    narrow_uri: str
+    """The same, drawn for a phone."""
 
 
 @dataclass(frozen=True)
 class Paragraph:
     text: str
     warning: bool = False
+    lead: str = ""
+    """For an answer: its first words, which stand out. `text` goes on from them."""
 
 
 @dataclass(frozen=True)
@@ -74,8 +78,12 @@ class Chapter(Generic[R]):
         """For `report.html`. Every table in them also goes into `tables/`."""
         raise NotImplementedError
 
+    def answers(self, records: Mapping[str, R]) -> Iterable[Paragraph]:
+        """What the user ran it to find out. The last chapter that has any leads the report."""
+        return ()
+
     def summary(self, records: Mapping[str, R]) -> Iterable[Block]:
-        """For the top of the page."""
+        """For the top of the page, below the answers."""
         return ()
 
     def attachments(self, run: Run) -> Mapping[str, Path]:

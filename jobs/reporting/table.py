@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sarto.configs.task_kinds import METRICS, Measure
+from sarto.configs.task_kinds import METRICS, SHARE, Measure
 
 NOTHING = "–"
 
-_SHARE = Measure("")
+_MOST_DECIMALS = 12
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,12 @@ class Table:
     preview: int | None = None
     """How many rows the page shows, where its files have more."""
 
+    @property
+    def is_matrix(self) -> bool:
+        """Whether all its figures are shaded. A phone keeps such a grid, and shows other rows as cards."""
+        shades = [cell.shade for row in self.rows for cell in row[self.text_columns :]]
+        return bool(shades) and None not in shades
+
     def needs_padding(self, cell: Cell, column: int) -> bool:
         """Whether the cell lacks a spread that others in its column have, so that means would not line up."""
         return not cell.has_spread and column in self._columns_with_spread
@@ -59,33 +65,36 @@ def number(value: float | None, spec: str = ".2f") -> Cell:
 
 
 def percent(share: float | None, spec: str = ".2f", shade: float | None = None) -> Cell:
-    return Cell(NOTHING if share is None else format(100 * share, spec), {"": _exact(_SHARE, share)}, shade)
+    return Cell(NOTHING if share is None else format(100 * share, spec), {"": _exact(SHARE, share)}, shade)
 
 
 def score(metric: str, value: float | None, signed: bool = False) -> Cell:
     """A metric's value, in that metric's own form. One that `METRICS` lacks is a share."""
-    measure = METRICS.get(metric, _SHARE)
+    measure = METRICS.get(metric, SHARE)
     text = NOTHING if value is None else _written(measure, value, value, signed)
     return Cell(text, {"": _exact(measure, value)})
 
 
 def spread(mean: float, sd: float | None, strong: bool = False, metric: str = "") -> Cell:
     """A mean `score`, with its standard deviation where there are several seeds."""
-    measure = METRICS.get(metric, _SHARE)
+    measure = METRICS.get(metric, SHARE)
     text = _written(measure, mean, mean) + ("" if sd is None else f" ±{_written(measure, sd, mean)}")
     return Cell(text, {"": _exact(measure, mean), "sd": _exact(measure, sd)}, strong=strong)
 
 
 def between(ends: Sequence[float] | None, signed: bool = False, metric: str = "") -> Cell:
-    """An interval of a `score`."""
-    if ends is None:
+    """An interval of a `score`, with enough decimals to tell its ends apart.
+
+    One that has no width was stored by an earlier release, and says nothing.
+    """
+    if ends is None or ends[0] == ends[1]:
         return Cell(NOTHING, {"low": None, "high": None})
-    measure, (low, high) = METRICS.get(metric, _SHARE), ends
-    if measure.unit == "share" and not signed:
-        text = f"{100 * low:.1f}–{100 * high:.1f}"
-    else:
-        joint = " to " if signed or low < 0 else "–"
-        text = joint.join(_written(measure, end, max(-low, high), signed) for end in ends)
+    measure, (low, high) = METRICS.get(metric, SHARE), ends
+    for more in range(-1 if measure.unit == "share" and not signed else 0, _MOST_DECIMALS):
+        first, last = (_written(measure, end, max(-low, high), signed, more) for end in ends)
+        if first != last:
+            break
+    text = first + (" to " if signed or low < 0 else "–") + last
     return Cell(text, {"low": _exact(measure, low), "high": _exact(measure, high)})
 
 
@@ -103,13 +112,13 @@ def setting(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _written(measure: Measure, value: float, like: float, signed: bool = False) -> str:
+def _written(measure: Measure, value: float, like: float, signed: bool = False, more: int = 0) -> str:
     """An error can have any size, so it gets the decimals that show three or four digits of `like`."""
     decimals = {"share": 2, "correlation": 3}.get(measure.unit)
     if decimals is None:
         power = math.floor(math.log10(abs(like) or 1))
         decimals = max(0, 3 - power) if power >= 0 else 2 - power
-    return format(measure.scale * value, f"{'+' * signed}z,.{decimals}f")
+    return format(measure.scale * value, f"{'+' * signed}z,.{decimals + more}f")
 
 
 def _exact(measure: Measure, value: float | None) -> float | None:

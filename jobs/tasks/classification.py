@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from sarto.jobs.tasks.tallies import Tallies
 
 MOST_CLASSES_IN_A_MATRIX = 40
+_MOST_CONFUSED = 16
 
 
 class ClassAnswer(TypedDict):
@@ -137,13 +138,38 @@ KIND = Classification()
 
 
 def _confusion(split: ScoredSplit, model: ModelResult) -> Block:
+    """With many classes, it has those of the commonest mistakes, and one column for all other answers."""
     scores, seeds = split.of(model), len(model["runs"])
-    if len(scores["classes"]) > MOST_CLASSES_IN_A_MATRIX:
-        return Paragraph("The confusion matrix is too large to show. It is in results.json.")
-    rows = [
-        [Cell(f"{number}. {entry['label']}"), *(Cell(f"{n:,}", {"": n}, n / max(sum(row), 1)) for n in row)]
-        for number, (entry, row) in enumerate(zip(scores["classes"], scores["confusion"], strict=True), 1)
+    matrix, total = scores["confusion"], len(scores["classes"])
+    shown = list(range(total)) if total <= MOST_CLASSES_IN_A_MATRIX else _most_confused(matrix)
+    header = ["Gold", *map(str, range(1, len(shown) + 1))]
+    notes = [
+        "Columns are predictions, numbered like the rows." + f" Summed over {seeds} seeds." * (seeds > 1)
     ]
-    header = ["Gold", *(str(number) for number in range(1, len(rows) + 1))]
-    note = "Columns are the answers, numbered like the rows." + f" Summed over {seeds} seeds." * (seeds > 1)
-    return split.table_of_one("confusion", "confusion", model, header, rows, [note])
+    if partial := len(shown) < total:
+        header.append("Other")
+        notes.append(
+            f"Of {total:,} classes, it shows the {len(shown)} with the most frequent confusions. "
+            "The whole matrix is in results.json."
+        )
+    if not shown:
+        return Paragraph(f"No confusion matrix is shown: it made no mistake on any of the {total:,} classes.")
+    rows = []
+    for number, gold in enumerate(shown, 1):
+        counts, support = [matrix[gold][answer] for answer in shown], sum(matrix[gold])
+        counts += [support - sum(counts)] * partial
+        cells = (Cell(f"{n:,}", {"": n}, n / max(support, 1)) for n in counts)
+        rows.append([Cell(f"{number}. {scores['classes'][gold]['label']}"), *cells])
+    return split.table_of_one("confusion", "confusion", model, header, rows, notes)
+
+
+def _most_confused(matrix: Sequence[Sequence[int]]) -> list[int]:
+    """Classes that are confused with each other come side by side."""
+    mistakes = (
+        (-n, gold, answer)
+        for gold, row in enumerate(matrix)
+        for answer, n in enumerate(row)
+        if n and gold != answer
+    )
+    classes = dict.fromkeys(one for _, *pair in sorted(mistakes) for one in pair)
+    return list(classes)[:_MOST_CONFUSED]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sarto.jobs.tasks.records import Evidence
+
 
 class PairedValues:
     """Each row's gold value and answer. It is `Resamplable`."""
@@ -27,6 +29,9 @@ class PairedValues:
             "mae": np.abs(errors) @ shares,
             "rmse": np.sqrt(errors**2 @ shares),
         }
+
+    def evidence(self, metric: str) -> Evidence:
+        return Evidence(len(self), (float(self._gold.std()) or 1) if metric in ("mae", "rmse") else 1)
 
 
 def _ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A model's `scores.json`, and a task's part of `results.json`. docs/results.md describes the keys."""
 
 from pathlib import Path
-from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from sarto.configs.task_kinds import ChosenMetric
 
@@ -15,6 +15,7 @@ Metric = Literal[
     "token_micro_f1",
     "token_macro_f1",
 ]
+Against = Literal["versus_baseline", "versus_base"]
 PARTS: tuple[Literal["precision", "recall", "f1"], ...] = ("precision", "recall", "f1")
 
 
@@ -54,6 +55,15 @@ class Scored(TypedDict, Generic[T], total=False):
     """From `sarto evaluate`, for a model that has tuned ones."""
 
 
+class Evidence(NamedTuple):
+    """How much a score rests on."""
+
+    cases: float
+    """The rows, labels, entities or words that it counts."""
+    unit: float = 1
+    """What one bad case can cost. For an error, it is the standard deviation of the gold values."""
+
+
 class Difference(TypedDict):
     difference: float
     interval: list[float]
@@ -64,6 +74,7 @@ class Spread(TypedDict):
     sd: float | None
     interval: NotRequired[list[float]]
     versus_baseline: NotRequired[Difference]
+    versus_base: NotRequired[Difference]
 
 
 Scores = Scored[float]
@@ -82,6 +93,16 @@ class MemberResult(TypedDict):
     weight: float | None
 
 
+class BaseResult(TypedDict):
+    """What an adapted encoder started from."""
+
+    encoder: str
+    model: str | None
+    """The row that has it, if the task has one."""
+    other_settings: list[str]
+    """The training settings in which that row differs."""
+
+
 class ModelResult(TypedDict):
     """A group's seeds on one encoder, or an ensemble."""
 
@@ -89,6 +110,7 @@ class ModelResult(TypedDict):
     model: str
     group: NotRequired[str]
     encoder: NotRequired[str | None]
+    base: NotRequired[BaseResult]
     ensemble: NotRequired[str]
     settings: dict[str, Any]
     members: NotRequired[list[MemberResult]]
@@ -112,6 +134,13 @@ class Majority(TypedDict):
     scores: dict[str, dict[Metric, float]]
 
 
+class Peaks(TypedDict):
+    """Of a group's finished models that could train for several epochs."""
+
+    models: int
+    at_last_epoch: int
+
+
 class TaskResult(TypedDict):
     kind: str
     labels: list[str]
@@ -121,6 +150,7 @@ class TaskResult(TypedDict):
     baseline: str | None
     majority: Majority | None
     models: list[ModelResult]
+    peaks: NotRequired[dict[str, Peaks]]
 
 
 def predictions_file(model: Path, split: str, suffix: str = "jsonl") -> Path:

@@ -36,6 +36,13 @@ class ScoredSplit:
         metric = self.task["metric"]
         return max(whole, key=lambda m: METRICS[metric].gain(self.of(m)[metric]["mean"]), default=None)
 
+    @cached_property
+    def with_bases(self) -> list[tuple[ModelResult, ModelResult]]:
+        """Each model of an adapted encoder that was compared with one of its base, and that one."""
+        named = {model["name"]: model for model in self.scored}
+        compared = (model for model in self.scored if "versus_base" in self.of(model)[self.task["metric"]])
+        return [(model, named[str(model["base"]["model"])]) for model in compared]
+
     def of(self, model: ModelResult) -> OverSeeds:
         return model["scores"][self.split]
 
@@ -93,6 +100,11 @@ def dev_notes(models: Sequence[ModelResult]) -> list[str]:
     if refitted := ", ".join(model["name"] for model in models if model["refit"]):
         notes.append(f"Scored before the last fit on train and dev together: {refitted}.")
     return notes
+
+
+def has_one_seed(model: ModelResult) -> bool:
+    """Whether it is one draw of a model whose score depends on the seed."""
+    return len(model["runs"]) == 1 and model["model"] in ("transformer", "fusion")
 
 
 def full_name(model: ModelResult) -> str:

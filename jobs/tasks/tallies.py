@@ -8,7 +8,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 from scipy import sparse
 
-from sarto.jobs.tasks.records import PARTS, ClassScores, Scores
+from sarto.jobs.tasks.records import PARTS, ClassScores, Evidence, Scores
 
 Rows = Sequence[Sequence[Any]]
 
@@ -24,6 +24,8 @@ class Resamplable(Protocol):
     def figures(self, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """Every score. With `weights` as [rows, resamples], one for each resample."""
         ...
+
+    def evidence(self, metric: str) -> Evidence: ...
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,17 @@ class Tallies:
             **each,
             "support": wanted,
         }
+
+    def evidence(self, metric: str) -> Evidence:
+        """A macro average is as uncertain as if each class had the harmonic mean of their sizes."""
+        if self.by_token and metric.startswith("token_"):
+            return self.by_token.evidence(metric)
+        totals = self.counts.sum(axis=0)
+        _, given, wanted = np.split(totals[:-2], 3)
+        sizes = totals[-1:] if metric == "accuracy" else given if "precision" in metric else wanted
+        if not (sizes := sizes[sizes > 0]).size:
+            return Evidence(1)
+        return Evidence(float(len(sizes) ** 2 / (1 / sizes).sum() if "macro" in metric else sizes.sum()))
 
 
 def tally(

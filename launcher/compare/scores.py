@@ -9,9 +9,10 @@ from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.stages.report.results import tallies_of
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.stage import digest_of
+from sarto.jobs.tasks.intervals import Bootstrap, widened
 from sarto.jobs.tasks.predictions import gold_of, inputs_of
-from sarto.jobs.tasks.records import Metric, ModelResult, Spread, TaskResult
-from sarto.jobs.tasks.tallies import Resamplable, interval, resample
+from sarto.jobs.tasks.records import Evidence, Metric, ModelResult, Spread, TaskResult
+from sarto.jobs.tasks.tallies import Resamplable
 from sarto.launcher.compare.records import ComparedScore, ComparedSplit, Versus
 from sarto.launcher.report.gather import Results
 
@@ -114,7 +115,7 @@ def _compare_split(task: str, split: str, sides: Sequence[_Side]) -> ComparedSpl
                 by_name.setdefault(model["name"], {}).setdefault(row.identity, row).runs.append(side.label)
     rows = [row for named in by_name.values() for row in named.values()]
     tallies = {row.identity: seeds for row in rows if (seeds := row.tallies(split))}
-    resampled = resample(tallies, [metric]) if tallies else {}
+    bootstrap = Bootstrap(tallies, [metric])
     # A model that the first run lacks is held against that run's best. Test must not pick it.
     firsts = [row for row in rows if sides[0].label in row.runs]
     picking = "dev" if all("dev" in row.model["scores"] for row in firsts) else split
@@ -123,14 +124,17 @@ def _compare_split(task: str, split: str, sides: Sequence[_Side]) -> ComparedSpl
     def versus(row: _Row) -> Versus | None:
         first = next(iter(by_name[row.model["name"]].values()))
         other = first if first in firsts else best
-        if other is row or not {row.identity, other.identity} <= resampled.keys():
+        if other is row or not {row.identity, other.identity} <= tallies.keys():
             return None
-        return Versus(
-            run=other.runs[0],
-            model=other.model["name"],
-            difference=row.score(split, metric)["mean"] - other.score(split, metric)["mean"],
-            interval=interval(resampled[row.identity][:, 0] - resampled[other.identity][:, 0]),
-        )
+        difference = row.score(split, metric)["mean"] - other.score(split, metric)["mean"]
+        paired = bootstrap.difference(row.identity, other.identity, metric, difference)
+        return Versus(run=other.runs[0], model=other.model["name"], **paired)
+
+    def interval(row: _Row) -> list[float]:
+        """An earlier release stored a bootstrap's own, also at the edge."""
+        score, rows = row.score(split, metric), row.model["scores"][split]["rows"]
+        evidence = bootstrap.evidence(row.identity, metric) if row.identity in tallies else Evidence(rows)
+        return widened(score["interval"], metric, score["mean"], evidence)
 
     scores = [
         ComparedScore(
@@ -141,7 +145,7 @@ def _compare_split(task: str, split: str, sides: Sequence[_Side]) -> ComparedSpl
             picked_on_dev=row.model["picked_on_dev"],
             mean=(score := row.score(split, metric))["mean"],
             sd=score["sd"],
-            interval=score["interval"],
+            interval=interval(row),
             versus=versus(row),
         )
         for row in rows

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.chapter import Block, Chart, Paragraph, Part
+from sarto.jobs.reporting.differences import ONE_SEED, difference_cells
 from sarto.jobs.reporting.table import Cell, Table, between, count, number, score, spread
 from sarto.jobs.runtime.final_metrics import headline_metrics
 from sarto.jobs.tasks.scored_split import MARKS
+from sarto.launcher.compare.answers import comparison_answers
 from sarto.launcher.compare.records import ComparedScore, ComparedSplit, Comparison, Hours
 from sarto.launcher.compare.settings import short_names, written
 
@@ -17,20 +19,20 @@ _MOST_METRICS = 4
 
 
 def brief(comparison: Comparison) -> list[Table | Paragraph]:
-    """The scores come last, where they stay in view."""
+    """The scores and the answers come last, where they stay in view."""
     tables = [_hours(comparison), _losses(comparison), *_scripts(comparison), *_scores(comparison)]
-    return [_settings(comparison), *tables, *_warnings(comparison)]
+    return [_settings(comparison), *tables, *comparison_answers(comparison), *_warnings(comparison)]
 
 
 def comparison_parts(comparison: Comparison) -> list[Part]:
     losses: list[Block] = [_losses(comparison), *_loss_charts(comparison)] if comparison["losses"] else []
-    parts = [
+    return [
+        Part("Summary", list(comparison_answers(comparison))),
         Part("What differs", [_settings(comparison), *_warnings(comparison)]),
         Part("Scores", [*_scores(comparison), *_scripts(comparison)]),
         Part("Held-out loss", losses),
         Part("Hours", [_hours(comparison)]),
     ]
-    return [part for part in parts if part.blocks]
 
 
 def _warnings(comparison: Comparison) -> list[Paragraph]:
@@ -185,14 +187,7 @@ def _figures(split: ComparedSplit, one: ComparedScore) -> list[Cell]:
     mean = spread(one["mean"], one["sd"], best, metric)
     if not (versus := one["versus"]):
         return [mean, score(metric, None), between(None), Cell("")]
-    low, high = sorted(map(measure.gain, versus["interval"]))
-    verdict = Cell("better" if low > 0 else "worse" if high < 0 else "not clear")
-    return [
-        mean,
-        score(metric, versus["difference"], signed=True),
-        between(versus["interval"], True, metric),
-        verdict,
-    ]
+    return [mean, *difference_cells(metric, versus)]
 
 
 def _notes(split: ComparedSplit) -> Iterator[str]:
@@ -205,7 +200,7 @@ def _notes(split: ComparedSplit) -> Iterator[str]:
         names = ", ".join(dict.fromkeys(one["model"] for one, _ in others))
         yield f"That run has no {names}, so its best model on dev stands in: {others[0][1]['model']}."
     if any(one["seeds"] == 1 for one, _ in paired):
-        yield "With one seed, the interval says nothing of how far another seed would move it."
+        yield ONE_SEED
     picked = [MARKS[c] for c in MARKS if any(c in one["picked_on_dev"] for one in split["scores"])]
     if picked and split["split"] == "dev":
         yield f"Optimistic, because dev also picked: {', '.join(f'{mark} {what}' for mark, what in picked)}."

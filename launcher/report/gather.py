@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
-from sarto.jobs.reporting.chapter import Chapter
+from sarto.jobs.reporting.chapter import Chapter, Paragraph
 from sarto.jobs.stages.kinds import CHAPTERS
 from sarto.jobs.store.manifest import Origin
 from sarto.jobs.store.run import Run
@@ -53,6 +53,12 @@ def gather(run: Run) -> Results:
 def chapters_of(results: Results) -> Iterator[tuple[Chapter[Any], Mapping[str, Any]]]:
     """Each with its records. An earlier release's results lack the chapters that have come since."""
     return ((chapter, cast(Mapping[str, Any], results).get(chapter.key, {})) for chapter in CHAPTERS)
+
+
+def answers_in(results: Results) -> tuple[str, list[Paragraph]]:
+    """The answers of the chapter that the work got furthest in, after its key."""
+    found = [(chapter.key, list(chapter.answers(records))) for chapter, records in chapters_of(results)]
+    return next((pair for pair in reversed(found) if pair[1]), ("", []))
 
 
 def _provenance(run: Run, stage: Stage) -> StageResult:

@@ -14,26 +14,31 @@ from sarto.jobs.reporting.chapter import Block, Code, Fold, Paragraph, Part
 from sarto.jobs.reporting.table import NOTHING, Cell, Table, count, number
 from sarto.jobs.store.run import Run
 from sarto.launcher.compare.tables import comparison_parts
-from sarto.launcher.report.gather import Results, StageResult, chapters_of
+from sarto.launcher.report.gather import Results, StageResult, answers_in, chapters_of
 from sarto.launcher.terminal import one_line
 
 TEMPLATES = Path(__file__).parent / "templates"
 
 
 def sections_of(run: Run, results: Results) -> list[Part]:
-    """In the order of the work, less those that have nothing to show."""
+    """The answers and their chapter first, then the rest in the order of the work."""
     recipe = Fold("The recipe, with every setting", [Code(dump_recipe(run.recipe()))])
-    own = (part for chapter, records in chapters_of(results) for part in chapter.parts(run, records))
+    if "comparison" in results:
+        summary, *own = comparison_parts(results["comparison"])
+    else:
+        leading, answers = answers_in(results)
+        chapters = sorted(chapters_of(results), key=lambda pair: pair[0].key != leading)
+        summary = Part("Summary", answers)
+        own = [part for chapter, records in chapters for part in chapter.parts(run, records)]
     parts = [
-        Part("Summary", list(_summary(results))),
-        *(comparison_parts(results["comparison"]) if "comparison" in results else own),
+        Part(summary.title, list(_summary(results, summary.blocks))),
+        *own,
         Part("Compute", [compute_table(results)]),
         Part("To repeat it", [origins_table(results), versions_table(results), recipe]),
     ]
-    shown = (
+    return [
         Part(part.title, [b for b in part.blocks if not isinstance(b, Table) or b.rows]) for part in parts
-    )
-    return [part for part in shown if part.blocks]
+    ]
 
 
 def tables_in(blocks: Iterable[Block | Part]) -> Iterator[Table]:
@@ -45,6 +50,7 @@ def tables_in(blocks: Iterable[Block | Part]) -> Iterator[Table]:
 
 
 def render(name: str, sections: Sequence[Part]) -> str:
+    """Empty sections are left out."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
@@ -52,7 +58,9 @@ def render(name: str, sections: Sequence[Part]) -> str:
         trim_blocks=True,
         finalize=visible,
     )
-    return environment.get_template("report.html").render(name=name, sections=sections)
+    return environment.get_template("report.html").render(
+        name=name, sections=[s for s in sections if s.blocks]
+    )
 
 
 def visible(value: object) -> object:
@@ -60,12 +68,13 @@ def visible(value: object) -> object:
     return value if isinstance(value, markupsafe.Markup) else one_line(value)
 
 
-def _summary(results: Results) -> Iterator[Block]:
+def _summary(results: Results, answers: Sequence[Block]) -> Iterator[Block]:
     done, missing = len(results["stages"]), results["missing"]
     if missing:
         text = f"This run is unfinished: {done} of its {done + len(missing)} stages are done."
         yield Paragraph(f"{text} Missing: {', '.join(missing)}.", warning=True)
-    else:
+    yield from answers
+    if not missing:
         yield Paragraph(f"All {done} stages are done. F1 and accuracy are in percent.")
     if "comparison" in results:
         yield Paragraph("Each variant has a full report of its own, in variants/N/report.html.")

@@ -13,7 +13,7 @@ from sarto.jobs.reporting.chapter import Paragraph
 from sarto.jobs.reporting.table import Table
 from sarto.launcher import terminal
 from sarto.launcher.compare.tables import brief
-from sarto.launcher.report.gather import Results, chapters_of
+from sarto.launcher.report.gather import Results, answers_in, chapters_of
 from sarto.launcher.terminal import one_line
 
 _MISSING_NAMED = 8
@@ -21,10 +21,9 @@ _NO_SPREAD = " " * len(" ±0.00")
 
 
 def print_results(results: Results, console: Console = terminal.out) -> None:
-    """The main tables. The scores come last, where they stay in view."""
+    """The main tables. The answers come last, where they stay in view."""
     blocks = [block for chapter, records in chapters_of(results) for block in chapter.brief(records)]
-    if "comparison" in results:
-        blocks += brief(results["comparison"])
+    blocks += brief(results["comparison"]) if "comparison" in results else answers_in(results)[1]
     print_blocks(blocks, console)
     if missing := results["missing"]:
         more = f" and {len(missing) - _MISSING_NAMED} more" if len(missing) > _MISSING_NAMED else ""
@@ -38,8 +37,9 @@ def print_blocks(blocks: Sequence[Table | Paragraph], console: Console = termina
         if isinstance(block, Table):
             _print_table(block, console, said)
         elif block:
-            console.print(Text(one_line(block.text), style="yellow" if block.warning else ""))
-            console.line(not isinstance(following, Paragraph))
+            lead = (one_line(f"{block.lead} ") if block.lead else "", "bold")
+            console.print(Text.assemble(lead, one_line(block.text), style="yellow" if block.warning else ""))
+            console.line(bool(block.lead) or not isinstance(following, Paragraph))
 
 
 def _print_table(table: Table, console: Console, said: set[str]) -> None:

@@ -9,7 +9,6 @@ from sarto.jobs.store.run import RESULTS, Run
 from sarto.jobs.store.store import Store
 from sarto.launcher.report.formats import to_csv, to_latex, to_markdown
 from sarto.launcher.report.gather import Results, gather
-from sarto.launcher.report.page import render, sections_of, tables_in
 from sarto.launcher.workspace.runs import Workspace
 
 PAGE = "report.html"
@@ -37,6 +36,8 @@ def report_finished_variants(run: Run) -> None:
 
 def write_report(run: Run, results: Results, folder: Path) -> None:
     """`results.json` comes last, so whoever finds it also finds the rest."""
+    from sarto.launcher.report.page import render, sections_of, tables_in  # Submitting needs no Jinja.
+
     sections = sections_of(run, results)
     files: dict[str, str | bytes] = {
         table.name + suffix: convert(table)

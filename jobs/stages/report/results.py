@@ -1,36 +1,47 @@
 """One task's part of `results.json`: every model's scores over its seeds, with intervals and comparisons."""
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 
 import numpy as np
 
+from sarto.configs.row_names import row_names
 from sarto.configs.schema.recipe import Recipe
+from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import TaskData, open_task
 from sarto.jobs.models.folder import read_model_info
+from sarto.jobs.stages.report.bases import base_of
 from sarto.jobs.stages.report.rows import model_rows
 from sarto.jobs.store.run import Run
+from sarto.jobs.tasks.intervals import Bootstrap
 from sarto.jobs.tasks.kinds import TASK_KINDS
 from sarto.jobs.tasks.predictions import answers_of, gold_of, read_probabilities, read_scores, scores_of
 from sarto.jobs.tasks.records import (
     PARTS,
+    Against,
     Majority,
     Metric,
     ModelResult,
     OverSeeds,
+    Peaks,
     Scores,
     TaskResult,
 )
-from sarto.jobs.tasks.tallies import Resamplable, interval, resample
+from sarto.jobs.tasks.tallies import Resamplable
 
 
 def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResult:
     task, models = open_task(folder), model_rows(run, recipe, name)
     scored = [split for split in task.predicted if task.splits[split]["labelled"]]
-    # The first row of the chosen group, or else the linear model.
-    chosen = [model for model in models if model.get("group") in recipe.report.baselines]
-    baseline = next((m["name"] for m in chosen + [m for m in models if m["model"] == "linear"]), None)
+    chosen = [
+        row.printed for row in map(row_names(recipe).__getitem__, recipe.report.baselines) if row.task == name
+    ]
+    baseline = next(iter(chosen + [model["name"] for model in models if model["model"] == "linear"]), None)
+    for model in models:
+        if base := base_of(model, models, recipe):
+            model["base"] = base
     if finished := [model for model in models if model["runs"]]:
         folders = {stage.name: run.store.folder(stage) for stage in run.stages}
         for split in scored:
@@ -47,7 +58,21 @@ def task_results(run: Run, recipe: Recipe, name: str, folder: Path) -> TaskResul
         "baseline": baseline,
         "majority": _majority(task, scored),
         "models": models,
+        "peaks": _peaks(run, name),
     }
+
+
+def _peaks(run: Run, task: str) -> dict[str, Peaks]:
+    """By group. Each fold's model counts by itself."""
+    peaks: dict[str, Peaks] = {}
+    for stage, folder in run.outputs("trial"):
+        info = read_model_info(folder)
+        epochs = Training.model_validate(info.settings).epochs
+        if stage.labels["task"] == task and info.best_epoch and epochs > 1:
+            group = peaks.setdefault(stage.labels["group"], Peaks(models=0, at_last_epoch=0))
+            group["models"] += 1
+            group["at_last_epoch"] += info.best_epoch == epochs
+    return peaks
 
 
 def _majority(task: TaskData, splits: list[str]) -> Majority | None:
@@ -88,15 +113,18 @@ def _add_scores(
             seed["scores"][split] = _headline(seeds[-1], kind.metrics)
             tallies.setdefault(model["name"], []).append(tallies_of(task, split, folders[seed["stage"]]))
         summaries[model["name"]] = model["scores"][split] = _over_seeds(seeds, kind.metrics)
-    resampled = resample(tallies, kind.metrics)
-    for name, summary in summaries.items():
-        for i, metric in enumerate(kind.metrics):
-            summary[metric]["interval"] = interval(resampled[name][:, i])
-            if baseline and baseline in summaries and name != baseline:
-                summary[metric]["versus_baseline"] = {
-                    "difference": summary[metric]["mean"] - summaries[baseline][metric]["mean"],
-                    "interval": interval(resampled[name][:, i] - resampled[baseline][:, i]),
-                }
+    bootstrap = Bootstrap(tallies, kind.metrics)
+    for model, metric in product(models, kind.metrics):
+        name, own = model["name"], model["scores"][split][metric]
+        own["interval"] = bootstrap.interval(name, metric, own["mean"])
+        others: dict[Against, str | None] = {
+            "versus_baseline": baseline,
+            "versus_base": model["base"]["model"] if "base" in model else None,
+        }
+        for key, other in others.items():
+            if other and other in summaries and other != name:
+                difference = own["mean"] - summaries[other][metric]["mean"]
+                own[key] = bootstrap.difference(name, other, metric, difference)
 
 
 def _headline(scores: Scores, metrics: Sequence[Metric]) -> Scores:

@@ -9,6 +9,7 @@ from sarto.jobs.reporting.chapter import Block, Chapter, Chart, Fold, LiveChart,
 from sarto.jobs.reporting.table import NOTHING, Cell, Table, between, score, setting, spread
 from sarto.jobs.runtime.curves import CURVES, read_curves
 from sarto.jobs.stages.kept_step.curve import by_pretraining_steps
+from sarto.jobs.stages.report.answers import task_answers
 from sarto.jobs.stages.report.tables import overview
 from sarto.jobs.store.run import Run
 from sarto.jobs.tasks.kinds import TASK_KINDS
@@ -33,6 +34,11 @@ class TaskChapter(Chapter[TaskResult]):
 
     def parts(self, run: Run, records: Mapping[str, TaskResult]) -> list[Part]:
         return [Part(f"Task {name}", list(_task(run, name, task))) for name, task in records.items()]
+
+    def answers(self, records: Mapping[str, TaskResult]) -> Iterator[Paragraph]:
+        for name, task in records.items():
+            if splits := _scored_splits(name, task):
+                yield from task_answers(splits)
 
     def summary(self, records: Mapping[str, TaskResult]) -> list[Table]:
         return [summary_table(records)]
@@ -84,7 +90,7 @@ def summary_table(records: Mapping[str, TaskResult]) -> Table:
             )
     header = ["Task", "Split", "Model", "Metric", "Score", "95% CI", "Unseen", "Linear"]
     notes = [
-        "Unseen is the score on the rows whose text is not in train, where some are.",
+        "Unseen is the score without the rows whose text is also in train, if there are any.",
         "Linear is the linear model's score on all rows.",
         *dev_notes(shown),
     ]

@@ -1,15 +1,21 @@
 """The tables of one scored split that every kind of task has."""
 
+from collections.abc import Sequence
+
 from sarto.configs.task_kinds import METRICS
-from sarto.jobs.reporting.table import Cell, Table, between, count, score, spread
+from sarto.jobs.reporting.differences import ONE_SEED, difference_cells
+from sarto.jobs.reporting.table import Cell, Table, between, count, spread
 from sarto.jobs.tasks.kinds import TASK_KINDS
-from sarto.jobs.tasks.records import Metric, OverSeeds
-from sarto.jobs.tasks.scored_split import ScoredSplit, full_name
+from sarto.jobs.tasks.records import Metric, ModelResult, OverSeeds
+from sarto.jobs.tasks.scored_split import ScoredSplit, full_name, has_one_seed
+
+_DIFFERENCE = ("Difference", "95% CI", "Verdict")
 
 
 def overview(split: ScoredSplit) -> list[Table]:
     own = TASK_KINDS[split.task["kind"]].tables(split)
-    return [table for table in (_scores(split), _unseen(split), _comparison(split), *own) if table.rows]
+    tables = (_scores(split), _bases(split), _comparison(split), _unseen(split), *own)
+    return [table for table in tables if table.rows]
 
 
 def _metrics(split: ScoredSplit) -> list[Metric]:
@@ -59,21 +65,34 @@ def _unseen(split: ScoredSplit) -> Table:
     return split.table("unseen", title, header, rows, split.notes(models))
 
 
+def _bases(split: ScoredSplit) -> Table:
+    metric, pairs = split.task["metric"], split.with_bases
+    rows = [
+        [*map(split.name_cell, pair), *difference_cells(metric, split.of(pair[0])[metric]["versus_base"])]
+        for pair in pairs
+    ]
+    notes = _paired_notes(split, [model for pair in pairs for model in pair])
+    notes += [
+        f"{model['name']} and {base['name']} also differ in {', '.join(settings)}."
+        for model, base in pairs
+        if (settings := model["base"]["other_settings"])
+    ]
+    title = f"{METRICS[metric].title} of each adapted encoder against its base"
+    return split.table("adaptation", title, ["Model", "Base", *_DIFFERENCE], rows, notes, text_columns=2)
+
+
 def _comparison(split: ScoredSplit) -> Table:
     metric = split.task["metric"]
     models = [model for model in split.scored if "versus_baseline" in split.of(model)[metric]]
-    rows = []
-    for model in models:
-        versus = split.of(model)[metric]["versus_baseline"]
-        low, high = sorted(map(METRICS[metric].gain, versus["interval"]))
-        verdict = "better" if low > 0 else "worse" if high < 0 else "not clear"
-        difference = score(metric, versus["difference"], signed=True)
-        ends = between(versus["interval"], signed=True, metric=metric)
-        rows.append([split.name_cell(model), difference, ends, Cell(verdict)])
+    rows = [
+        [split.name_cell(model), *difference_cells(metric, split.of(model)[metric]["versus_baseline"])]
+        for model in models
+    ]
     baseline = next((full_name(m) for m in split.scored if m["name"] == split.task["baseline"]), None)
-    notes = ["A paired bootstrap. A difference is not clear while its interval holds zero."]
-    if any(len(model["runs"]) == 1 and model["model"] in ("transformer", "fusion") for model in models):
-        notes.append("With one seed, the interval says nothing of how far another seed would move it.")
-    header = ["Model", "Difference", "95% CI", "Verdict"]
     title = f"{METRICS[metric].title} against {baseline}"
-    return split.table("comparison", title, header, rows, notes + split.notes(models))
+    return split.table("comparison", title, ["Model", *_DIFFERENCE], rows, _paired_notes(split, models))
+
+
+def _paired_notes(split: ScoredSplit, models: Sequence[ModelResult]) -> list[str]:
+    paired = "The intervals are paired. A difference is not clear if its interval includes zero."
+    return [paired, *[ONE_SEED] * any(map(has_one_seed, models)), *split.notes(models)]

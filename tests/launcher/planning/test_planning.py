@@ -21,7 +21,14 @@ def site(*overrides):
 
 def stages(*overrides, preset="demo", on=None, text_bytes=1000):
     document = read_document(presets()[preset], PRESETS, preset)
-    for override in overrides:
+    released = [
+        "finetune.adapted.encoders=[town-bert]",
+        "finetune.adapted.lr=5e-4",
+        "encoders.town-bert.vocab.new_terms=10",
+        "encoders.town-bert.pretrain={corpus: town, epochs: 5, batch_size: 32, lr: 1e-3, max_length: 64}",
+        "finetune.adapted.epochs=5",
+    ]
+    for override in (*released * (preset == "demo"), *overrides):
         document.override(override)
     recipe = Recipe.model_validate(document.values)
     bases = {

@@ -44,6 +44,18 @@ def test_the_linear_model_is_the_floor_and_the_default_baseline(results):
     assert "versus_baseline" not in floor
 
 
+def test_an_adapted_encoder_is_paired_with_its_base_as_with_a_baseline(results, half_reported):
+    assert models_of(results)["main/adapted"]["base"] == {
+        "encoder": "tiny",
+        "model": "main/tiny",
+        "other_settings": [],
+    }
+    assert "base" not in models_of(results)["main/tiny"]
+    half = models_of(json.loads((half_reported.folder / "results.json").read_text()))
+    score = half["main/adapted"]["scores"]["dev"]["accuracy"]
+    assert score["versus_base"] == score["versus_baseline"]
+
+
 def test_the_majority_class_is_scored(reported, results, odd_labels):
     gold, _ = predictions(reported.folder / "ensembles/final", "dev")
     majority = results["tasks"]["topics"]["majority"]

@@ -5,6 +5,7 @@ import pytest
 from sarto.configs.loading.load import load_recipe
 from sarto.launcher.terminal import one_line
 from tests.browser_fixtures import WatchedPage
+from tests.readability import assert_readable
 
 pytestmark = pytest.mark.slow
 
@@ -18,8 +19,8 @@ def report(page, reported, tmp_path):
 
 def test_it_has_every_section_and_its_charts_load(report):
     assert report.locator("h2").all_inner_texts() == [
-        *("Summary", "Corpus", "New terms", "Pretraining", "Fill-mask", "Sweeps"),
-        *("Task topics", "Task acts", "Compute", "To repeat it"),
+        *("Summary", "Task topics", "Task acts", "Corpus", "New terms", "Pretraining", "Fill-mask", "Sweeps"),
+        *("Compute", "To repeat it"),
     ]
     widths = report.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) == 7
@@ -34,7 +35,31 @@ def test_its_figures_are_those_of_results_json(report, results):
         report.locator("[id='scores.topics.dev'] tr", has_text="main/tiny").locator("td").all_inner_texts()
     )
     assert cells[:3] == ["main/tiny *", "2", f"{100 * score['mean']:.2f} ±{100 * score['sd']:.2f}"]
-    assert "10 of the 120 dev rows" in report.locator(".warning").first.inner_text()
+    assert "10 of the 120 dev rows" in report.locator("#section-2 .warning").first.inner_text()
+
+
+def test_it_leads_with_the_adapted_encoder_against_its_base(report, results):
+    base, adapted = (
+        model["scores"]["test"]["weighted_f1"] for model in results["tasks"]["topics"]["models"][1:3]
+    )
+    difference = f"{100 * (adapted['mean'] - base['mean']):+.2f}"
+    ends = " to ".join(f"{100 * end:+.2f}" for end in adapted["versus_base"]["interval"])
+    first = report.locator("section p").first.inner_text()
+    assert first.startswith("On topics, adapted is ")
+    assert f"{100 * base['mean']:.2f} for main/tiny. The difference is {difference} (95% CI {ends})." in first
+    row = report.locator("[id='adaptation.topics.test'] tbody tr").first.locator("td").all_inner_texts()
+    assert row[:4] == ["main/adapted", "main/tiny", difference, ends]
+
+
+def test_it_warns_that_most_models_peaked_at_their_last_epoch(report, results):
+    epochs = [
+        seed["best_epoch"] for model in results["tasks"]["topics"]["models"][1:3] for seed in model["runs"]
+    ]
+    warning = report.locator("#section-1 .warning").first.inner_text()
+    assert (
+        f"On topics, most models peaked at their last epoch: {epochs.count(2)} of 4 in the group main"
+        in warning
+    )
 
 
 def test_labels_stay_text(report, odd_labels):
@@ -57,9 +82,23 @@ def test_the_recipe_on_the_page_repeats_the_run(report, recipe, tmp_path):
     assert load_recipe(tmp_path / "copied.yaml") == recipe
 
 
-def test_it_fits_a_phone(report):
-    report.set_viewport_size({"width": 390, "height": 800})
-    assert report.evaluate("document.documentElement.scrollWidth") == 390
+def test_it_can_be_read_on_a_phone_and_in_dark_mode(report):
+    assert_readable(report)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ".cards tbody tr { flex-wrap: nowrap !important; } td { min-width: 9rem !important; }",
+        ".chart img { width: 200px !important; }",
+        ".chart img { filter: none !important; }",
+        ".note { color: #59636e !important; }",
+    ],
+)
+def test_the_check_of_readability_notices_a_fault(report, fault):
+    report.add_style_tag(content=fault)
+    with pytest.raises(AssertionError, match="390 px, dark"):
+        assert_readable(report)
 
 
 def test_every_table_is_also_a_file_in_three_formats(report, reported):

@@ -23,7 +23,7 @@ def printed(results):
 
 def test_at_80_columns_a_long_name_folds_and_no_figure_is_cut(results):
     results = copy.deepcopy(results)
-    model = results["tasks"]["topics"]["models"][1]
+    model = results["tasks"]["topics"]["models"][2]
     model["name"] = "a-group-with-a-long-name/and-an-encoder-with-a-longer-one"
     scores = [model["scores"]["dev"][metric] for metric in ("weighted_f1", "macro_f1", "accuracy")]
     text = printed(results)

@@ -23,11 +23,21 @@ function morph(old, fresh) {
   before.slice(after.length).forEach((node) => node.remove());
 }
 
+// At a phone's width, the style sheet shows each row of a wide table as a card, with a heading on each cell.
+function labelCells(page) {
+  for (const table of page.querySelectorAll("table:has(thead th:nth-child(3))")) {
+    table.classList.add("cards");
+    const headings = table.tHead.rows[0].cells;
+    for (const cell of table.querySelectorAll("tbody td")) cell.dataset.label = headings[cell.cellIndex]?.textContent ?? "";
+  }
+}
+
 function show(page) {
   const log = document.querySelector("[data-follow]");
   // A log holds still while it is being read further up, or copied from.
   if (log && (log.scrollHeight - log.scrollTop - log.clientHeight > 8 || !getSelection().isCollapsed)) return;
   document.title = page.title;
+  labelCells(page);
   for (const part of ["main", "#read-at"]) morph(document.querySelector(part), page.querySelector(part));
   follow();
 }
@@ -60,5 +70,6 @@ async function stayLive() {
   }
 }
 
+labelCells(document);
 follow();
 stayLive();

@@ -67,7 +67,7 @@ def test_a_sweep_stops_and_fails_trials_and_runs_its_winner_on_each_seed(tmp_pat
     watched = read_runs(Workspace(user.workspace)).by_name["recipe"]
     assert describe_spreads(watched.status) == ["probe, over 2 seeds: score 14 ±1.4"]
     assert (len(watched.curves[0]), watched.curves[1]) == (2, [])
-    assert (folder / "report.html").read_text().count("data:image/svg") == 2
+    assert (folder / "report.html").read_text().count("<img") == 2
 
 
 def test_a_scripts_file_is_checked_as_a_task_once_it_exists_and_failures_are_explained(tmp_path):
