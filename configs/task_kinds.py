@@ -27,6 +27,9 @@ class Measure:
         return 100 if self.unit == "share" else 1
 
 
+SHARE = Measure("")
+"""Any metric that `METRICS` lacks."""
+
 METRICS = {
     "weighted_f1": Measure("Weighted F1"),
     "macro_f1": Measure("Macro F1"),

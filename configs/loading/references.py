@@ -7,6 +7,7 @@ from sarto.configs.errors import suggest
 from sarto.configs.loading import script_references
 from sarto.configs.loading.document import Key
 from sarto.configs.loading.validation import Fault
+from sarto.configs.row_names import row_names
 from sarto.configs.schema.pretrain import split_step
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.task_kinds import unfit_metric
@@ -39,7 +40,7 @@ def dangling_names(recipe: Recipe) -> Iterator[Fault]:
         yield from _distinct(("finetune", name, "seeds"), group.seeds)
     for name, ensemble in recipe.ensembles.items():
         yield from _known(("ensembles", name, "members"), ensemble.members, "group", recipe.finetune)
-    yield from _known(("report", "baselines"), recipe.report.baselines, "group", recipe.finetune)
+    yield from _known(("report", "baselines"), recipe.report.baselines, "model", row_names(recipe))
     yield from script_references.dangling_names(recipe)
 
 
@@ -68,7 +69,7 @@ def conflicts(recipe: Recipe) -> Iterator[Fault]:
     reasons = [unfit_metric(recipe.report.metric, task.kind) for task in recipe.tasks.values()]
     if reasons and all(reasons):
         yield ("report", "metric"), f"{reasons[0]}."
-    tasks = [recipe.finetune[name].task for name in recipe.report.baselines]
+    tasks = [row_names(recipe)[name].task for name in recipe.report.baselines]
     if len(set(tasks)) < len(tasks):
         yield ("report", "baselines"), "a task can have only one baseline."
 

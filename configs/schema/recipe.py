@@ -40,9 +40,9 @@ class Encoder(Section):
 class Report(Section):
     """What the result tables show."""
 
-    baselines: Annotated[tuple[Name, ...], OneOrMore] = ()
-    """Fine-tuning groups that the other models of their task are compared with, one for a task at most.
-    Of a group with several encoders, the first counts. The default is the task's linear model."""
+    baselines: Annotated[tuple[Line, ...], OneOrMore] = ()
+    """The model that a task's other models are compared with, by its name in the tables, such as
+    `main/mbert`. Give at most one for each task. The default is the task's linear model."""
     metric: ChosenMetric | None = None
     """The score that tables lead with and compare by: by default each task's own, as in fine-tuning.
     It applies to the tasks that have it."""

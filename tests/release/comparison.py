@@ -28,6 +28,22 @@ def _differences(released, today, path, tolerance):
         yield f"{path} was {released!r:.300}, and is {today!r:.300}"
 
 
+def with_wider_intervals(released, today):
+    """A release's intervals were too narrow at the edge of a scale. Today's may be wider, never narrower."""
+    if isinstance(released, list) and isinstance(today, list) and len(released) == len(today):
+        return list(map(with_wider_intervals, released, today))
+    if not (isinstance(released, dict) and isinstance(today, dict)):
+        return released
+    kept = {key: with_wider_intervals(value, today.get(key)) for key, value in released.items()}
+    if (
+        kept.keys() & {"mean", "difference"}
+        and (old := kept.get("interval"))
+        and (new := today.get("interval"))
+    ):
+        kept["interval"] = [min(old[0], new[0]), max(old[1], new[1])]
+    return kept
+
+
 def assert_keys_kept(released, today):
     """For JSON whose values change from one moment to the next."""
     assert released, "the release gave nothing to compare with"

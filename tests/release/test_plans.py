@@ -169,6 +169,11 @@ def stored_plan(user, recipe):
 def test_a_recipe_is_planned_with_the_same_keys_settings_inputs_labels_and_links(
     release, folder, tmp_path, recipe, gpus
 ):
+    if (
+        recipe == "demo"
+    ):  # Today's has another task. The release's own, as `sarto init` wrote it, must still fit.
+        recipe = str(release.source / "configs/presets/demo.yaml")
+
     def plan_with(installation, workspace):
         user = UserOf(installation, folder, workspace=tmp_path / workspace)
         user.env["CUDA_VISIBLE_DEVICES"] = gpus

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from sarto.configs.records import read_content
-from sarto.jobs.reporting.chapter import Chapter, Chart, LiveChart, Part
+from sarto.jobs.reporting.chapter import Chapter, Chart, LiveChart, Paragraph, Part
 from sarto.jobs.reporting.table import Cell, Table, count, number
 from sarto.jobs.runtime.curves import CURVES, read_curves
 from sarto.jobs.stages.pretrain.record import PretrainRecord
@@ -20,6 +20,15 @@ class Pretraining(Chapter[PretrainRecord]):
 
     def brief(self, records: Mapping[str, PretrainRecord]) -> Iterable[Table]:
         return [pretraining_table(records)]
+
+    def answers(self, records: Mapping[str, PretrainRecord]) -> Iterator[Paragraph]:
+        for name, record in records.items():
+            before, after = record["held_out_loss_before"], record["held_out_loss_after"]
+            if before is not None and after is not None:
+                lead = (
+                    f"Pretraining {'lowered' if after < before else 'did not lower'} {name}'s held-out loss."
+                )
+                yield Paragraph(f"It went from {before:.3f} to {after:.3f}.", lead=lead)
 
     def parts(self, run: Run, records: Mapping[str, PretrainRecord]) -> list[Part]:
         started = [stage for stage in run.of_kind("pretrain") if read_curves(run.record(stage))]

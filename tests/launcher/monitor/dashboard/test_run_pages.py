@@ -1,5 +1,6 @@
 """A run's pages in a browser."""
 
+import base64
 import threading
 
 import pytest
@@ -43,6 +44,10 @@ def test_a_sweeps_pages_tell_its_trials_apart_and_follow_a_cancel(page, visit, t
             "trial-2 running 1 0.800 encoder xlmr, lr 3e-05",
         ]
     )
+    chart = base64.b64decode(
+        page.locator("#curves img").first.get_attribute("src").partition(",")[2]
+    ).decode()
+    assert [label in chart for label in ("mbert", "xlmr", "unfinished")] == [True] * 3
 
     page.get_by_role("link", name="trial-1", exact=True).click()
     expect(page.locator("#summary .state")).to_have_text("finished")
