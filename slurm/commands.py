@@ -36,6 +36,7 @@ class TooManyJobs(SlurmError):
 _NO_CLUSTER = ("Could not establish a configuration source", "Unable to process configuration file")
 _NO_CONTROLLER = ("Unable to contact slurm controller", "Socket timed out", "Zero Bytes were transmitted")
 _NO_DATABASE = ("Problem talking to the database", "failed to open persistent connection")
+_SUBMIT_LIMITS = ("MaxSubmit", "GrpSubmit")
 _NO_ACCOUNTING = ("accounting storage is disabled", "not running a supported accounting_storage plugin")
 
 # A user's own defaults for these commands would filter or reshape the answer.
@@ -82,4 +83,4 @@ def failure_of(name: str, detail: str) -> SlurmError:
         return SlurmDown("Slurm's accounting database does not answer. Try again later.", detail)
     if says(_NO_CONTROLLER):
         return SlurmDown("Slurm's controller does not answer. Try again later.", detail)
-    return (TooManyJobs if "MaxSubmit" in detail else SlurmError)(f"`{name}` failed: {detail}", detail)
+    return (TooManyJobs if says(_SUBMIT_LIMITS) else SlurmError)(f"`{name}` failed: {detail}", detail)

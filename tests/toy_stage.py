@@ -7,6 +7,7 @@ import ctypes
 import importlib
 import json
 import os
+import resource
 import signal
 import socket
 import sys
@@ -23,6 +24,10 @@ class ToySettings(Section):
     saves: bool = False
     fault: str | None = None
     gate: str = "/"
+    on_host: str | None = None
+    """If given, the only host on which the fault happens."""
+    naps: int = 1
+    """Short sleeps between two signs of life."""
 
 
 class ToyKind(StageKind):
@@ -45,6 +50,7 @@ def misbehave(context):
         "host": socket.gethostname(),
         "local_rank": int(environment(context.allocation)["LOCAL_RANK"]),
         "interface": context.allocation.interface,
+        "memory": context.allocation.memory_bytes,
         "code": sarto.jobs.runtime.runner.__file__,
         "environment": dict(os.environ),
     }
@@ -55,8 +61,12 @@ def misbehave(context):
         time.sleep(0.05)
     if settings.saves:
         context.monitor.saved()
+    fault = settings.fault if settings.on_host in (None, seen["host"]) else None
     if rank == context.allocation.ranks - 1:
-        match settings.fault:
+        match fault:
+            case "aborts":
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                os.abort()
             case "raises":
                 raise ValueError("the last rank \x1b[31mfell over")
             case "dies":
@@ -67,10 +77,11 @@ def misbehave(context):
                 mutex = ctypes.create_string_buffer(64)
                 for _ in range(2):
                     ctypes.CDLL(None).pthread_mutex_lock(mutex)
-    while settings.fault or not Path(settings.gate).exists():
+    while fault or not Path(settings.gate).exists():
         context.monitor.check()
         context.monitor.progress(1, 2, "gates")
-        time.sleep(0.05)
+        for _ in range(settings.naps):
+            time.sleep(0.05)
 
 
 def main(workspace, settings, *overrides):

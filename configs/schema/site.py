@@ -21,6 +21,19 @@ _RESERVED_OPTIONS = {
     *("no-requeue", "nodes", "ntasks", "ntasks-per-node", "open-mode", "output", "requeue", "signal", "time"),
     *("wait", "wrap"),
 }
+_RESERVED_FOR_SRUN = {
+    *("cpus-per-task", "error", "export", "kill-on-bad-exit", "nodes", "ntasks", "ntasks-per-node"),
+    *("open-mode", "output", "wait", "gpus-per-task", "ntasks-per-gpu"),
+}
+
+
+def _check_options(options: dict[str, bool | str], reserved: set[str]) -> dict[str, bool | str]:
+    for name in options:
+        if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+            raise ValueError(f"{name!r} is not an option's long name. Write it as in {{exclude: node7}}")
+        if name in reserved:
+            raise ValueError(f"Sarto sets --{name} itself, from the site's other settings. Remove it")
+    return options
 
 
 class Placement(Section):
@@ -39,7 +52,7 @@ class Placement(Section):
     mail_user: Line | None = None
     """Where Slurm sends mail."""
     mail_type: Line | None = None
-    """When it does, such as `END,FAIL`. With `mail_user` alone it is `FAIL`."""
+    """Which events send mail, such as `END,FAIL`. With `mail_user` alone it is `FAIL`."""
     gpu_type: Line | None = None
     """The kind of GPU, such as `a100`."""
     sbatch: dict[str, bool | Line] = Field(default_factory=dict)
@@ -48,19 +61,14 @@ class Placement(Section):
     @field_validator("sbatch")
     @classmethod
     def _are_plain_options(cls, options: dict[str, bool | str]) -> dict[str, bool | str]:
-        for name in options:
-            if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
-                raise ValueError(f"{name!r} is not an option's long name. Write it as in {{exclude: node7}}")
-            if name in _RESERVED_OPTIONS:
-                raise ValueError(f"Sarto sets --{name} itself, from the site's other settings. Remove it")
-        return options
+        return _check_options(options, _RESERVED_OPTIONS)
 
 
 class Resources(Placement):
     """The most that a job may ask for. The planner asks for less where a stage cannot use it all."""
 
     nodes: PositiveInt | None = None
-    """Nodes. For corpus work, the workers of a Slurm array. The default is one."""
+    """The number of nodes. For corpus stages, the size of a Slurm array. The default is one."""
     gpus_per_node: NonNegativeInt | None = None
     """GPUs on each node. The default is none on Slurm, and all on this machine."""
     cpus_per_node: PositiveInt | None = None
@@ -72,7 +80,7 @@ class Resources(Placement):
     cpus_per_trial: PositiveInt | None = None
     """Cores for one trial. By default a node's are shared out among its trials."""
     memory: Memory | None = None
-    """Memory on each node, such as `64G`, or `all`. Give one of the three ways, or none."""
+    """Memory on each node, such as `64G`, or `all`. Set at most one of the three memory settings."""
     memory_per_cpu: Memory | None = None
     """Memory for each core."""
     memory_per_gpu: Memory | None = None
@@ -93,7 +101,7 @@ class Site(Placement):
     """A cluster, or this machine."""
 
     backend: Literal["slurm", "local"] = "slurm"
-    """Whether jobs go to Slurm or run here, one after another."""
+    """`slurm` submits jobs to the cluster. `local` runs them on this machine, one at a time."""
     resources: dict[str, Resources] = Field(default_factory=dict)
     """For the classes `corpus`, `pretrain` and `finetune`, and for single stages such as `pretrain/NAME`."""
     gpu_option: Literal["gres", "gpus-per-node"] = "gres"
@@ -103,31 +111,40 @@ class Site(Placement):
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Line] = Field(default_factory=dict)
     """Environment variables for jobs. Values are taken literally."""
     container: Annotated[tuple[Line, ...], OneOrMore] = ()
-    """The words of a command to run Python under: `[apptainer, exec, --nv, /images/sarto.sif]`."""
+    """A command that Python runs inside, as a list: `[apptainer, exec, --nv, /images/sarto.sif]`."""
+    srun: dict[str, bool | Line] = Field(default_factory=dict)
+    """More srun options by long name. For Pyxis: `{container-image: /images/sarto.sqsh}`."""
     python: Line | None = None
     """The interpreter in jobs. The default is the one that runs Sarto, or `python` in a container."""
     interface: Line | None = None
-    """The network interface between nodes, such as `ib0`. The default is that of the node's host name."""
+    """The network interface between nodes, such as `ib0`. By default, NCCL prefers InfiniBand."""
     model_cache: Location | None = None
     """Where downloaded models are kept. The default is Hugging Face's cache."""
     requeue: bool = True
     """Whether jobs may be requeued. If not, each long job is submitted with continuation jobs."""
     continuations: NonNegativeInt = 3
-    """How many of those follow each long job."""
+    """How many continuation jobs follow each long job, with `requeue: false`."""
     max_jobs: PositiveInt | None = None
     """The most jobs that one run may submit. Stages share jobs to stay within it."""
+    budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """The GPU hours that one run may use in total. When they are used up, its jobs save and stop."""
     warning: Duration = 300
     """How long before its time limit a job is told to save. At most a quarter of the limit is used."""
     stall_timeout: Duration = 1800
-    """A job that gives no sign of life for this long is ended as stuck."""
+    """A job that makes no progress for this long is restarted. Time spent suspended does not count."""
     max_idle_restarts: PositiveInt = 5
-    """A job stops for good after this many starts in a row that saved nothing."""
+    """A job fails after this many starts in a row that saved nothing. Preempted starts do not count."""
     check_disk: bool = True
     """Whether `run` refuses work that it expects not to fit on the workspace's disk."""
     publish_status: bool = False
     """Whether jobs show their progress in their Slurm comment, which every user of the cluster can read."""
     trackers: Trackers = Trackers()
     """Where the login node sends metrics."""
+
+    @field_validator("srun")
+    @classmethod
+    def _are_plain_srun_options(cls, options: dict[str, bool | str]) -> dict[str, bool | str]:
+        return _check_options(options, _RESERVED_FOR_SRUN)
 
     @field_validator("resources")
     @classmethod

@@ -3,12 +3,22 @@
 import errno
 import sys
 import traceback
+from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, Signals
 from typing import Literal
 
 from sarto.configs.errors import SartoError
 
-FailureKind = Literal["error", "peer", "stuck", "again"]
-"""`peer` is what a rank sees when another has died, and is never the cause itself."""
+FailureKind = Literal["error", "peer", "stuck", "again", "node"]
+"""`peer` is what a rank sees when another has died, and is never the cause itself. `node` is hardware."""
+
+CRASHES = {
+    "Aborted": SIGABRT,
+    "Segmentation fault": SIGSEGV,
+    "Bus error": SIGBUS,
+    "Illegal instruction": SIGILL,
+    "Floating": SIGFPE,
+}
+"""By how `faulthandler` begins to name each."""
 
 _PEER_PHRASES = (
     "Connection closed by peer",
@@ -18,6 +28,13 @@ _PEER_PHRASES = (
     "DistNetworkError",
     "DistStoreError",
     "Timed out waiting",
+)
+_NODE_PHRASES = (
+    "uncorrectable ECC error",
+    "uncorrectable NVLink error",
+    "busy or unavailable",
+    "CUDA driver initialization failed",
+    "system not yet initialized",
 )
 _DISK_PHRASES = ("No space left on device", "Disk quota exceeded")
 
@@ -32,6 +49,14 @@ class RestartAsked(SartoError):
 
 class ProgramFailed(SartoError):
     """A user's program ended with an error. The message has its last lines, so no traceback is needed."""
+
+
+def describe_death(signal: int) -> str:
+    """What follows a process's name. The kernel's out-of-memory killer sends KILL and no other signal."""
+    if signal == SIGKILL:
+        return "was killed, perhaps for lack of memory"
+    name = Signals(signal).name if signal in set(Signals) else f"signal {signal}"
+    return f"crashed with {name}" if signal in CRASHES.values() else f"was ended by {name}"
 
 
 def blames_a_peer(text: str) -> bool:
@@ -58,6 +83,8 @@ def describe(error: BaseException) -> tuple[FailureKind, str]:
         )
     if isinstance(error, ProgramFailed | RestartAsked):
         return "error" if isinstance(error, ProgramFailed) else "again", text
+    if any(phrase in text for phrase in _NODE_PHRASES) and "CUDA" in text:
+        return "node", text
     if isinstance(error, LostProcess) or blames_a_peer(text):
         return "peer", text
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in text:

@@ -15,18 +15,23 @@ from sarto.slurm.submit.request import Shape
 
 TRY_VARIABLE = "SARTO_TRY"
 """Names the attempt that a task belongs to."""
+RELAY_VARIABLE = "SARTO_RELAY"
+"""With a dot and a signal's name, a file that appears when Slurm sends that signal to a task's wrapper."""
 STATUS_LINE = "status-line"
+PREEMPTED = "preempted"
 
 Outcome = Literal["done", "failed", "interrupted"]
 
 
 class TaskRecord(TypedDict):
-    """One task of one start. One that was killed has no `outcome`."""
+    """One task of one start. One that was killed has no `outcome`, and a `signal` only if it was warned."""
 
     task: int
     host: str
     pid: int
     started: float
+    node: NotRequired[str]
+    """Slurm's name for the host."""
     signal: NotRequired[str | None]
     outcome: NotRequired[Outcome]
 
@@ -45,6 +50,7 @@ class Verdict:
     action: Literal["done", "again", "failed", "stopped", "ended"]
     """`stopped` was asked for by a person. `ended` is Slurm's own doing, and Slurm decides what follows."""
     cause: str = ""
+    advice: str = ""
 
 
 class Submission(TypedDict, total=False):
@@ -55,6 +61,10 @@ class Submission(TypedDict, total=False):
     name: str
     ids: list[str]
     held: bool
+    exclude: str
+    """The nodes that the site excludes."""
+    spare_nodes: int
+    """How many more can be excluded, with enough left to run it."""
     host: str
     processes: list[tuple[int, float]]
     over: bool
@@ -84,6 +94,9 @@ class Orders:
     warning: int
     stall_timeout: int
     max_idle_restarts: int
+    run: str = ""
+    """The name of the run that submitted it."""
+    budget: float | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +110,21 @@ class Attempt:
         """Exists once this start has stored work that the next will not repeat."""
         return self.folder / "saved"
 
+    @property
+    def over_budget(self) -> Path:
+        """Exists once the first task has found the run's budget spent. All tasks then save and stop."""
+        return self.folder / "over-budget"
+
+    def was_evicted(self) -> bool:
+        """Whether Slurm took its nodes away, which says nothing about the job's health."""
+        if verdict := self.verdict():
+            return verdict.action == "ended" or verdict.cause == PREEMPTED
+        return any(task.get("signal") == "SIGTERM" for task in self.tasks())
+
+    def crash_file(self, task: int) -> Path:
+        """Has the stacks of a task that crashed."""
+        return self.folder / f"crash-{task}"
+
     def tasks(self) -> list[TaskRecord]:
         return sorted(self._records("task"), key=lambda task: task["task"])
 
@@ -106,7 +134,7 @@ class Attempt:
 
     def verdict(self) -> Verdict | None:
         record = find_record(self.folder / "verdict.json")
-        return record and Verdict(record["action"], record["cause"])
+        return record and Verdict(record["action"], record["cause"], record.get("advice", ""))
 
     def _records(self, kind: str) -> list[Any]:
         return list(filter(None, map(find_record, self.folder.glob(f"{kind}-*.json"))))
@@ -163,11 +191,14 @@ class Job:
         return [Attempt(path) for path in sorted(folders, key=lambda p: [int(n) for n in p.name.split(".")])]
 
     def idle_starts(self, last: Attempt) -> int:
-        """How many starts in a row, up to this one, saved nothing. An array's workers each have their own."""
+        """How many starts in a row, up to this one, saved nothing. An array's workers each have their own.
+
+        Preempted starts are not counted: on a scavenger partition, a healthy job has many.
+        """
         count = 0
         for attempt in self.attempts():
             if not self.orders.shape.workers or attempt.folder.stem == last.folder.stem:
-                count = 0 if attempt.saved.exists() else count + 1
+                count = 0 if attempt.saved.exists() else count + (not attempt.was_evicted())
             if attempt == last:
                 break
         return count

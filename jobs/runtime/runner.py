@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from signal import SIGTERM
+from signal import SIGTERM, SIGUSR2
 from typing import Any, NoReturn
 
 from submitit import JobEnvironment
@@ -27,17 +27,33 @@ from sarto.jobs.encoders.files.own_code import trust_store
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.failure import FailureKind, describe, print_error
-from sarto.jobs.runtime.job import STATUS_LINE, TRY_VARIABLE, Failure, Job, Outcome, Step, TaskRecord, jobs_of
+from sarto.jobs.runtime.job import (
+    RELAY_VARIABLE,
+    STATUS_LINE,
+    TRY_VARIABLE,
+    Failure,
+    Job,
+    Outcome,
+    Step,
+    TaskRecord,
+    jobs_of,
+)
 from sarto.jobs.runtime.monitor import PROGRESS, Interrupted, Monitor, describe_progress
 from sarto.jobs.runtime.provenance import Meter, provenance
 from sarto.jobs.runtime.rendezvous import Rendezvous
+from sarto.jobs.runtime.run_record import GpuClock
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.reuse import FinishedWork
 from sarto.jobs.store.stage import Stage
 from sarto.slurm.in_job.allocation import Allocation
-from sarto.slurm.in_job.placement import find_allocation
+from sarto.slurm.in_job.placement import device_variables, find_allocation
 
 _RESERVE_BYTES = 32_768
+_TICK = 0.5
+_LONGEST_TICK = 3
+"""Seconds. A longer one means that this thread could not run, as in a suspended job."""
+_LONGEST_CHARGE = 60
+"""A shorter gap may be a library's or a slow disk's doing, and so counts against the budget."""
 
 
 def main() -> NoReturn:
@@ -64,15 +80,22 @@ class Runner:
         self.job, self.store, self.number = job, job.store, number
         self.attempt = job.attempt(attempt)
         self.state = TaskRecord(task=number, host=socket.gethostname(), pid=os.getpid(), started=time.time())
+        if node := os.environ.get("SLURMD_NODENAME"):
+            self.state["node"] = node
         self.current: Stage = job.stages[0]
         self.failed: set[str] = set()
         self.meter = Meter(attempt, job.orders.shape)
         self.reserve = self.attempt.folder / f"reserve-{number}"
+        self.gpu_clock = GpuClock(job, self.attempt)
+        self.state_lock = threading.Lock()
 
     def run(self) -> NoReturn:
         self.attempt.write(f"task-{self.number}", self.state)
         # Room that is given back to record a failure, which may be a full disk.
         self.reserve.write_bytes(bytes(_RESERVE_BYTES))
+        # srun gives only the highest status of all its tasks, which is often that of one that it killed.
+        faulthandler.enable(self.attempt.crash_file(self.number).open("w"))
+        self._charge(0)
         print(f"Task {self.number} starts on {self.state['host']}, attempt {self.attempt.folder.name}.")
         threading.Thread(target=self._watch, daemon=True).start()
         try:
@@ -90,12 +113,14 @@ class Runner:
     def _run_steps(self) -> None:
         orders = self.job.orders
         trust_store(self.store.path)
-        if self.job.cancelled.exists():
+        if self._must_stop():
             raise Interrupted
         if self.job.idle_starts(self.attempt) > orders.max_idle_restarts:
             raise SartoError(
-                f"The job was started {orders.max_idle_restarts} times in a row and saved nothing."
+                f"The job was started {orders.max_idle_restarts} times in a row and saved nothing. "
+                "Look for lost nodes with `sarto why`, or raise the site's `max_idle_restarts`."
             )
+        os.environ.update(device_variables(orders.shape, orders.interface, os.environ))
         allocation = find_allocation(orders.shape, orders.interface, orders.memory)
         for number, batch in enumerate(batches(orders.steps)):
             self.current = batch[0].stage
@@ -195,8 +220,11 @@ class Runner:
         """
         signal = signals.received()
         self.meter.charge()
-        with suppress(OSError):
+        if self.number == 0:
+            self.gpu_clock.write()
+        with suppress(OSError), self.state_lock:
             self.reserve.unlink(missing_ok=True)
+            self.attempt.crash_file(self.number).unlink(missing_ok=True)
             self.state.update({"outcome": outcome, "signal": signal.name if signal else None})
             self.attempt.write(f"task-{self.number}", self.state)
             print(f"Task {self.number}: {outcome}{f' after {signal.name}' if signal else ''}.", flush=True)
@@ -206,11 +234,19 @@ class Runner:
     def _watch(self) -> None:
         """End a task that is stuck or cancelled, or that is not done saving as its time runs out."""
         orders = self.job.orders
-        warned_at = None
+        last, warned_at = time.monotonic(), None
         for tick in count():
-            time.sleep(0.5)
-            if signals.received():
-                warned_at = warned_at or time.monotonic()
+            time.sleep(_TICK)
+            elapsed, last = time.monotonic() - last, time.monotonic()
+            if elapsed > _LONGEST_TICK:
+                signals.excuse(elapsed)
+            self._charge(elapsed if elapsed < _LONGEST_CHARGE else 0)
+            if signal := signals.received():
+                if not warned_at:
+                    warned_at = time.monotonic()
+                    with suppress(OSError), self.state_lock:  # It may be killed before it can say more.
+                        self.state["signal"] = signal.name
+                        self.attempt.write(f"task-{self.number}", self.state)
                 # Past the limit, Slurm would record a timeout and cancel all that waits on this job.
                 if time.monotonic() - warned_at > orders.warning * 0.75:
                     self._exit("interrupted", for_all=True)
@@ -219,14 +255,35 @@ class Runner:
                 silence = format_duration(orders.stall_timeout)
                 self._record_failure(self.current, "stuck", f"no sign of life for {silence}", fatal=True)
                 self._exit("failed")
-            if tick % 4 == 0 and self.job.cancelled.exists() and not signals.received():
-                os.kill(os.getpid(), SIGTERM)
+            if not signals.received():
+                if tick % 4 == 0 and self._must_stop():
+                    os.kill(os.getpid(), SIGTERM)
+                elif relayed := self._relayed_signal():
+                    os.kill(os.getpid(), relayed)
             if self.number == 0 and tick % 20 == 0:
                 with suppress(OSError):
                     self._write_status_line()
                 self.meter.charge()
 
+    def _must_stop(self) -> bool:
+        return self.job.cancelled.exists() or self.attempt.over_budget.exists()
+
+    def _relayed_signal(self) -> int | None:
+        """Behind a site's wrapper, a task hears of Slurm's signals through files."""
+        if prefix := os.environ.get(RELAY_VARIABLE):
+            return next((s for s in (SIGUSR2, SIGTERM) if Path(f"{prefix}.{s.name}").exists()), None)
+        return None
+
+    def _charge(self, seconds: float) -> None:
+        if self.number == 0:
+            self.gpu_clock.advance(seconds)
+            if self.gpu_clock.over_budget and not signals.received():
+                with suppress(OSError):
+                    self.attempt.over_budget.touch()
+                os.kill(os.getpid(), SIGTERM)
+
     def _write_status_line(self) -> None:
         progress = find_note(self.store.scratch(self.current) / PROGRESS)
-        line = f"sarto: {self.current.kind} {describe_progress(progress) if progress else 'starting'}"
+        fresh = progress and progress["at"] >= self.state["started"]
+        line = f"sarto: {self.current.kind} {describe_progress(progress) if fresh else 'starting'}"
         write_atomically(self.job.folder / STATUS_LINE, line)

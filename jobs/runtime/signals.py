@@ -48,6 +48,12 @@ def beat() -> None:
     _last_beat = time.monotonic()
 
 
+def excuse(seconds: float) -> None:
+    """Time in which this process was not allowed to run is not its silence."""
+    global _last_beat
+    _last_beat = min(time.monotonic(), _last_beat + seconds)
+
+
 def silence() -> float:
     """Seconds since the last sign of life."""
     return time.monotonic() - _last_beat

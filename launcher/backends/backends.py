@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sarto.configs.errors import SartoError
@@ -51,9 +50,6 @@ def survey(jobs: Iterable[Job]) -> tuple[dict[Job, Activity], str | None]:
 
 def stop(jobs: Sequence[Job]) -> None:
     """End jobs for good. Running stages save first."""
-    for job in jobs:
-        with suppress(OSError):  # A full disk must not keep anybody from cancelling.
-            job.cancelled.touch()
     for backend, own in _by_backend(jobs):
         backend.cancel(own)
 

@@ -1,19 +1,29 @@
 """The Slurm backend: the whole graph is queued at once, tied by dependencies, or none of it is."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
 
 from sarto.configs.atomic import write_atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.jobs.runtime.job import Job
-from sarto.launcher.backends.backend import Activity, Backend, Draft, NoRoom, Shared
-from sarto.launcher.backends.slurm_script import JOB_IDS, batch_job
+from sarto.jobs.runtime.restart_policy import exclusions
+from sarto.jobs.runtime.run_record import NODE_FAULTS
+from sarto.launcher.backends.backend import Activity, Backend, Draft, NoRoom, NotYours, Shared
+from sarto.launcher.backends.slurm_script import JOB_IDS, batch_job, write_relay
+from sarto.launcher.terminal import say
 from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing, TooManyJobs
+from sarto.slurm.query.capacity import eligible_nodes
+from sarto.slurm.query.nodes import Node, Partition, list_partitions
 from sarto.slurm.query.reasons import explain_reason
 from sarto.slurm.query.tracking import Tracked, recall_jobs, track_jobs
-from sarto.slurm.submit.submission import cancel, release
+from sarto.slurm.submit.request import check_options
+from sarto.slurm.submit.submission import BatchJob, cancel, release
 
 _NOT_THE_SITES = ("job-name", "signal", "kill-on-invalid-dep")
+_NO_NODES_NOW = ("node configuration is not available", "node not available", "nodes are busy")
 
 
 class SlurmBackend(Backend):
@@ -30,7 +40,7 @@ class SlurmBackend(Backend):
                     f"{job.orders.name} is being made outside Slurm, on {host}, "
                     "and a Slurm job cannot wait for that. Run again when it has ended, or cancel it."
                 )
-        checked = set()
+        checked, warnings = set(), dict[str, None]()
         for draft in drafts:
             batch = batch_job(draft)
             options = {k: v for k, v in batch.options.items() if k not in _NOT_THE_SITES}
@@ -38,17 +48,29 @@ class SlurmBackend(Backend):
             try:
                 if asked not in checked:
                     checked.add(asked)
+                    check_options(batch.options, batch.shape)
                     batch.validate()
             except TooManyJobs:
                 continue  # Submitting finds out how many fit.
             except (SlurmDown, SlurmMissing):
                 raise
             except SlurmError as error:
+                if away := _awaited_nodes(batch, error):
+                    names = ", ".join(f"{node.name} is {node.state}" for node in away[:4])
+                    warnings[f"some jobs will wait until nodes are back in service: {names}."] = None
+                    continue
                 reason = "; ".join(error.detail.splitlines())
                 raise InputError(
                     f"Slurm would not take the job for {draft.planned.name}: {reason}\nIt asks for: {asked}\n"
                     "Change the site, or see what the cluster has with `sarto init site`."
                 ) from None
+        if drafts and (bad := (record := drafts[0].run_record).bad_nodes()):
+            warnings[
+                f"jobs avoid {', '.join(bad)} where they can, after two failures there in this run. "
+                f"To undo that, delete {record.folder / NODE_FAULTS}."
+            ] = None
+        for warning in warnings:
+            say(f"warning: {warning}", "yellow")
 
     def submit(self, drafts: Sequence[Draft], shared: Shared) -> None:
         """Jobs are held until all are in, so that a failure can take them back before any has started."""
@@ -56,7 +78,9 @@ class SlurmBackend(Backend):
 
         last_id = {entry: job.submission()["ids"][-1] for entry, job in shared.items()}
         queued: list[str] = []
-        taken = 0
+        taken, partitions = 0, list[Partition]()
+        with suppress(SlurmError):  # Without them no node is excluded, and that is all.
+            partitions = list_partitions(hidden=True)
         try:
             for draft in drafts:
                 planned, batch = draft.planned, batch_job(draft)
@@ -64,6 +88,8 @@ class SlurmBackend(Backend):
                 awaited = {last_id[e] for e in planned.needs | {planned.stages[0].entry} if e in last_id}
                 inputs = [f"afterok:{':'.join(sorted(awaited, key=int))}"] if awaited else []
                 draft.create()
+                write_relay(draft)
+                batch = _avoiding_bad_nodes(draft, batch, partitions)
                 name, ids = str(batch.options["job-name"]), list[str]()
                 for _ in range(planned.copies):
                     conditions = inputs + [f"afterany:{earlier}" for earlier in ids[-1:]]
@@ -95,10 +121,49 @@ class SlurmBackend(Backend):
         return activities | {job: Activity(state=own[0].state) for job in mute if (own := _own(job, rows))}
 
     def cancel(self, jobs: Sequence[Job]) -> None:
-        cancel(self._live_ids(jobs))
+        """A job is marked only once Slurm has agreed, since its tasks would obey the marker regardless."""
+        for _, group in groupby(sorted(jobs, key=_account), _account):
+            own = list(group)
+            try:
+                cancel(self._live_ids(own))
+            except SlurmError as error:
+                if "permission denied" in error.detail.lower():
+                    raise NotYours(own[0]) from None
+                raise
+            with suppress(NotYours):  # An operator may cancel a job in whose folder they cannot write.
+                super().cancel(own)
 
     def _live_ids(self, jobs: Sequence[Job]) -> list[str]:
         return [job_id for now in self.query(jobs).values() for job_id in now.ids]
+
+
+def _account(job: Job) -> tuple[bool, int]:
+    """Others' come first, so that a refusal comes before any of the user's own jobs is lost."""
+    return (owner := job.folder.stat().st_uid) == os.getuid(), owner
+
+
+def _eligible(batch: BatchJob, partitions: Sequence[Partition]) -> list[Node]:
+    default = {"partition": name} if (name := os.environ.get("SBATCH_PARTITION")) else {}
+    return eligible_nodes({**default, **batch.options}, partitions)
+
+
+def _awaited_nodes(batch: BatchJob, refusal: SlurmError) -> list[Node]:
+    """`--test-only` gives one answer for a job that must wait for a drained node, and one too large."""
+    if not any(phrase in refusal.detail for phrase in _NO_NODES_NOW):
+        return []
+    nodes = _eligible(batch, list_partitions(hidden=True))
+    return [node for node in nodes if not node.available] if len(nodes) >= batch.shape.nodes else []
+
+
+def _avoiding_bad_nodes(draft: Draft, batch: BatchJob, partitions: Sequence[Partition]) -> BatchJob:
+    """Also notes how many nodes the job can do without, for those that fail while it is queued."""
+    usable = [node for node in _eligible(batch, partitions) if node.available]
+    # Which nodes these leave it is not known.
+    pinned = batch.options.keys() & {"nodelist", "nodefile", "reservation"}
+    spare = 0 if pinned else max(0, len(usable) - batch.shape.nodes)
+    draft.job.note_submission(exclude=str(batch.options.get("exclude", "")), spare_nodes=spare)
+    nodes = exclusions(draft.job, draft.run_record.bad_nodes())
+    return replace(batch, options={**batch.options, "exclude": nodes}) if nodes else batch
 
 
 def _ids(jobs: Sequence[Job]) -> list[str]:

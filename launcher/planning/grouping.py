@@ -30,7 +30,7 @@ class PlannedJob:
         """The entries that it reads and does not make."""
         return entries_read(self.stages) - _entries(self.stages)
 
-    def orders(self, site: Site) -> Orders:
+    def orders(self, site: Site, run: str) -> Orders:
         return Orders(
             self.name,
             tuple(KINDS[stage.kind].step(stage) for stage in self.stages),
@@ -40,6 +40,8 @@ class PlannedJob:
             warning_seconds(site, self.resources),
             site.stall_timeout,
             site.max_idle_restarts,
+            run,
+            site.budget,
         )
 
 

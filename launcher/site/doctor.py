@@ -18,11 +18,16 @@ from sarto.launcher.terminal import out, plain, say
 from sarto.launcher.workspace.runs import Workspace
 
 _REMEDIES = {
-    "setup failed": "Mend that line of the site's `setup`.",
+    "setup failed": "Fix that line of the site's `setup`.",
     "No module named": "Install Sarto in the environment that the site's `python` and `setup` lead to.",
-    "No such file": "The node lacks that path. Set the site's `python`, or mend its `container`.",
+    "No such file": "The node lacks that path. Set the site's `python`, or fix its `container`.",
     "collective": "The ranks cannot reach each other. Set the site's `interface` to one that they share.",
+    "starting Ray": "Ray's nodes must reach each other on any port. Try another `interface` in the site.",
 }
+_SLOW_NETWORK = (
+    "NCCL uses TCP between nodes, which is slow. If the cluster has InfiniBand, load its modules in the "
+    "site's `setup`. A container needs libibverbs in its image."
+)
 
 
 def examine(site: Site, workspace: Workspace) -> None:
@@ -50,6 +55,11 @@ def examine(site: Site, workspace: Workspace) -> None:
     _passed(f"each rank has its device: {found['device']}")
     offer_for_nodes(found["device"], ranks)
     _passed(f"a sum over {len(ranks)} ranks, by {found['backend']} on {found['interface']}")
+    if len(ranks) > 1:
+        _passed(f"all-reduce at {format_bytes(found['bandwidth'])}/s, over {found['transport']}")
+    if found["backend"] == "nccl" and found["transport"].startswith("TCP"):
+        say(f"warning: {_SLOW_NETWORK}", "yellow")
+    _passed(f"Ray starts and runs a task (nodes: {found['ray']['nodes']}, GPUs: {found['ray']['gpus']})")
     remove_errand(run)
 
 

@@ -1,11 +1,13 @@
 """Stopping a run for good, without taking a shared stage away from another."""
 
+import os
 from contextlib import ExitStack, suppress
 
 from sarto.configs.errors import InputError
 from sarto.jobs.runtime.job import jobs_of
-from sarto.jobs.store.run import Run
+from sarto.jobs.store.run import PLAN, Run
 from sarto.jobs.store.stage import entries_read
+from sarto.launcher.backends.backend import owner_of
 from sarto.launcher.backends.backends import observe, stop
 from sarto.launcher.workspace.lock import locked
 from sarto.launcher.workspace.runs import Workspace
@@ -38,7 +40,16 @@ def cancel_run(run: Run) -> list[str]:
             if not other.output(stage)
         }
         live = [job for job in jobs if activities[job].live]
-        spared = {job: waiting[stage.entry] for job in live for stage in job.stages if stage.entry in waiting}
+        # A run can share a colleague's job. Only a run's own account's jobs are its to cancel.
+        accounts = os.getuid(), (run.folder / PLAN).stat().st_uid
+        foreign = (job for job in live if job.folder.stat().st_uid not in accounts)
+        spared = {job: f"it belongs to {owner_of(job.folder)}" for job in foreign}
+        spared |= {
+            job: f"the run '{waiting[stage.entry]}' waits on it"
+            for job in live
+            for stage in job.stages
+            if stage.entry in waiting
+        }
         # A spared job may hold several stages, and still needs the inputs of them all.
         for job in reversed(live):
             made = {stage.entry for stage in job.stages}
@@ -49,5 +60,5 @@ def cancel_run(run: Run) -> list[str]:
         with suppress(OSError):
             run.cancelled.touch()
     return [f"Cancelled {job.orders.name}" for job in stopped] + [
-        f"Left {job.orders.name} alone: the run '{name}' waits on it." for job, name in spared.items()
+        f"Left {job.orders.name} alone: {reason}." for job, reason in spared.items()
     ]

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sarto.configs.errors import InputError
 from sarto.configs.units import format_memory
+from sarto.slurm.query.settings import read_settings
 
 if TYPE_CHECKING:
     from sarto.configs.schema.site import Resources, Site
+
+_BINDING_GPUS = ("gpus-per-task", "gpu-bind", "ntasks-per-gpu", "tres-per-task", "tres-bind")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,11 @@ class Shape:
     @property
     def tasks(self) -> int:
         return self.nodes * self.tasks_per_node
+
+    @property
+    def gpus(self) -> int:
+        """Of the job, or of each of an array's jobs."""
+        return self.nodes * self.gpus_per_node
 
 
 def warning_seconds(site: Site, resources: Resources) -> int:
@@ -70,6 +80,40 @@ def sbatch_options(name: str, shape: Shape, resources: Resources, site: Site) ->
         for option, value in options.items()
         if value is not None and value is not False
     }
+
+
+def check_options(options: Mapping[str, str | bool], shape: Shape) -> None:
+    """Refuse what Slurm would accept, and the job would then fail of."""
+    if shape.tasks_per_node > 1 or (shape.nodes > 1 and not shape.gpus_per_node):
+        for name in _BINDING_GPUS:
+            place, value = _given(options, name)
+            if value and not value.endswith("none") and "gpu" in name + value:
+                raise InputError(
+                    f"{place} binds GPUs to single tasks, and NCCL fails when a rank cannot see its node's "
+                    "other GPUs. Remove it, and ask for GPUs with `gpus_per_node`."
+                )
+    if "container-image" in options:
+        raise InputError(
+            "The site's `sbatch.container-image` would put the whole batch script in the container, where "
+            "there is no `srun`. Move the `container-*` options from `sbatch` to `srun`."
+        )
+    if (asked := os.environ.get("SLURM_CLUSTERS", "")) == "all" or "," in asked:
+        raise InputError(f"SLURM_CLUSTERS is {asked!r}, but a run's jobs must share a cluster. Name one.")
+    for place, cluster in (_given(options, "clusters"), _given(options, "cluster")):
+        if cluster and cluster != (own := asked or read_settings("scontrol")["ClusterName"]):
+            raise InputError(
+                f"{place} sends jobs to {cluster!r}, but Slurm's other commands ask {own!r}, so Sarto could "
+                "not release, watch or cancel them. Remove it. To use another cluster, log in to it, or "
+                "`export SLURM_CLUSTERS=NAME` for all `sarto` commands."
+            )
+
+
+def _given(options: Mapping[str, str | bool], name: str) -> tuple[str, str]:
+    """Where an option comes from, and its value."""
+    if name in options:
+        return f"The site's `sbatch.{name}`", str(options[name])
+    variable = f"SBATCH_{name.upper().replace('-', '_')}"
+    return f"The variable {variable}", os.environ.get(variable, "")
 
 
 def check_folder(folder: Path) -> None:

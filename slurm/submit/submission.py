@@ -12,7 +12,7 @@ import io
 import os
 import shlex
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +45,8 @@ class BatchJob:
     setup: list[str]
     teardown: list[str]
     """Its first line finds srun's exit status in `$?`, and its last has to exit with the job's."""
+    srun: Sequence[str] = ()
+    """The site's own arguments for srun."""
 
     def script(self) -> str:
         """As it will be submitted, but for the hold and the dependency."""
@@ -96,18 +98,21 @@ class BatchJob:
         log = self.folder / ("%A_%a_batch.out" if self.shape.workers else "%j_batch.out")
         # Under Submitit's spelling, they take the place of its defaults.
         spelt = {name.replace("-", "_"): value for name, value in options.items() if name != "parsable"}
+        cpus = self.shape.cpus_per_task
         return {
             "time": None,
             "wckey": None,
             "stderr_to_stdout": True,
             "additional_parameters": spelt | {"output": log},
-            "setup": self.setup,
+            # srun does not inherit this since Slurm 22.05. Under `MaxMemPerCPU` it is more than we asked
+            # for, and a step gets memory only for the CPUs that it takes.
+            "setup": [*self.setup, f'export SRUN_CPUS_PER_TASK="${{SLURM_CPUS_PER_TASK:-{cpus}}}"'],
             "srun_args": [
                 "--export=ALL",
                 "--kill-on-bad-exit=1",  # or the other ranks wait for a dead one
                 "--wait=0",
-                f"--cpus-per-task={self.shape.cpus_per_task}",  # not inherited since Slurm 22.05
                 "--open-mode=append",
+                *self.srun,
             ],
             "teardown": self.teardown,
         }

@@ -1,6 +1,7 @@
 """How jobs start, end and start again on real Slurm."""
 
 import json
+import re
 import shlex
 import sys
 from types import SimpleNamespace
@@ -161,6 +162,8 @@ def test_doctor_passes_a_drafted_site_and_says_how_to_mend_a_broken_one(user):
     report = user.sarto("doctor", "--site", "site.yaml", *cpus).stdout
     assert "shared with node1, node2" in report
     assert "a sum over 2 ranks, by gloo on eth0" in report
+    assert re.search(r"all-reduce at [1-9][\d.]* [kMG]B/s, over TCP sockets on eth0", report)
+    assert "Ray starts and runs a task (nodes: 2, GPUs: 0)" in report
     assert "to one of: eth0" in user.sarto("doctor", "site.interface=ib0", status=1).stderr
     assert "Set the site's `python`" in user.sarto("doctor", "site.python=/no/python", status=1).stderr
     assert "invalid partition" in user.sarto("doctor", "site.partition=nope", status=2).stderr.lower()

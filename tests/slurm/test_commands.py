@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing, run_slurm
+from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing, TooManyJobs, failure_of, run_slurm
 
 
 def test_a_missing_command_is_named(tmp_path, monkeypatch):
@@ -30,3 +30,17 @@ def test_a_users_preferences_do_not_reach_a_query(monkeypatch):
     monkeypatch.setenv("SQUEUE_USERS", "me")
     monkeypatch.setenv("SLURM_TIME_FORMAT", "relative")
     assert run_slurm(["sh", "-c", 'echo "$SQUEUE_USERS,$SLURM_TIME_FORMAT"']) == ",%s\n"
+
+
+@pytest.mark.parametrize(
+    ("limit", "kind"),
+    [
+        ("AssocGrpSubmitJobsLimit", TooManyJobs),
+        ("QOSGrpSubmitJobsLimit", TooManyJobs),
+        ("QOSMaxSubmitJobPerUserLimit", TooManyJobs),
+        ("QOSMaxWallDurationPerJobLimit", SlurmError),
+    ],
+)
+def test_each_limit_on_submitted_jobs_is_told_from_other_limits(limit, kind):
+    policy = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+    assert type(failure_of("sbatch", f"sbatch: error: {limit}\nsbatch: error: {policy}")) is kind

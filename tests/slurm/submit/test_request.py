@@ -1,7 +1,8 @@
 import pytest
 
+from sarto.configs.errors import InputError
 from sarto.configs.loading.load import load_site
-from sarto.slurm.submit.request import Shape, sbatch_options
+from sarto.slurm.submit.request import Shape, check_options, sbatch_options
 
 
 def options(*overrides, gpus=0):
@@ -38,3 +39,29 @@ def test_memory_is_asked_for_in_one_way_or_none(resources, gpus, expected):
 def test_a_short_job_is_not_warned_as_it_starts():
     assert options("resources.pretrain.time=2h")["signal"] == "USR2@300"
     assert options("resources.pretrain.time=4m")["signal"] == "USR2@60"
+
+
+@pytest.mark.parametrize(
+    ("given", "variables", "named"),
+    [
+        ({"gpus-per-task": "1"}, {}, "`sbatch.gpus-per-task` binds GPUs"),
+        ({"tres-per-task": "gres/gpu:1"}, {}, "`sbatch.tres-per-task` binds GPUs"),
+        ({}, {"SBATCH_GPU_BIND": "closest"}, "SBATCH_GPU_BIND binds GPUs"),
+        ({"clusters": "other"}, {}, "`sbatch.clusters` sends jobs to 'other'"),
+        ({}, {"SBATCH_CLUSTERS": "ours,other"}, "SBATCH_CLUSTERS sends jobs to"),
+        ({}, {"SLURM_CLUSTERS": "ours,other"}, "must share a cluster"),
+        ({"container-image": "a.sqsh"}, {}, "from `sbatch` to `srun`"),
+    ],
+)
+def test_what_slurm_would_take_and_the_job_would_fail_of_is_refused(given, variables, named, monkeypatch):
+    for name, value in {"SLURM_CLUSTERS": "ours", **variables}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=named):
+        check_options(given, Shape(tasks_per_node=2, gpus_per_node=2))
+
+
+def test_the_harmless_forms_of_those_options_pass(monkeypatch):
+    monkeypatch.setenv("SLURM_CLUSTERS", "ours")
+    ranks = Shape(tasks_per_node=2, gpus_per_node=2)
+    assert check_options({"clusters": "ours", "gpu-bind": "none", "tres-per-task": "cpu:2"}, ranks) is None
+    assert check_options({"gpus-per-task": "1"}, Shape()) is None
