@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sarto.configs.errors import SartoError
-from sarto.configs.records import find_record, write_record
+from sarto.configs.records import find_note, write_note
 from sarto.jobs.runtime.job import Attempt, Job
 
 GPU_TIME = ".gpu-time"
@@ -49,13 +48,13 @@ class RunRecord:
         with suppress(OSError):
             (self.folder / subject).mkdir(exist_ok=True)
             job = attempt.folder.parents[1].name
-            write_record(self.folder / subject / f"{job}.{attempt.folder.name}.json", facts)
+            write_note(self.folder / subject / f"{job}.{attempt.folder.name}.json", facts)
 
     def _read(self, subject: str) -> list[Any]:
         found = []
         for path in sorted((self.folder / subject).glob("*.json")):
-            with suppress(OSError, SartoError):
-                found.append(find_record(path))
+            with suppress(OSError):
+                found.append(find_note(path))
         return list(filter(None, found))
 
 

@@ -15,10 +15,10 @@ from sarto.launcher.backends.backend import Activity, Backend, Draft, NoRoom, No
 from sarto.launcher.backends.slurm_script import JOB_IDS, batch_job, write_relay
 from sarto.launcher.terminal import say
 from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing, TooManyJobs
-from sarto.slurm.query.capacity import eligible_nodes
 from sarto.slurm.query.nodes import Node, Partition, list_partitions
 from sarto.slurm.query.reasons import explain_reason
 from sarto.slurm.query.tracking import Tracked, recall_jobs, track_jobs
+from sarto.slurm.submit.capacity import eligible_nodes
 from sarto.slurm.submit.request import check_options
 from sarto.slurm.submit.submission import BatchJob, cancel, release
 

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sarto.slurm.query.capacity import eligible_nodes
+from sarto.slurm.submit.capacity import eligible_nodes
 
 
 def node(name, cpus=8, memory_mb=16384, features=(), **gpus):
