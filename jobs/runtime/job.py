@@ -198,7 +198,8 @@ class Job:
         count = 0
         for attempt in self.attempts():
             if not self.orders.shape.workers or attempt.folder.stem == last.folder.stem:
-                count = 0 if attempt.saved.exists() else count + (not attempt.was_evicted())
+                counts = attempt == last or not attempt.was_evicted()  # The last has no verdict yet.
+                count = 0 if attempt.saved.exists() else count + counts
             if attempt == last:
                 break
         return count

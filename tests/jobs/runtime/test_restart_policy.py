@@ -118,7 +118,7 @@ def test_preemptions_neither_count_as_idle_starts_nor_excuse_the_others(job):
         assert judge(job, start(job, TERMINATED[0]), 0, preempted=True).action == "again"
         judge(job, start(job, TERMINATED[0]), 0, ended=True)  # With no grace time.
         start(job, task(0, None, "SIGTERM"))  # Killed with its batch script, so never judged.
-    verdict = judge(job, start(job, task(0)), 134)
+    verdict = judge(job, start(job, TERMINATED[0]), 134)  # srun sends TERM too, when another rank dies.
     assert (verdict.action, verdict.cause.startswith("it started 2 times")) == ("failed", True)
     assert "sarto logs" in job.attempts()[-1].verdict().advice
 
