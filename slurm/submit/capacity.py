@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from sarto.configs.units import parse_memory
-from sarto.slurm.commands import run_slurm
-from sarto.slurm.query.fields import parse_gpus
+from sarto.slurm.query.fields import expand_hosts, parse_gpus
 from sarto.slurm.query.nodes import Node, Partition
 
 Options = Mapping[str, str | bool]
@@ -18,11 +17,6 @@ def eligible_nodes(options: Options, partitions: Sequence[Partition]) -> list[No
     excluded = expand_hosts(str(options.get("exclude", "")))
     fitting = ([n for n in p.nodes if n.name not in excluded and _fits(n, options)] for p in chosen)
     return max(fitting, key=len, default=[])
-
-
-def expand_hosts(hosts: str) -> list[str]:
-    """From a list such as `node[1-3],gpu7`."""
-    return run_slurm(["scontrol", "show", "hostnames", hosts]).split() if "[" in hosts else hosts.split(",")
 
 
 def _fits(node: Node, options: Options) -> bool:
