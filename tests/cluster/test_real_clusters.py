@@ -168,6 +168,7 @@ def test_a_spent_budget_stops_a_job_after_it_has_saved(night):
     [stage] = toy.user.status(toy.name)["stages"]
     assert (stage["state"], stage["restarts"]) == ("stopped", 0)
     assert "budget" in stage["why"]
+    assert "Raise `site.budget`" in stage["advice"]
     assert toy.start(0).tasks()[0]["outcome"] == "interrupted"
     assert RunRecord.of(toy.job).gpu_hours() >= 2 / 3600
 

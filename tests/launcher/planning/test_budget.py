@@ -1,12 +1,14 @@
 import pytest
 
 from sarto.configs.errors import InputError
-from sarto.jobs.runtime.run_record import GpuClock
+from sarto.configs.records import write_record
+from sarto.jobs.runtime.run_record import GPU_TIME, GpuClock
 from sarto.jobs.store.manifest import Provenance
 from sarto.launcher.planning.budget import check_budget, compare_with_budget, describe_budget
 from sarto.launcher.workspace.runs import Workspace
 from tests.launcher.backends.test_backends import drafts_for
 from tests.launcher.planning.test_planning import stages
+from tests.user import User
 
 GPUS = ("backend=slurm", "resources.finetune.gpus_per_node=2")
 
@@ -55,3 +57,34 @@ def test_a_budget_is_called_enough_only_where_every_stage_has_an_estimate():
     assert describe_budget(10, 4, [2, 3], []).endswith("has 6 of 10 GPU hours left. That should be enough.")
     assert "enough" not in describe_budget(10, 4, [2, 3], ["search/main"])
     assert "too little" in describe_budget(10, 6, [2, 3], ["search/main"])
+
+
+def test_a_dry_run_shows_a_spent_budget_and_a_run_refuses_it(tmp_path):
+    user = User(tmp_path)
+    user.env["PATH"] = str(tmp_path)  # Slurm is not needed for either.
+    file = user.write({"scripts": {"mine": {"command": ["/bin/true"], "resources": "pretrain"}}})
+    (spent := user.workspace / "recipe" / GPU_TIME).mkdir(parents=True)
+    (spent.parent / "recipe.yaml").touch()
+    write_record(spent / "earlier.json", {"gpu_hours": 5})
+    site = ("site.backend=slurm", "site.resources.pretrain.gpus_per_node=1", "site.budget=4")
+    assert "The budget has 0 of 4 GPU hours left" in user.sarto("run", file, *site, "--dry-run").stdout
+    assert "has used 5 of its budget of 4" in user.sarto("run", file, *site, status=2).stderr
+
+
+def test_pretraining_is_estimated_from_the_last_speed_of_its_model(tmp_path):
+    workspace = Workspace(tmp_path)
+
+    def estimate(steps):
+        plan = {stage.name: stage for stage in stages(f"encoders.town-bert.pretrain.max_steps={steps}")}
+        drafts = drafts_for(
+            workspace, [plan["pretrain/town-bert"]], GPUS[0], "resources.pretrain.gpus_per_node=2"
+        )
+        return plan["pretrain/town-bert"], compare_with_budget(drafts, plan)
+
+    earlier, unknown = estimate(10)
+    assert unknown.startswith("No estimate")
+    (record := workspace.store.scratch(earlier) / "out/record").mkdir(parents=True)
+    write_record(record / "speed.json", {"tokens_per_second": 1000 / 4.5, "ranks": 1})
+    workspace.store.publish(earlier, Provenance(seconds=1, cpus=1, gpus=1, versions={}, published=0))
+    # The corpus has 1,000 bytes, which is one batch, and at that speed one GPU's second.
+    assert estimate(7200)[1] == "GPU hours: about 2."
