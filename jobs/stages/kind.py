@@ -89,6 +89,10 @@ class StageKind(Generic[S]):
         """How much work it is, for `--dry-run`."""
         return None
 
+    def seconds(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> float | None:
+        """How long it will take, where that is known. `--dry-run` compares it with the site's budget."""
+        return None
+
     def changes(self, earlier: Stage, stage: Stage) -> Iterable[str]:
         """How it differs from an earlier stage of its name, for `--dry-run`."""
         return changed_settings(earlier, stage)

@@ -13,6 +13,7 @@ from sarto.launcher.backends.backend import Draft
 from sarto.launcher.backends.backends import backend_of, observe
 from sarto.launcher.bf16_tip import offer_for_stages
 from sarto.launcher.monitor.status.folding import describe_folded, fold, folded_name
+from sarto.launcher.planning.budget import compare_with_budget
 from sarto.launcher.planning.sizing import estimate_disk, free_disk
 from sarto.launcher.submit.dispatch import draft_jobs
 from sarto.launcher.submit.launch import Intent, check_files
@@ -52,6 +53,8 @@ def show(intent: Intent) -> list[Draft]:
     if due:
         room = format_bytes(estimate_disk(due)), format_bytes(free_disk(intent.workspace.path))
         out.print(f"\n{len(drafts)} jobs. Disk: about {room[0]}, of {room[1]} free.")
+    if gpu_hours := compare_with_budget(drafts, intent.plan.named):
+        out.print(plain(gpu_hours), soft_wrap=True)
     offer_for_stages(intent.recipe, site, due)
     try:
         backend_of(site).check(drafts, {})

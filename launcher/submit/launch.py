@@ -24,6 +24,7 @@ from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
 from sarto.launcher.backends.backend import Backend, Draft, Shared
 from sarto.launcher.backends.backends import backend_of, observe, stop, wait_until_settled
+from sarto.launcher.planning.budget import check_budget
 from sarto.launcher.planning.sizing import check_disk
 from sarto.launcher.report.write import report_finished_variants
 from sarto.launcher.submit import dispatch
@@ -120,6 +121,7 @@ def launch(intent: Intent) -> Launched:
         # A report alone is not worth a wait in the queue, unless it has a large corpus to read.
         report_only = due == stages[-1:] and not underway.jobs and is_quick(stages[-1], store)
         drafts = dispatch.draft_jobs(store, due, name, site) if due and not report_only else []
+        check_budget(drafts)
         backend_of(site).check(drafts, underway.jobs)
 
         # Nothing has been given up before this line, since Slurm might have refused the work.

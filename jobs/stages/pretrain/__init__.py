@@ -49,6 +49,19 @@ class PretrainKind(StageKind[Pretrain]):
 
     def estimate(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> str:
         """With a time too, where this workspace has seen its like."""
+        steps, total, counted = self._size(stage, stages, store)
+        seconds = self.seconds(stage, stages, store, ranks)
+        time = f", {format_roughly(seconds)} at its last speed here" if seconds else ""
+        basis = "" if counted else " (guessed from the files' size)"
+        work = f"{steps:,} steps, {total:,} tokens{basis}{time}"
+        return ". ".join(filter(None, [work, lengthening.explain(stage, store)]))
+
+    def seconds(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> float | None:
+        speed = _speed_of_a_rank(stage, store)
+        return self._size(stage, stages, store)[1] / speed / ranks if speed else None
+
+    def _size(self, stage: Stage, stages: Mapping[str, Stage], store: Store) -> tuple[int, int, bool]:
+        """Its steps and tokens, and whether those were counted or guessed."""
         settings, tokenized = self.read(stage), stages[stage.inputs["tokens"]]
         counts: TokensRecord | None = find_record(store.folder(tokenized) / "tokens.json")
         if counts:
@@ -62,12 +75,7 @@ class PretrainKind(StageKind[Pretrain]):
             tokens = size / _BYTES_A_TOKEN
             sequences = tokens / settings.max_length if settings.join_sentences else size / _BYTES_A_SENTENCE
         timetable = Timetable(settings, max(1, math.ceil(sequences)))
-        total = round(tokens * timetable.steps / timetable.epoch_steps)
-        speed = _speed_of_a_rank(stage, store)
-        time = f", {format_roughly(total / speed / ranks)} at its last speed here" if speed else ""
-        basis = "" if counts else " (guessed from the files' size)"
-        work = f"{timetable.steps:,} steps, {total:,} tokens{basis}{time}"
-        return ". ".join(filter(None, [work, lengthening.explain(stage, store)]))
+        return timetable.steps, round(tokens * timetable.steps / timetable.epoch_steps), bool(counts)
 
     def changes(self, earlier: Stage, stage: Stage) -> Iterable[str]:
         """A setting that is not in the key, such as `keep_steps`, is no reason to run again."""

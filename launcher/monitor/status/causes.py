@@ -83,7 +83,7 @@ def recorded_end(stage: Stage, jobs: Sequence[JobHistory]) -> Cause | None:
         text = _quoting(verdict.cause, job.task_tail) if "could record" in verdict.cause else verdict.cause
         return Cause("failed", text, _advice(stage, verdict))
     if verdict and verdict.action == "stopped":
-        return Cause("stopped", verdict.cause)
+        return Cause("stopped", verdict.cause, verdict.advice or RESUME)
     return Cause("stopped", "cancelled") if jobs[-1].cancelled else None
 
 
@@ -96,7 +96,7 @@ def _advice(stage: Stage, verdict: Verdict) -> str:
         return _MORE_MEMORY
     if "script" in stage.labels and "saved nothing" in verdict.cause:
         return _SAVE_AND_RESUME
-    return _MORE_TIME if "time limit" in verdict.cause else ""
+    return _MORE_TIME if "time limit" in verdict.cause else verdict.advice
 
 
 def _failed_setup(job: JobHistory) -> Cause | None:
