@@ -24,6 +24,12 @@ from sarto.slurm.query.sacct import find_attempts
 from sarto.slurm.sandbox.cluster import Sandbox
 
 USERS = 300
+COMMAND = """
+import atexit, sys, time
+atexit.register(lambda: print(time.process_time(), file=sys.stderr))
+from sarto.launcher.cli import main
+main()
+"""
 SACCT = """#!/bin/sh
 date +%s.%N > "$0.times"
 mark=$(echo "$*" | grep -o "@[0-9a-f]*")
@@ -75,18 +81,18 @@ def fill(sandbox: Sandbox, jobs: int) -> None:
     )
 
 
-def measure(options: list[str], folder: Path, jobs: int) -> tuple[float, float]:
-    """Seconds in Slurm, and beyond it."""
-    command = [sys.executable, "-c", "from sarto.launcher.cli import main; main()", "usage", "--since=30d"]
+def measure(options: list[str], folder: Path, jobs: int) -> tuple[float, float, float]:
+    """Seconds in Slurm, beyond it, and of the command's own CPU time."""
+    command = [sys.executable, "-c", COMMAND, "usage", "--since=30d"]
     start = time.perf_counter()
-    done = subprocess.run([*command, *options], stdout=subprocess.PIPE, check=True)
+    done = subprocess.run([*command, *options], capture_output=True, check=True)
     whole = time.perf_counter() - start
     if "--json" in options:
         report = json.loads(done.stdout)
         if (report["total"]["jobs"], len(report["rows"])) != (jobs, USERS + 1):
             sys.exit(f"Accounting gave {report['total']['jobs']} jobs of {len(report['rows'])} users.")
     began, ended = map(float, (folder / "sacct.times").read_text().split())
-    return ended - began, whole - (ended - began)
+    return ended - began, whole - (ended - began), float(done.stderr.split()[-1])
 
 
 def main() -> None:
@@ -110,17 +116,16 @@ def main() -> None:
         (folder / "sacct").write_text(SACCT.format(real=shutil.which("sacct")))
         (folder / "sacct").chmod(0o755)
         os.environ["PATH"] = f"{folder}:{os.environ['PATH']}"
-        slurm, beyond = measure(["--json"], folder, arguments.jobs)
+        slurm, beyond, _ = measure(["--json"], folder, arguments.jobs)
         print(
             f"{arguments.jobs:,} jobs from the database: {slurm:.1f} s in sacct, {beyond:.2f} s beyond",
             flush=True,
         )
         for options in ([], ["--json"], ["--csv"]):
-            runs = [measure(options, folder, arguments.jobs)[1] for _ in range(arguments.repeats)]
-            print(
-                "".join(options) or "tables",
-                f"{statistics.median(runs):.2f} s beyond (worst {max(runs):.2f})",
-            )
+            runs = [measure(options, folder, arguments.jobs) for _ in range(arguments.repeats)]
+            _, beyond, cpu = map(statistics.median, zip(*runs, strict=True))
+            label, load = "".join(options) or "tables", os.getloadavg()[0]
+            print(f"{label}: median {beyond:.2f} s beyond, CPU {cpu:.2f} s; load {load:.1f}", flush=True)
         print(f"Peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")
 
 

@@ -7,7 +7,7 @@ breaks too, so each query makes up a delimiter of its own and lines are never sp
 import itertools
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import MappingProxyType
 
@@ -22,6 +22,11 @@ _MIG = re.compile(r"(?<![a-z0-9])\d+g\.\d+gb", re.ASCII | re.IGNORECASE)
 
 def query(command: Sequence[str], fields: Sequence[str], timeout: float = TIMEOUT) -> list[list[str]]:
     """Ask `squeue`, `sinfo` or `sacct` for these fields. The first must not be one of free text."""
+    return list(query_lazily(command, fields, timeout))
+
+
+def query_lazily(command: Sequence[str], fields: Sequence[str], timeout: float) -> Iterator[list[str]]:
+    """The same, for an answer whose millions of cells should not all be held at once."""
     delimiter = f"@{secrets.token_hex(6)}"
     if command[0] == "sacct":
         options = ["--parsable", f"--delimiter={delimiter}", f"--format={','.join(fields)}"]
@@ -30,16 +35,26 @@ def query(command: Sequence[str], fields: Sequence[str], timeout: float = TIMEOU
     return split_rows(run_slurm([*command, "--noheader", *options], timeout=timeout), delimiter, len(fields))
 
 
-def split_rows(text: str, delimiter: str, width: int) -> list[list[str]]:
+def split_rows(text: str, delimiter: str, width: int, block: int = 2**16) -> Iterator[list[str]]:
     """Every field ends with the delimiter, and every row with a line break after that."""
-    *cells, rest = text.split(delimiter)
-    if len(cells) % width or rest.strip() or not all(cell[:1] == "\n" for cell in cells[width::width]):
-        raise SlurmError(
-            "Slurm's answer has an unknown shape. Sarto needs Slurm 22.05 or later.", text[:1000]
-        )
-    # A federation's commands put a line that names the cluster before its first row.
-    cells[::width] = [cell.rpartition("\n")[2] for cell in cells[::width]]
-    return [cells[start : start + width] for start in range(0, len(cells), width)]
+    cells = ["\n"]
+    for start in range(0, len(text), block):
+        cells += (cells.pop() + text[start : start + block]).split(delimiter)
+        whole = (len(cells) - 1) // width * width
+        for at in range(0, whole, width):
+            row = cells[at : at + width]
+            if row[0][:1] != "\n":
+                raise _unknown_shape(text)
+            # A federation's commands put a line that names the cluster before its first row.
+            row[0] = row[0].rpartition("\n")[2]
+            yield row
+        del cells[:whole]
+    if len(cells) > 1 or cells[0].strip():
+        raise _unknown_shape(text)
+
+
+def _unknown_shape(text: str) -> SlurmError:
+    return SlurmError("Slurm's answer has an unknown shape. Sarto needs Slurm 22.05 or later.", text[:1000])
 
 
 def optional(text: str) -> str | None:
@@ -62,8 +77,10 @@ def parse_seconds(text: str) -> int | None:
 
 def parse_cpu_time(text: str) -> float:
     """As `parse_seconds`, with the fraction that `sacct` gives under an hour."""
-    whole, _, fraction = text.partition(".")
-    return (parse_seconds(whole) or 0) + (parse_number(fraction) or 0) / 10 ** min(len(fraction), 9)
+    if not (match := _DURATION.fullmatch(text)):
+        return 0
+    days, hours, minutes, _ = match.groups("0")
+    return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(text[match.start(4) :])
 
 
 def parse_amount(text: str) -> int | None:

@@ -1,17 +1,20 @@
 """What jobs were given and what they used, from `sacct`."""
 
+import re
+import sys
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sarto.slurm.query.fields import (
     is_mig,
-    optional,
     parse_amount,
     parse_cpu_time,
     parse_number,
     parse_resources,
     parse_seconds,
     query,
+    query_lazily,
 )
 
 FIELDS = (
@@ -20,6 +23,9 @@ FIELDS = (
     *("TRESUsageInTot", "TRESUsageInMax"),
 )
 _SACCT = ("sacct", "--allusers", "--duplicates", "--noconvert")
+_ALLOCATED = ("cpu", "gres/gpu", "mem", "node", "gres/shard")
+_MEMORY = re.compile(r",mem=([^,]*)")
+_GPU_USE = re.compile(r"gres/gpuutil=([0-9]+)")
 _TIMEOUT = 60
 _DAY = 86400
 _LONGEST_TIMEOUT = 900
@@ -66,7 +72,7 @@ def list_attempts(start: int, end: int) -> list[AccountedJob]:
     # Unlike a date, `uts` means the same in the hour in which the clocks go back.
     command = [*_SACCT, f"--starttime=uts{max(start, 10**6)}", f"--endtime=uts{end}"]
     timeout = min(_LONGEST_TIMEOUT, _TIMEOUT * max(1, (end - start) // _DAY))
-    attempts = parse_attempts(query(command, FIELDS, timeout))
+    attempts = parse_attempts(query_lazily(command, FIELDS, timeout))
     cut = {
         a.id for a in attempts if a.suspended and a.start and (a.start < start or (a.end or end + 1) > end)
     }
@@ -86,55 +92,67 @@ def find_attempts(number: str) -> list[AccountedJob]:
 
 def parse_attempts(rows: Iterable[Sequence[str]]) -> list[AccountedJob]:
     """Use is recorded for steps (`7.batch`, `7.0`), which follow the row of their job."""
-    jobs: list[tuple[Sequence[str], list[Sequence[str]]]] = []
+    attempts, job, memory, gpu = [], None, 0, -1
     for row in rows:
         if "." not in row[0]:
-            jobs.append((row, []))
-        elif jobs:
-            jobs[-1][1].append(row)
-    return [_attempt(row, steps) for row, steps in jobs]
+            if job:
+                attempts.append(_attempt(job, memory, gpu))
+            job, memory, gpu = row, 0, -1
+            continue
+        # These lists are long and all differ, so only the one item is parsed.
+        if found := _MEMORY.search("," + row[-2]):
+            memory = max(memory, parse_amount(found[1]) or 0)
+        if found := _GPU_USE.search(row[-1]):
+            gpu = max(gpu, int(found[1]))
+    return [*attempts, _attempt(job, memory, gpu)] if job else []
 
 
-def _attempt(row: Sequence[str], steps: Sequence[Sequence[str]]) -> AccountedJob:
+def _attempt(row: Sequence[str], peak_memory: int, peak_gpu: int) -> AccountedJob:
+    """The arguments go by position, which is twice as fast for a record that is made so often."""
     number, user, account, partitions, state, start, end, elapsed, minutes, tres, name = row[:11]
     submitted, eligible, suspended, cpu_time, exit_code, node_list = row[11:17]
     state, _, cancelled_by = state.partition(" by ")
-    resources = parse_resources(tres)
-    # NVML cannot measure a MIG slice, and Slurm records that as no use at all.
-    watched = "gres/gpu" in resources and not is_mig(tres)
+    cpus, gpus, memory, nodes, shards, watched = _allocation(tres)
     limit = parse_number(minutes)
     return AccountedJob(
-        id=number,
-        name=name,
-        user=user,
-        account=optional(account),
-        partitions=tuple(partitions.split(",")),
-        state=state,
+        number,
+        name,
+        sys.intern(user),
+        sys.intern(account) or None,
+        _partitions(partitions),
+        sys.intern(state),
         # Some versions give a job that was cancelled while it waited a start, though it got nothing.
-        start=parse_number(start) if resources else None,
-        end=parse_number(end),
-        elapsed=parse_number(elapsed) or 0,
-        time_limit=None if limit is None else limit * 60,
-        cpus=resources.get("cpu", 0),
-        gpus=resources.get("gres/gpu", 0),
-        memory_bytes=resources.get("mem", 0),
+        parse_number(start) if tres else None,
+        parse_number(end),
+        parse_number(elapsed) or 0,
+        None if limit is None else limit * 60,
+        cpus,
+        gpus,
+        memory,
         # A step that ended before its first sample has zero.
-        peak_memory_bytes=_peak(",mem=", steps, -2) or None,
-        peak_gpu_percent=_peak(",gres/gpuutil=", steps, -1) if watched else None,
-        submitted=parse_number(submitted),
-        eligible=parse_number(eligible),
-        suspended=parse_seconds(suspended) or 0,
-        cpu_seconds=parse_cpu_time(cpu_time) or None,
-        exit_code=exit_code,
-        nodes=resources.get("node", 0),
-        node_list=node_list if resources else None,
-        shards=resources.get("gres/shard", 0),
-        cancelled_by=cancelled_by or None,
+        peak_memory or None,
+        peak_gpu if watched and peak_gpu >= 0 else None,
+        parse_number(submitted),
+        parse_number(eligible),
+        parse_seconds(suspended) or 0,
+        parse_cpu_time(cpu_time) or None,
+        sys.intern(exit_code),
+        nodes,
+        sys.intern(node_list) if tres else None,
+        shards,
+        cancelled_by or None,
     )
 
 
-def _peak(key: str, steps: Sequence[Sequence[str]], column: int) -> int | None:
-    """These lists are long and all differ, so only the one item is parsed."""
-    rests = (f",{step[column]}".partition(key)[2] for step in steps)
-    amounts = (parse_amount(rest.partition(",")[0]) for rest in rests if rest)
-    return max((amount for amount in amounts if amount is not None), default=None)
+@lru_cache(maxsize=2**15)
+def _allocation(tres: str) -> tuple[int, int, int, int, int, bool]:
+    """CPUs, GPUs, memory, nodes, shards, and whether the use of its GPUs can be measured."""
+    amounts = parse_resources(tres)
+    cpus, gpus, memory, nodes, shards = (amounts.get(name, 0) for name in _ALLOCATED)
+    # NVML cannot measure a MIG slice, and Slurm records that as no use at all.
+    return cpus, gpus, memory, nodes, shards, gpus > 0 and not is_mig(tres)
+
+
+@lru_cache(maxsize=1024)
+def _partitions(text: str) -> tuple[str, ...]:
+    return tuple(text.split(","))

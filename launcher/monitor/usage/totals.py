@@ -170,29 +170,49 @@ def _grouped(ran: Sequence[Counted], by: str) -> list[Totals]:
 
 
 def _totals(name: str, ran: Sequence[Counted]) -> Totals:
-    ended = [one.job for one in ran if one.ended]
-    states = Counter(job.state for job in ended)
-    # Only a job that ran to its own end shows how much time it needed.
-    timed = [job for job in ended if job.time_limit and job.state in ("COMPLETED", "TIMEOUT")]
-    sized = [job for job in ended if job.peak_memory_bytes and job.memory_bytes]
-    watched = [one for one in ran if one.job.gpus and one.job.peak_gpu_percent is not None]
-    waits = sorted(one.wait for one in ran if one.wait is not None)
+    """In one pass: a group's jobs lie scattered in memory, and fetching them is most of the cost."""
+    ids, waits, ended = set(), [], []
+    cpu_hours = gpu_hours = shard_hours = byte_hours = 0.0
+    cpu_measured = cpu_used = memory_measured = memory_used = 0.0
+    seconds_asked = seconds_used = bytes_asked = bytes_used = 0
+    idle_hours = None
+    for job, hours, has_ended, wait, cpu, memory in ran:
+        ids.add(job.id)
+        cpus, size = job.cpus * hours, job.memory_bytes * hours
+        cpu_hours += cpus
+        byte_hours += size
+        gpu_hours += job.gpus * hours
+        shard_hours += job.shards * hours
+        if job.gpus and job.peak_gpu_percent is not None:
+            idle_hours = (idle_hours or 0.0) + job.gpus * hours * is_idle(job)
+        if cpu:
+            cpu_measured, cpu_used = cpu_measured + cpus, cpu_used + cpu * cpus
+        if memory:
+            memory_measured, memory_used = memory_measured + size, memory_used + memory * size
+        if wait is not None:
+            waits.append(wait)
+        if has_ended:
+            ended.append(job.state)
+            # Only a job that ran to its own end shows how much time it needed.
+            if job.time_limit and job.state in ("COMPLETED", "TIMEOUT"):
+                seconds_asked, seconds_used = seconds_asked + job.time_limit, seconds_used + job.elapsed
+            if memory:
+                bytes_asked, bytes_used = (
+                    bytes_asked + job.memory_bytes,
+                    bytes_used + (job.peak_memory_bytes or 0),
+                )
+    states = Counter(ended)
+    waits.sort()
     return Totals(
         name=name,
-        jobs=len({one.job.id for one in ran}),
-        cpu_hours=round(sum(one.job.cpus * one.hours for one in ran), 6),
-        gpu_hours=round(sum(one.job.gpus * one.hours for one in ran), 6),
-        shard_hours=round(sum(one.job.shards * one.hours for one in ran), 6),
-        memory_gib_hours=round(sum(one.job.memory_bytes * one.hours for one in ran) / 2**30, 6),
-        idle_gpu_hours=(
-            round(sum(one.job.gpus * one.hours for one in watched if is_idle(one.job)), 6)
-            if watched
-            else None
-        ),
-        cpu_efficiency=_mean([(one.cpu, one.job.cpus * one.hours) for one in ran if one.cpu]),
-        memory_efficiency=_mean(
-            [(one.memory, one.job.memory_bytes * one.hours) for one in ran if one.memory]
-        ),
+        jobs=len(ids),
+        cpu_hours=round(cpu_hours, 6),
+        gpu_hours=round(gpu_hours, 6),
+        shard_hours=round(shard_hours, 6),
+        memory_gib_hours=round(byte_hours / 2**30, 6),
+        idle_gpu_hours=None if idle_hours is None else round(idle_hours, 6),
+        cpu_efficiency=round(cpu_used / cpu_measured, 6) if cpu_measured else None,
+        memory_efficiency=round(memory_used / memory_measured, 6) if memory_measured else None,
         completed=states["COMPLETED"],
         failed=states["FAILED"] + states["OUT_OF_MEMORY"] + states["NODE_FAIL"] + states["BOOT_FAIL"],
         timeouts=states["TIMEOUT"] + states["DEADLINE"],
@@ -202,16 +222,11 @@ def _totals(name: str, ran: Sequence[Counted]) -> Totals:
         wait_median_seconds=statistics.median(waits) if waits else None,
         wait_p90_seconds=waits[math.ceil(0.9 * len(waits)) - 1] if waits else None,
         wait_max_seconds=waits[-1] if waits else None,
-        seconds_asked=sum(job.time_limit or 0 for job in timed),
-        seconds_used=sum(job.elapsed for job in timed),
-        memory_bytes_asked=sum(job.memory_bytes for job in sized),
-        memory_bytes_used=sum(job.peak_memory_bytes or 0 for job in sized),
+        seconds_asked=seconds_asked,
+        seconds_used=seconds_used,
+        memory_bytes_asked=bytes_asked,
+        memory_bytes_used=bytes_used,
     )
-
-
-def _mean(weighted: Sequence[tuple[float, float]]) -> float | None:
-    total = sum(weight for _, weight in weighted)
-    return round(sum(value * weight for value, weight in weighted) / total, 6) if total else None
 
 
 def _wasteful(tries: Iterable[tuple[Counted, float, float | None]]) -> list[Waste]:

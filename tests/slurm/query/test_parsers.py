@@ -22,15 +22,15 @@ def written(rows):
 
 
 @seeded
-@given(st.lists(st.tuples(counts.map(str), hostile, hostile).map(list), max_size=5))
-def test_any_text_comes_back_from_its_row(rows):
-    assert fields.split_rows(written(rows), DELIMITER, 3) == rows
+@given(st.lists(st.tuples(counts.map(str), hostile, hostile).map(list), max_size=5), st.integers(1, 300))
+def test_any_text_comes_back_from_its_row(rows, block):
+    assert list(fields.split_rows(written(rows), DELIMITER, 3, block)) == rows
 
 
 @pytest.mark.parametrize("text", ["usage: squeue\n", written([["1", "a"]]), written([["1", "a"]] * 3)])
 def test_an_answer_of_another_shape_is_refused(text):
     with pytest.raises(SlurmError, match="unknown shape"):
-        fields.split_rows(text, DELIMITER, 3)
+        list(fields.split_rows(text, DELIMITER, 3))
 
 
 @seeded
@@ -38,7 +38,7 @@ def test_an_answer_of_another_shape_is_refused(text):
 def test_durations_come_back(seconds):
     days, hours, clock = seconds // 86400, seconds // 3600 % 24, f"{seconds // 60 % 60:02}:{seconds % 60:02}"
     text = f"{days}-{hours:02}:{clock}" if days else f"{hours}:{clock}" if hours else clock.removeprefix("0")
-    assert fields.parse_seconds(text) == seconds
+    assert fields.parse_seconds(text) == fields.parse_cpu_time(text) == seconds
 
 
 @pytest.mark.parametrize(
