@@ -175,3 +175,10 @@ def test_a_jobs_files_are_read_no_more_often_for_more_seeds(tmp_path, monkeypatc
         return max(reads.values())
 
     assert most_reads(40) == most_reads(4)
+
+
+def test_a_job_that_stopped_itself_gives_its_own_advice_and_not_the_usual(tmp_path):
+    stored = StoredRun(tmp_path, FIRST)
+    end(start(job := stored.job(FIRST)), "stopped", "the budget is spent", "Raise `site.budget`.")
+    job.note_submission(over=True)
+    assert stored.lines()[-1] == "vocab/a: the budget is spent. Raise `site.budget`."
