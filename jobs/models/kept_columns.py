@@ -33,10 +33,13 @@ class KeptColumns:
         for index in range(table.width if table.names or table.sample else 0):
             name = str(table.name(index))
             names.append(f"{name}.{index + 1}" if name in names else name)
+        roles = dict(opened.columns)
+        if not table.names and len(names) == 1:  # Plain lines.
+            names, roles = ["text"], {"text": "text"}
         chosen = range(len(names)) if wanted is None or not names else [_find(file, n, names) for n in wanted]
-        repeated = {role for role in shown_roles if opened.columns.get(role) == role}
+        repeated = {role for role in shown_roles if roles.get(role) == role}
         self.indices = {names[index]: index for index in chosen if names[index] not in repeated}
-        text = str(next(always_iterable(opened.columns.get("text")), ""))
+        text = str(next(always_iterable(roles.get("text")), ""))
         self._text = names.index(text) if text in names else 0
 
     def beside(self, items: Iterator[Item]) -> Iterator[tuple[Item, Cells]]:

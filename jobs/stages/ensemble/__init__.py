@@ -26,7 +26,7 @@ class EnsembleKind(StageKind[EnsembleSettings]):
     def plan(self, graph: Graph) -> None:
         for name, group in graph.recipe.finetune.items():
             if group.folds:
-                _add_folded_group(graph, name)
+                add_whole_group(graph, name)
         for name in graph.recipe.ensembles:
             add(graph, name)
 
@@ -73,16 +73,21 @@ def _folds_to_learn_from(name: str, ensemble: Ensemble, groups: dict[str, Finetu
     return None if lacking else next((group.folds for group in groups.values() if group.folds), default)
 
 
-def _add_folded_group(graph: Graph, name: str) -> None:
-    models = _add_models(graph, name)
-    for title, stage in models.items():
-        whole = decision.add_in_group(graph, name, stage, title)
-    if len(models) == 1:
-        graph.add(whole, f"finetune/{name}/{WHOLE_GROUP}")
-        return
-    mean, labels = EnsembleSettings(method="mean"), Labels(task=whole.labels["task"])
-    whole = _add(graph, f"{name}/{WHOLE_GROUP}", mean, list(models.values()), labels)
-    decision.add_in_group(graph, name, whole, WHOLE_GROUP)
+def add_group_models(graph: Graph, name: str) -> list[Stage]:
+    """A group's models as users get them, with any thresholds."""
+    return [
+        decision.add_in_group(graph, name, model, title) for title, model in _add_models(graph, name).items()
+    ]
+
+
+def add_whole_group(graph: Graph, name: str) -> Stage:
+    """The mean of a group's models."""
+    first, *others = add_group_models(graph, name)
+    if not others:
+        return graph.add(first, f"finetune/{name}/{WHOLE_GROUP}")
+    mean, labels = EnsembleSettings(method="mean"), Labels(task=first.labels["task"])
+    whole = _add(graph, f"{name}/{WHOLE_GROUP}", mean, list(_add_models(graph, name).values()), labels)
+    return decision.add_in_group(graph, name, whole, WHOLE_GROUP)
 
 
 def _add_models(graph: Graph, name: str, folds: int | None = None) -> dict[str, Stage]:

@@ -18,7 +18,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 from typer.testing import CliRunner
 
-from sarto.configs.errors import InputError
+from sarto.configs.errors import InputError, SartoError
 from sarto.configs.loading.load import load_recipe, load_site
 from sarto.jobs.models import loading, saved_batches, stream
 from sarto.jobs.models.settings import InputFile, PredictSettings
@@ -161,6 +161,7 @@ def test_kept_columns_keep_their_values_and_never_replace_an_answer(models, tmp_
     assert ",".join(rows[0]) == "file,id,label,probability,text,input_label,day,tags,share,town"
     assert (rows[0]["input_label"], rows[0]["tags"], rows[1]["share"]) == ("'=1+1", "[1, 2]", "-0.5")
     assert column(rows, "town") == ["", "", "Pisa\tPI"]
+    assert column(predict(models.plain, "-", "--keep-all", stdin="good\n"), "text") == ["good"]
     with pytest.raises(InputError, match=r"no column 'twon' to keep\. Did you mean 'town'"):
         predict(models.plain, "more.csv", "--keep", "twon")
 
@@ -246,6 +247,25 @@ def test_workers_share_the_batches_and_no_start_repeats_one(models, tmp_path, mo
     KIND.run(context())
     assert computed[3:] == [0, 10, 15, 20]
     assert (tmp_path / "out").read_text() == sarto("predict", models.plain, file).stdout
+
+
+@pytest.mark.slow
+def test_the_same_command_continues_a_failed_job_which_has_its_own_copy_of_standard_input(models, tmp_path):
+    (folder := tmp_path / "answers").mkdir()
+    # The first job finds that the output's folder is gone.
+    site, output = tmp_path / "site.yaml", folder / "out.jsonl"
+    site.write_text(f"backend: local\nsetup: rmdir {folder}\n")
+    command = ("predict", models.odd, "-", "--skip-lines", "0", "-o", output, "--site")
+    content = write_odd(tmp_path / "in.csv", ROWS).read_bytes()
+    with pytest.raises(SartoError, match="cannot be written"):
+        sarto(*command, site, stdin=content)
+    [batch] = tmp_path.glob("runs/_store/scratch/predict/*/*/batches/*/*.npy")
+    np.save(batch, np.load(batch)[:, ::-1])  # Only a saved batch can give these answers.
+    folder.mkdir()
+    assert "25 rows" in sarto(*command, "local", stdin=content).stderr
+    rows = list(map(json.loads, output.read_text().splitlines()))
+    assert column(rows[1:], "label") == [{"yes": "no", "no": "yes"}[label] for label in LABELS]
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["_store"]
 
 
 @pytest.mark.parametrize(
