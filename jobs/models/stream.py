@@ -77,7 +77,7 @@ def input_batches(asked: PredictSettings) -> Iterator[list[Any]]:
 
 def check_prediction(asked: PredictSettings, most_files: int | None = None) -> list[str]:
     """Refuse what the files' first rows and the output's name show to be wrong. Returns the kept columns."""
-    reader, output, names = RowReader(asked.model, asked.reading, False), asked.output, {}
+    reader, output, names = RowReader(asked.model, asked.reading, False), asked.output, dict[str, int]()
     output_format(asked)
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"{output} cannot be written. Name a file in a folder that exists.")

@@ -1,6 +1,7 @@
 """A model with tuned thresholds or calibrated probabilities. It has the same weights as the one it reads."""
 
 from sarto.configs.errors import InputError
+from sarto.configs.schema.distill import Distill
 from sarto.configs.schema.ensemble import Ensemble
 from sarto.configs.schema.finetune import Finetune
 from sarto.configs.schema.section import Section
@@ -26,7 +27,9 @@ class DecisionKind(StageKind[DecisionSettings]):
 KIND = DecisionKind()
 
 
-def settle(graph: Graph, asked: Finetune | Ensemble, task_name: str, where: str) -> DecisionSettings:
+def settle(
+    graph: Graph, asked: Finetune | Ensemble | Distill, task_name: str, where: str
+) -> DecisionSettings:
     """What a group's or an ensemble's settings mean for its task. Errors name `where` in the recipe."""
     kind = TASK_KINDS[graph.recipe.tasks[task_name].kind]
     wanted = kind.thresholds_for == "label" if asked.thresholds is None else asked.thresholds

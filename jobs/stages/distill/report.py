@@ -180,6 +180,8 @@ def _table(name: str, result: DistillResult, split: str) -> Table:
         )
     header = ["Model", METRICS[metric].title, "Vs teacher", "95% CI", "Rows/s", "Speed-up", "Size"]
     notes = [f"Speed is measured on dev texts, on {result['device']}."] if result["device"] else []
-    notes += ["Dev also picked the models' epochs, so its scores are optimistic."] * (split == "dev")
+    notes += ["A dev score is optimistic where dev also picked the epoch, members or thresholds."] * (
+        split == "dev"
+    )
     title = f"{name}, {split}: score against speed and size"
     return Table(f"distill.{name}.{split}", title, header, rows, notes)

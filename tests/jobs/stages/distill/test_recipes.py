@@ -71,7 +71,13 @@ def values(tmp_path_factory):
         "distill": {
             **{name: {"teacher": name, **taught} for name in STUDENTS},
             "topics": {**taught, "teacher": "final", "max_sentences": 5000, "epochs": 3},
-            "ratings": {**taught, "teacher": "ratings", "baselines": False, "label_weight": 0.25},
+            "ratings": {
+                **taught,
+                "teacher": "ratings",
+                "baselines": False,
+                "label_weight": 0.25,
+                "epochs": 4,
+            },
         },
     }
 
