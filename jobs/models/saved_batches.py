@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sarto.configs.atomic import atomically
-from sarto.configs.records import find_record, write_record
+from sarto.configs.checkpoints import find_checked, newest_whole, write_checked
 from sarto.jobs.models.folder import Predictor, read_model_info
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.runtime.context import Context
@@ -40,12 +40,13 @@ class SavedBatches:
 
     def probabilities(self, inputs: Sequence[Any], /) -> np.ndarray:
         self._monitor.check()
-        file = self._folder / f"{digest_of(inputs)}.npy"
-        if file.exists() and file.stat().st_size:
-            return np.load(file, allow_pickle=False)
+        file = self._folder / f"{digest_of(inputs)}.npz"  # Unlike .npy, it has a checksum.
+        if newest_whole([file]):
+            with np.load(file, allow_pickle=False) as saved:
+                return saved["probabilities"]
         found = self._loaded.probabilities(inputs)
         with atomically(file) as aside, aside.open("wb") as sink:
-            np.save(sink, found, allow_pickle=False)
+            np.savez(sink, probabilities=found)
         rows, batches = self.size
         self.report(min(rows, rows * self._saved() // max(batches, 1)), "predicting")
         self._monitor.saved()
@@ -67,13 +68,13 @@ class SavedBatches:
     @cached_property
     def size(self) -> tuple[int, int]:
         """Rows and batches. Counting them also finds a bad row before any time goes into the model."""
-        if not (record := find_record(file := self._folder / "size.json")):
+        if not (record := find_checked(file := self._folder / "size.json")):
             record = {"rows": 0, "batches": 0}
             for batch in self._batches():
                 self._monitor.check()
                 record = {"rows": record["rows"] + len(batch), "batches": record["batches"] + 1}
                 self._progress.progress(record["rows"], 0, "rows", phase="counting")
-            write_record(file, record)
+            write_checked(file, record)
         return record["rows"], record["batches"]
 
     @cached_property
@@ -81,4 +82,4 @@ class SavedBatches:
         return load_predictor(self._model, self._gpu)
 
     def _saved(self) -> int:
-        return sum(1 for _ in self._folder.glob("*.npy"))
+        return sum(1 for _ in self._folder.glob("*.npz"))

@@ -246,6 +246,10 @@ def test_workers_share_the_batches_and_no_start_repeats_one(models, tmp_path, mo
     file.write_text(file.read_text().replace("плохо bad 16", "хорошо good 16"))
     KIND.run(context())
     assert computed[3:] == [0, 10, 15, 20]
+    for batch in context().scratch.rglob("*.npz"):
+        batch.write_bytes(batch.read_bytes()[:-9])
+    KIND.run(context())
+    assert computed[7:] == [0, 5, 10, 15, 20]
     assert (tmp_path / "out").read_text() == sarto("predict", models.plain, file).stdout
 
 
@@ -259,8 +263,9 @@ def test_the_same_command_continues_a_failed_job_which_has_its_own_copy_of_stand
     content = write_odd(tmp_path / "in.csv", ROWS).read_bytes()
     with pytest.raises(SartoError, match="cannot be written"):
         sarto(*command, site, stdin=content)
-    [batch] = tmp_path.glob("runs/_store/scratch/predict/*/*/batches/*/*.npy")
-    np.save(batch, np.load(batch)[:, ::-1])  # Only a saved batch can give these answers.
+    [batch] = tmp_path.glob("runs/_store/scratch/predict/*/*/batches/*/*.npz")
+    # Only a saved batch can give these answers.
+    np.savez(batch, probabilities=np.load(batch)["probabilities"][:, ::-1])
     folder.mkdir()
     assert "25 rows" in sarto(*command, "local", stdin=content).stderr
     rows = list(map(json.loads, output.read_text().splitlines()))
