@@ -15,6 +15,11 @@ from sarto.configs.unfinished import explain_unfinished
 
 
 def dangling_names(recipe: Recipe) -> Iterator[Fault]:
+    for name, student in recipe.distill.items():
+        teachers = {**recipe.finetune, **recipe.ensembles}
+        yield from _known(("distill", name, "teacher"), [student.teacher], "ensemble or group", teachers)
+        yield from known_encoders(("distill", name, "student"), [student.student], recipe)
+        yield from _known(("distill", name, "corpus"), [student.corpus], "corpus", recipe.corpora)
     for name, corpus in recipe.corpora.items():
         yield from _known(("corpora", name, "exclude_tasks"), corpus.exclude_tasks, "task", recipe.tasks)
     for name, encoder in recipe.encoders.items():
@@ -49,6 +54,11 @@ def conflicts(recipe: Recipe) -> Iterator[Fault]:
     yield from _cycles(recipe)
     yield from script_references.conflicts(recipe)
     yield from _pretraining_conflicts(recipe)
+    for name, student in recipe.distill.items():
+        taught_by = recipe.ensembles.get(student.teacher)
+        task = recipe.finetune[taught_by.members[0] if taught_by else student.teacher].task
+        if reason := student.unfit_for(recipe.tasks[task].kind):
+            yield ("distill", name), f"{reason}."
     for name, group in recipe.finetune.items():
         if reason := group.unfit_for(recipe.tasks[group.task].kind):
             yield ("finetune", name), f"{reason}."

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from sarto.configs.schema.corpus import Corpus
+from sarto.configs.schema.distill import Distill
 from sarto.configs.schema.ensemble import Ensemble
 from sarto.configs.schema.finetune import Finetune
 from sarto.configs.schema.pretrain import Pretrain
@@ -65,6 +66,8 @@ class Recipe(Section):
     """Groups of fine-tuned models."""
     ensembles: dict[Name, Ensemble] = Field(default_factory=dict)
     """Ensembles of those groups."""
+    distill: dict[Name, Distill] = Field(default_factory=dict)
+    """Small models that learn from an ensemble or a group."""
     scripts: dict[Name, Script] = Field(default_factory=dict)
     """Your own programs."""
     report: Report = Report()

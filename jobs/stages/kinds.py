@@ -14,6 +14,7 @@ _MODULES = (
     *("shard", "task", "base", "from_scratch", "trim", "terms", "vocab"),
     *("tokenize", "pretrain", "kept_step", "fill_mask"),
     *("search", "fold", "trial", "linear", "soup", "ensemble", "decision"),
+    *("distill.teacher", "distill", "distill.timing"),
     *("script", "script.search", "report"),
     *("predict", "doctor"),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain
 from pathlib import Path
@@ -139,6 +139,14 @@ class TaskKind(Generic[A]):
         """Each gold answer as `examples` takes it. In a refit, some may have labels that train lacks."""
         raise NotImplementedError
 
+    def soft_targets(self, probabilities: np.ndarray, inputs: Sequence[Any]) -> Sequence[Any]:
+        """A teacher's probabilities as `examples` takes them. The loss and its weights take either form."""
+        return [(row,) for row in probabilities]
+
+    def inputs_from(self, document: Sequence[str]) -> Iterable[Any]:
+        """A corpus's consecutive sentences, as a model takes them."""
+        return document
+
     def examples(self, preparation: Preparation, inputs: Sequence[Any], targets: Any) -> list[Example]:
         """What a network takes. Outside training, `targets` is None."""
         return preparation.texts(inputs, targets)
@@ -147,13 +155,13 @@ class TaskKind(Generic[A]):
         """What `loss` takes, given the targets of all training outputs. `balanced` is as scikit-learn's."""
         import numpy as np
 
-        counts = np.bincount(targets, minlength=columns)
+        counts = np.bincount(targets, minlength=columns) if targets.ndim == 1 else targets.sum(axis=0)
         inverse = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
         return (inverse ** WEIGHT_POWERS[balance]).astype(np.float32)
 
     def total_weight(self, targets: np.ndarray, weights: np.ndarray) -> float:
         """What a batch's `loss` is divided by."""
-        return weights[targets].sum()
+        return (weights[targets] if targets.ndim == 1 else targets @ weights).sum()
 
     def output_units(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """A factor and an offset for each output of a new head, where those should not start near zero."""

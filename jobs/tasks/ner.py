@@ -107,6 +107,18 @@ class NamedEntities(TaskKind[EntityAnswer]):
         pairs = {tag: (number[tag], number[tag if tag == "O" else f"I{tag[1:]}"]) for tag in number}
         return [[pairs.get(tag, pairs["O"]) for tag in tags] for tags in gold]
 
+    def soft_targets(self, probabilities: np.ndarray, inputs: Sentences) -> list[list[tuple[Any, Any]]]:
+        """A word's later units continue its entity, so they get each B tag's probability on its I tag."""
+        later = probabilities.copy()
+        later[:, 2::2] += later[:, 1::2]
+        later[:, 1::2] = 0
+        words = zip(probabilities, later, strict=True)
+        return [list(islice(words, len(words_of(given)))) for given in inputs]
+
+    def inputs_from(self, document: Sequence[str]) -> Iterator[Sentence]:
+        sentences = (words for text in document for words in of_text(text, whole=True).words())
+        return in_context(sentences, self.form.get("context", 0))
+
     def examples(self, preparation: Preparation, inputs: Sentences, targets: Any) -> list[Example]:
         return preparation.sentences(inputs, targets)
 

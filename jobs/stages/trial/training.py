@@ -4,7 +4,7 @@ The rows that are scored are dev, or for one fold of a cross-validation, that fo
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -18,7 +18,7 @@ from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.encoders.device import choose_device, choose_precision, keep_freed_memory
 from sarto.jobs.encoders.loading import save_tokenizer
 from sarto.jobs.models.folder import ModelInfo, write_model_info
-from sarto.jobs.models.network.examples import Example
+from sarto.jobs.models.network.examples import Example, Preparation
 from sarto.jobs.models.network.fusion import new_fusion
 from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head
 from sarto.jobs.models.network.predictor import NetworkPredictor, load_network_predictor, open_preparation
@@ -50,17 +50,19 @@ def train(
     encoder: Path,
     out: Path | None,
     on_epoch: OnEpoch | None = None,
+    examples: Callable[[Preparation], list[Example]] | None = None,
 ) -> TrialResult:
     """Train, or continue from the checkpoint in the scratch, and write the best epoch's model to `out`.
 
     `on_epoch` gets each epoch's number and dev figures once they are saved, and again if the trial resumes
     from there. It returns False to end the training early. Without `out`, the test split is never read.
+    `examples` gives what to learn from, in place of train with its labels.
     """
     trial = FineTuning(context, training, encoder, out)
     threads_before = torch.get_num_threads()
     torch.set_num_threads(context.allocation.cpus_per_trial)
     try:
-        return trial.run(on_epoch)
+        return trial.run(on_epoch, examples(trial.preparation) if examples else None)
     except torch.OutOfMemoryError as error:
         raise TrialLost(
             "it ran out of GPU memory, and smaller micro-batches cannot help. Raise the site's "
@@ -93,8 +95,8 @@ class FineTuning:
         settings["precision"] = choose_precision(training.precision, self.device)
         self.info = ModelInfo.for_task(self.data, training.model, settings, seed=self.seed)
 
-    def run(self, on_epoch: OnEpoch | None) -> TrialResult:
-        network, result = self._pick_epoch(on_epoch)
+    def run(self, on_epoch: OnEpoch | None, examples: list[Example] | None = None) -> TrialResult:
+        network, result = self._pick_epoch(on_epoch, examples or self._labelled("train"))
         if (out := self.out) is None:
             return result
         if (best := load_checkpoint(file := self._best_file(result.best_epoch))) is None:
@@ -115,9 +117,9 @@ class FineTuning:
                 write_predictions(out, self.data, split, probabilities)
         return result
 
-    def _pick_epoch(self, on_epoch: OnEpoch | None) -> tuple[Network, TrialResult]:
+    def _pick_epoch(self, on_epoch: OnEpoch | None, examples: list[Example]) -> tuple[Network, TrialResult]:
         dev = self.preparation.examples(inputs_of(self.data, self.scored))
-        learner = self._learner(self._labelled("train"), dev)
+        learner = self._learner(examples, dev)
         epochs = self.training.epochs
         with EpochLoop(learner, epochs, self.last, self.record, self.monitor, "train") as loop:
             history = loop.history
