@@ -13,8 +13,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from sarto.configs.records import write_record
 from sarto.configs.schema.recipe import Recipe
-from sarto.jobs.runtime.run_record import RunRecord
+from sarto.jobs.runtime.run_record import NODE_FAULTS, RunRecord
 from sarto.launcher.backends.backends import ids_of
 from sarto.launcher.workspace.runs import Workspace
 from tests.bare_stages import bare_stage
@@ -184,6 +185,21 @@ def test_a_job_waits_for_a_drained_node_unless_no_node_would_ever_do(user):
     finally:
         user.cluster.cancel_jobs()
         user.shell("scontrol", "update", "NodeName=node2", "State=RESUME")
+
+
+def test_a_later_submission_avoids_a_bad_node_unless_it_needs_every_node(user):
+    scripts = {
+        "one": {"command": ["true"], "resources": "corpus"},
+        "all": {"command": ["true"], "resources": "pretrain"},
+    }
+    (faults := user.workspace / "recipe" / NODE_FAULTS).mkdir(parents=True)
+    (faults.parent / "recipe.yaml").touch()
+    for start in ("first", "second"):
+        write_record(faults / f"{start}.json", {"node": "node1"})
+    said = user.sarto("run", user.write({"scripts": scripts}), "site.sbatch.begin=now+1hour").stderr
+    assert "jobs avoid node1" in said
+    queue = user.shell("squeue", "-h", "-o", "%D:%x").stdout.split()
+    assert sorted(queue) == ["1:node1", "1:node1", "2:"]
 
 
 def test_cancel_leaves_another_accounts_job_unmarked_and_running(user):

@@ -13,7 +13,7 @@ class Card(NamedTuple):
 
 
 class _Build(NamedTuple):
-    index: str
+    wheels: str
     capabilities: range
     """Ten times the major, plus the minor."""
     torch: str
@@ -55,6 +55,6 @@ def misfit(card: Card, cuda: str | None, kernels: Sequence[str]) -> str | None:
         return None
     for version, build in _BUILDS.items():
         if driver >= _DRIVERS[version] and capability in build.capabilities:
-            index = f"https://download.pytorch.org/whl/{build.index}"
+            index = f"https://download.pytorch.org/whl/{build.wheels}"
             return f"{problem}. Run: pip install --force-reinstall '{build.torch}' --index-url {index}"
     return f"{problem}. No current torch suits a {card.name} with driver {card.driver}. Use other nodes."
