@@ -12,7 +12,7 @@ class NamedRow(NamedTuple):
 
 def row_names(recipe: Recipe) -> dict[str, NamedRow]:
     """Each row by its printed name. An ensemble's name also means its row, and a group's its first row."""
-    rows = {}
+    rows: dict[str, NamedRow] = {}
     for name, ensemble in recipe.ensembles.items():
         if group := recipe.finetune.get(ensemble.members[0]):
             row = NamedRow(group.task, f"{name} ({ensemble.method})")

@@ -57,7 +57,7 @@ def task_layout(model: Path) -> dict[str, Any]:
         for name in (*_POSITIONS, *_SPELLING, "encoding")
         if settings.get(name) is not None and settings[name] != Reading.model_fields[name].default
     }
-    files = (Path(settings[split]) for split in ("train", "dev", "test") if settings.get(split))
+    files = (Path(str(settings[split])) for split in ("train", "dev", "test") if settings.get(split))
     return layout and layout | {"extensions": sorted({extension(file.name) for file in files})}
 
 

@@ -164,7 +164,7 @@ def judge(job: Job, attempt: Attempt, status: int, preempted: bool = False, ende
 
 def _crashes(attempt: Attempt) -> dict[int, int]:
     """The stacks are added to the log, where the task would have printed them."""
-    found = {}
+    found: dict[int, int] = {}
     for task in attempt.tasks():
         with suppress(OSError):
             stacks = attempt.crash_file(task["task"]).read_text(errors="replace")

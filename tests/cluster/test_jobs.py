@@ -1,7 +1,6 @@
 """How jobs start, end and start again on real Slurm."""
 
 import json
-import re
 import shlex
 import sys
 from types import SimpleNamespace
@@ -155,15 +154,8 @@ def test_scancel_stops_a_chain_of_continuation_jobs_for_good(user_without_accoun
     assert user.status(name)["state"] == "stopped"
 
 
-def test_doctor_passes_a_drafted_site_and_says_how_to_mend_a_broken_one(user):
-    user.sarto("init", "site")
-    assert "gpus_per_node: 2" in (user.folder / "site.yaml").read_text()
-    cpus = ("site.resources.pretrain.gpus_per_node=0", "site.resources.pretrain.cpus_per_node=1")
-    report = user.sarto("doctor", "--site", "site.yaml", *cpus).stdout
-    assert "shared with node1, node2" in report
-    assert "a sum over 2 ranks, by gloo on eth0" in report
-    assert re.search(r"all-reduce at [1-9][\d.]* [kMG]B/s, over TCP sockets on eth0", report)
-    assert "Ray starts and runs a task (nodes: 2, GPUs: 0)" in report
+def test_doctor_says_how_to_mend_a_broken_site(user):
+    """The tutorial's test has it pass a drafted one."""
     assert "to one of: eth0" in user.sarto("doctor", "site.interface=ib0", status=1).stderr
     assert "Set the site's `python`" in user.sarto("doctor", "site.python=/no/python", status=1).stderr
     assert "invalid partition" in user.sarto("doctor", "site.partition=nope", status=2).stderr.lower()

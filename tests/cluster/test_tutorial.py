@@ -32,10 +32,10 @@ def rows(file):
 def test_the_tutorial_leads_from_a_csv_and_text_to_a_compared_and_exported_model(user):
     folder, site = user.folder, user.folder / "site.yaml"
     shutil.copytree(SAMPLE, folder / "text", ignore=shutil.ignore_patterns("*.csv", "*.md"))
-    shutil.copy(SAMPLE / "requests_train.csv", folder / "train.csv")
+    shutil.copy(SAMPLE / "routing_train.csv", folder / "train.csv")
     [recipe], [python] = blocks("yaml"), blocks("python")
     [example] = re.findall(r'classify\("(.*)"\)', python)
-    (folder / "new.csv").write_text((SAMPLE / "requests_test.csv").read_text() + f"last,{example}\n")
+    (folder / "new.csv").write_text((SAMPLE / "routing_test.csv").read_text() + f"last,{example}\n")
     (folder / "first.yaml").write_text(recipe)
     del user.env["SARTO_SITE"], user.env["SARTO_WORKSPACE"]
     user.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
@@ -51,6 +51,8 @@ def test_the_tutorial_leads_from_a_csv_and_text_to_a_compared_and_exported_model
     doctor = printed["sarto doctor --site site.yaml"]
     assert "shared with node1, node2" in doctor
     assert "a sum over 2 ranks, by gloo on eth0" in doctor
+    assert re.search(r"all-reduce at [1-9][\d.]* [kMG]B/s, over TCP sockets on eth0", doctor)
+    assert "Ray starts and runs a task (nodes: 2, GPUs: 0)" in doctor
     results = json.loads((folder / "runs/first/results.json").read_text())
     assert results["complete"]
     pretraining = results["pretraining"]["adapted"]
@@ -60,6 +62,9 @@ def test_the_tutorial_leads_from_a_csv_and_text_to_a_compared_and_exported_model
     for model in task["models"]:
         assert model["name"] in printed["sarto report first"]
         assert model["scores"]["dev"]["accuracy"]["mean"] > task["majority"]["scores"]["dev"]["accuracy"]
+    original, adapted = (model["scores"]["dev"]["weighted_f1"] for model in task["models"])
+    assert adapted["versus_base"]["difference"] == pytest.approx(adapted["mean"] - original["mean"])
+    assert "against its base" in printed["sarto report first"]
 
     predictions = rows(folder / "predictions.csv")
     assert [row["text"] for row in predictions] == [row["text"] for row in rows(folder / "new.csv")]

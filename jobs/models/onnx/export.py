@@ -44,7 +44,7 @@ def export_onnx(
     tell: Callable[[str], None] = lambda _: None,
 ) -> OnnxExport:
     """An ensemble has each of its encoders converted, and is checked as a whole."""
-    info, warnings = read_model_info(model := model_at(model)), []
+    info, warnings = read_model_info(model := model_at(model)), list[str]()
     networks = _convertible(model)
     require("onnx", "onnxruntime", "onnxscript")
     score = _scorer(model, dev, warnings)

@@ -91,9 +91,8 @@ class StageRow:
         shared = self.first.copy()
         shared.update({"seconds": None, "metrics": None})
         count = describe_folded([stage["name"] for stage in self.stages])
-        return "; ".join(
-            filter(None, (count, seconds and f"{format_roughly(seconds)} in all", describe_one(shared)))
-        )
+        total = f"{format_roughly(seconds)} in all" if seconds else ""
+        return "; ".join(filter(None, (count, total, describe_one(shared))))
 
 
 def stage_rows(stages: Sequence[StageStatus], unfolded: bool = False) -> list[StageRow]:
