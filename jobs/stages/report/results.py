@@ -1,7 +1,6 @@
 """One task's part of `results.json`: every model's scores over its seeds, with intervals and comparisons."""
 
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -114,17 +113,19 @@ def _add_scores(
             tallies.setdefault(model["name"], []).append(tallies_of(task, split, folders[seed["stage"]]))
         summaries[model["name"]] = model["scores"][split] = _over_seeds(seeds, kind.metrics)
     bootstrap = Bootstrap(tallies, kind.metrics)
-    for model, metric in product(models, kind.metrics):
-        name, own = model["name"], model["scores"][split][metric]
-        own["interval"] = bootstrap.interval(name, metric, own["mean"])
+    for model in models:
+        name = model["name"]
         others: dict[Against, str | None] = {
             "versus_baseline": baseline,
             "versus_base": model["base"]["model"] if "base" in model else None,
         }
-        for key, other in others.items():
-            if other and other in summaries and other != name:
-                difference = own["mean"] - summaries[other][metric]["mean"]
-                own[key] = bootstrap.difference(name, other, metric, difference)
+        for metric in kind.metrics:
+            means = {other: summary[metric]["mean"] for other, summary in summaries.items()}
+            own = summaries[name][metric]
+            own["interval"] = bootstrap.interval(name, metric, means[name])
+            for key, other in others.items():
+                if other and other in means and other != name:
+                    own[key] = bootstrap.difference(name, other, metric, means[name] - means[other])
 
 
 def _headline(scores: Scores, metrics: Sequence[Metric]) -> Scores:
