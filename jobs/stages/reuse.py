@@ -43,7 +43,9 @@ class FinishedWork:
                 if read != theirs[role]
             )
 
-        for other in filter(did_the_same, self._manifests(stage.kind)):
+        # The newest first: where the same work was done twice, `--redo` has turned the older result down.
+        alike = filter(did_the_same, self._manifests(stage.kind))
+        for other in sorted(alike, key=lambda other: other.get("published", 0), reverse=True):
             entry = f"{stage.kind}/{other['key']}"
             if entry != stage.entry and store.manifest(entry) == other and store.is_whole(entry):
                 store.publish_copy(stage, other)

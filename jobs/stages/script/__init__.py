@@ -39,8 +39,7 @@ class ScriptKind(ProgramKind):
 
     def part_used(self, stage: Stage, role: str, read: Input, store: Store) -> object:
         """A program may write an input's path into its output. So only its sweep may have another key."""
-        search = self.read(stage).script.search
-        return winner_of(read, store, search.direction) if search and role == "search" else read
+        return winner_of(read, store) if role == "search" else read
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> Mapping[str, Found]:
         return dict(find_scripts(recipe, site))

@@ -1,7 +1,9 @@
 """The settings and encoder that a model is trained with, after a sweep or without one."""
 
+import json
 from pathlib import Path
 
+from sarto.configs.records import read_record
 from sarto.configs.schema.section import Section
 from sarto.configs.schema.training import Training
 from sarto.jobs.runtime.context import Context
@@ -9,7 +11,7 @@ from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.manifest import Input
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
-from sarto.jobs.sweep.ledger import SEARCH_FILE, Entry, Mode, best, read_ledger
+from sarto.jobs.sweep.ledger import SEARCH_FILE, Entry, best, read_ledger
 
 
 class TrialSettings(Section):
@@ -28,11 +30,16 @@ class ModelKind(StageKind[TrialSettings]):
         return winner_of(read, store) if role == "search" else super().part_used(stage, role, read, store)
 
 
-def winner_of(sweep: Input, store: Store, mode: Mode = "max") -> object:
-    """All that a later stage takes from a sweep. Once that has been deleted, only its digest is known."""
-    folder = store.as_read(sweep)
-    winner = best(read_ledger(folder / SEARCH_FILE), mode) if folder else None
-    return (winner.settings, winner.encoder) if winner else sweep["digest"]
+def winner_of(sweep: Input, store: Store) -> object:
+    """All that a later stage takes from a sweep. Once that has been deleted, only its digest is known.
+
+    It is the winner on record, as two sweeps may differ in `mode`. It is text, where 1 and 1.0 differ.
+    """
+    if not (folder := store.as_read(sweep)):
+        return sweep["digest"]
+    record = read_record(folder / SEARCH_FILE)
+    [winner] = (trial for trial in record["trials"] if trial["number"] == record["winner"])
+    return json.dumps([winner["settings"], winner["encoder"]], sort_keys=True)
 
 
 def resolve(context: Context[TrialSettings]) -> tuple[Training, Path | None]:

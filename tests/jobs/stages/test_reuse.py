@@ -85,6 +85,42 @@ def test_a_seed_depends_only_on_its_sweeps_winner(store, kind):
     assert not reused(store, seed(0.5))
 
 
+def test_of_several_results_the_newest_is_reused(store):
+    """The user has redone the work under other keys, and so has turned the older results down."""
+    for published, tokens in enumerate((2, 3, 4), 1):
+        stage = pretraining(store, tokens, "ids")
+        store.begin(stage)
+        (store.scratch(stage) / "out/file").write_text(f"redone {published}")
+        store.publish(stage, {"published": published})
+        assert reused(store, later := pretraining(store, 10 + tokens, "ids"))
+        assert (store.folder(later) / "file").read_text() == f"redone {published}"
+
+
+def test_a_script_is_reused_only_with_the_values_that_it_was_run_with(tmp_path):
+    """Its own key does not hold its sweep's `mode`, and its command gets 1 and 1.0 as different words."""
+    (tmp_path / "train.sh").write_text("#!/bin/sh\n")
+    (tmp_path / "train.sh").chmod(0o700)
+    workspace = Workspace(tmp_path / "runs")
+    store = workspace.store
+
+    def script(mode, *values):
+        search = {"metric": "m", "mode": mode, "method": "grid", "space": {"x": {"choice": list(values)}}}
+        recipe = {"scripts": {"a": {"command": ["./train.sh", "{x}"], "params": {"x": 9}, "search": search}}}
+        recipe = load_recipe(tmp_path / User(tmp_path).write(recipe))
+        sweep, stage, _ = intend(recipe, load_site("local"), workspace).plan.stages
+        entries = [Entry(n, {"x": x}, None, "finished") for n, x in enumerate(values, 1)]
+        store.begin(sweep)
+        scored = [entry.scored({"score": entry.settings["x"]}, mode) for entry in entries]
+        write_ledger(store.scratch(sweep) / "out/search.json", scored, mode)
+        store.publish(sweep, {})
+        return stage
+
+    publish(store, script("min", 1, 2))
+    assert not reused(store, script("max", 1, 2))
+    assert not reused(store, script("min", 1.0, 2.5))
+    assert reused(store, script("max", 1, 0))
+
+
 @pytest.mark.parametrize(("given", "in_the_job"), [("auto", "auto"), ("bf16", "bf16")])
 def test_auto_precision_keeps_bf16s_key_and_is_left_to_the_jobs_gpu(tmp_path, given, in_the_job):
     from tests.tiny_models import tiny_model
