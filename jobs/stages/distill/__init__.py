@@ -41,9 +41,9 @@ def _add(graph: Graph, name: str, asked: Distill) -> None:
     task_name = models["teacher"].labels["task"]
     data, encoder = task.add(graph, task_name), pretrain.add_encoder(graph, asked.student)
     deciding = decision.settle(graph, asked, task_name, link := f"distill/{name}")
-    training = graph.with_precision(asked.training(), "finetune", link)
 
     def student(stage_name: str, stage_link: str, label_weight: float, **more: Stage) -> Stage:
+        training = graph.with_precision(asked.training(), "finetune", stage_name)
         settings = StudentSettings.model_construct(
             training=training, seed=asked.seed, label_weight=label_weight
         )

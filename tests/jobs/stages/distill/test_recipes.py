@@ -173,6 +173,8 @@ def test_the_teachers_predictions_are_an_array_once_there_is_enough_text(values,
     stages = planned(values, f"corpora.more.domains.all={tmp_path}/large.txt", site=site)
     jobs = plan_jobs(list(filter(resource_class, stages)), load_site("local", site))
     assert {job.name: job.shape.workers for job in jobs if job.shape.workers} == {"teacher/topics+array": 4}
+    # A GPU without bf16 may use fp16 for the baseline too.
+    assert all(stage.labels.get("auto_precision") for stage in stages if stage.kind == KIND.name)
 
 
 @pytest.mark.parametrize(
