@@ -5,6 +5,8 @@ texts beside it. Here each token has a scale of its own, and so has each output 
 
 A few channels of a layer norm's output are far larger than the rest, and would use up a token's 8 bits. As in
 SmoothQuant, part of their size is moved into the weights that read them.
+
+A few output channels have one weight so large that the others would round to zero. Those stay in fp32.
 """
 
 from collections.abc import Mapping
@@ -18,6 +20,7 @@ from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 _LARGEST_WEIGHT = 63
 _LARGEST_VALUE = 127
 _LEAST_SCALE = 1e-12
+_MOST_IN_FP32 = 8
 
 
 def normed_inputs(model: ir.Model) -> list[ir.Value]:
@@ -70,6 +73,14 @@ def _smoothing(sample: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(sizes / np.median(sizes), 1))
 
 
+def _spiky_channels(matrix: np.ndarray) -> np.ndarray:
+    """The columns whose median weight is less than one step. The worst few, if there are many."""
+    sizes = np.abs(matrix)
+    spikes = sizes.max(0) / np.maximum(np.median(sizes, 0), _LEAST_SCALE)
+    worst = np.argsort(-spikes)[:_MOST_IN_FP32]
+    return worst[spikes[worst] > _LARGEST_WEIGHT]
+
+
 def _rounded(matrix: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
     """Integers, and the scales that turn them back."""
     scales = np.maximum(np.abs(matrix).max(axis, keepdims=True) / largest, _LEAST_SCALE)
@@ -82,6 +93,7 @@ class _Builder:
         # Query, key and value share their input, and ALBERT's layers share their weights.
         self._inputs: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
         self._weights: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
+        self._in_fp32: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
         self._last_axis, self._zero = self._store(np.array([-1])), self._store(np.array(128, np.uint8))
         self._least, self._step = (
             self._store(np.array(x, np.float32)) for x in (_LEAST_SCALE, 1 / _LARGEST_VALUE)
@@ -105,12 +117,20 @@ class _Builder:
             quantized = op("QuantizeLinear", [op("Div", [even, largest]), self._step, self._zero])
             self._inputs[rows] = quantized, largest
         if weight not in self._weights:
-            numbers = numbers if smoothing is None else numbers * smoothing[:, None]
-            integers, scales = _rounded(numbers, 0, _LARGEST_WEIGHT)
+            smoothed = numbers if smoothing is None else numbers * smoothing[:, None]
+            integers, scales = _rounded(smoothed, 0, _LARGEST_WEIGHT)
+            if len(spiky := _spiky_channels(numbers)):
+                integers[:, spiky] = 0
+                places = (spiky[:, None] == np.arange(numbers.shape[1])).astype(np.float32)
+                self._in_fp32[weight] = self._store(numbers[:, spiky].copy()), self._store(places)
             self._weights[weight] = self._store(integers), self._store(scales[0])
         (left, by_row), (right, by_column) = self._inputs[rows], self._weights[weight]
         inputs = [left, right, self._step, by_column, self._zero]
-        return op("Mul", [op("MatMulIntegerToFloat", inputs, domain="com.microsoft"), by_row])
+        product = op("Mul", [op("MatMulIntegerToFloat", inputs, domain="com.microsoft"), by_row])
+        if weight not in self._in_fp32:
+            return product
+        columns, to_their_places = self._in_fp32[weight]
+        return op("Add", [product, op("MatMul", [op("MatMul", [rows, columns]), to_their_places])])
 
     def _store(self, array: np.ndarray) -> ir.Value:
         name = f"int8_{len(self._graph.initializers)}"

@@ -203,27 +203,41 @@ def test_an_export_that_loses_too_much_is_refused(trained, tmp_path, monkeypatch
     assert list(tmp_path.iterdir()) == [model]
 
 
+def int8_product(rows, weight, folder, smoothed=False):
+    given = ir.val("rows", ir.DataType.FLOAT, rows.shape)
+    stored = ir.val("weight", ir.DataType.FLOAT, weight.shape, const_value=ir.tensor(weight, name="weight"))
+    node = ir.node("MatMul", [given, stored])
+    node.outputs[0].dtype = ir.DataType.FLOAT
+    graph = ir.Graph(
+        [given], node.outputs, nodes=[node], initializers=[stored], opset_imports={"": 20}, name="g"
+    )
+    quantize(model := ir.Model(graph, ir_version=10), {given: rows} if smoothed else {})
+    ir.save(model, folder / "model.onnx")
+    return open_session(folder / "model.onnx").run(None, {"rows": rows})[0]
+
+
 def test_smoothing_keeps_one_large_channel_from_drowning_the_others(tmp_path):
     draw = np.random.default_rng(0)
     rows, weight = (draw.normal(size=size).astype(np.float32) for size in ((40, 64), (64, 16)))
     rows[:, 0], weight[0] = 100 * rows[:, 0], weight[0] / 100
 
     def error(smoothed):
-        given = ir.val("rows", ir.DataType.FLOAT, rows.shape)
-        stored = ir.val(
-            "weight", ir.DataType.FLOAT, weight.shape, const_value=ir.tensor(weight, name="weight")
-        )
-        node = ir.node("MatMul", [given, stored])
-        node.outputs[0].dtype = ir.DataType.FLOAT
-        graph = ir.Graph(
-            [given], node.outputs, nodes=[node], initializers=[stored], opset_imports={"": 20}, name="g"
-        )
-        quantize(model := ir.Model(graph, ir_version=10), {given: rows} if smoothed else {})
-        ir.save(model, tmp_path / "model.onnx")
-        [found] = open_session(tmp_path / "model.onnx").run(None, {"rows": rows})
+        found = int8_product(rows, weight, tmp_path, smoothed)
         return np.linalg.norm(found - rows @ weight) / np.linalg.norm(rows @ weight)
 
     assert error(True) < 0.04 < 0.1 < error(False)
+
+
+@pytest.mark.parametrize("smoothed", [False, True])
+def test_one_huge_weight_does_not_round_the_rest_of_its_channel_to_zero(tmp_path, smoothed):
+    """As in mBERT's fifth layer, where it reads a neuron that is silent for most tokens."""
+    draw = np.random.default_rng(0)
+    rows, weight = (draw.normal(size=size).astype(np.float32) for size in ((2, 20, 64), (64, 16)))
+    rows[..., 0], weight[0, [3, 11]] = 0, 600
+    rows[..., 1] *= 4
+    errors = int8_product(rows, weight, tmp_path, smoothed) - rows @ weight
+    by_channel = np.linalg.norm(errors, axis=(0, 1)) / np.linalg.norm(rows @ weight, axis=(0, 1))
+    assert by_channel[[3, 11]].max() < 1e-5 < by_channel[0] <= by_channel.max() < 0.05
 
 
 @pytest.mark.parametrize(
