@@ -84,8 +84,11 @@ class BaseKind(StageKind[BaseSettings]):
             return _find_folder(Path(encoder.base), encoder.trust_remote_code)
         for stage in earlier:
             pinned = self.read(stage)
-            if not pinned.folder and (pinned.origin.model, pinned.asked) == (encoder.base, encoder.revision):
-                return _on_hub(encoder, pinned.origin, stage.labels["bytes"], cache)
+            same_model = not pinned.folder and pinned.origin.model == encoder.base
+            if same_model and encoder.revision in (pinned.asked, pinned.origin.revision):
+                # A run's saved recipe names the commit. Running it must not free the branch to move.
+                as_first_asked = encoder.model_copy(update={"revision": pinned.asked})
+                return _on_hub(as_first_asked, pinned.origin, stage.labels["bytes"], cache)
         return _find_on_hub(encoder, cache)
 
     def check(self, stage: Stage) -> Sequence[str]:

@@ -1,27 +1,17 @@
 """A run's recipe, with the commits that it used in place of the hub's moving branches."""
 
-from collections import defaultdict
-
 from sarto.configs.records import find_record
 from sarto.configs.schema.hub_split import hub_split, read_hub_split
 from sarto.configs.schema.recipe import Recipe
-from sarto.jobs.stages.kinds import KINDS
 from sarto.jobs.store.run import Run
 from sarto.jobs.store.store import Store
 from sarto.launcher.submit.hub_datasets import PinnedDataset, pin_file
+from sarto.launcher.workspace.pinned_bases import with_pinned_bases
 
 
 def pinned_recipe(run: Run) -> Recipe:
-    """A base that differs between variants is left as it is. Each variant's own recipe pins it."""
-    recipe, revisions = run.recipe(), defaultdict(set)
-    for variant in run.variants() if run.vary else [run]:
-        used = {s.labels["encoder"]: o["revision"] for s in variant.stages if (o := KINDS[s.kind].origin(s))}
-        for name in recipe.encoders:
-            revisions[name].add(used.get(name))
-    encoders, tasks, corpora = dict(recipe.encoders), dict(recipe.tasks), dict(recipe.corpora)
-    for name, found in revisions.items():
-        if len(found) == 1 and (revision := found.pop()):
-            encoders[name] = encoders[name].model_copy(update={"revision": revision})
+    recipe = with_pinned_bases(run)
+    tasks, corpora = dict(recipe.tasks), dict(recipe.corpora)
     for name, task in tasks.items():
         tasks[name] = task.model_copy(
             update={split: _pinned(at, run.store) for split, at in task.files().items()}
@@ -29,7 +19,7 @@ def pinned_recipe(run: Run) -> Recipe:
     for name, corpus in corpora.items():
         domains = {d: tuple(_pinned(at, run.store) for at in places) for d, places in corpus.domains.items()}
         corpora[name] = corpus.model_copy(update={"domains": domains})
-    return recipe.model_copy(update={"encoders": encoders, "tasks": tasks, "corpora": corpora})
+    return recipe.model_copy(update={"tasks": tasks, "corpora": corpora})
 
 
 def _pinned(location: str, store: Store) -> str:

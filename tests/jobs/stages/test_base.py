@@ -19,6 +19,10 @@ def test_a_model_is_pinned_to_a_commit_and_needs_the_hub_only_once(tmp_path, sma
     assert json.loads((stored / "manifest.json").read_text())["origin"]["revision"] == small_model.name
     assert (stored / "model.safetensors").read_bytes() == (small_model / "model.safetensors").read_bytes()
     user.env |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    saved = user.workspace / "recipe/recipe.yaml"
+    assert f"revision: {small_model.name}" in saved.read_text()
+    user.sarto("run", str(saved))
+    assert not (user.workspace / "recipe/history").exists()
     user.sarto("run", "recipe.yaml", "name=offline")
     assert (user.workspace / "offline/encoders/small").resolve() == stored.resolve()
 

@@ -34,6 +34,8 @@ def test_each_variants_recipe_pins_the_base_and_gives_the_same_stages_elsewhere(
         assert (place / "report.html").read_text() == (
             folder / place.relative_to(out) / "report.html"
         ).read_text()
+        saved = api.load_recipe(folder / place.relative_to(out) / "recipe.yaml")
+        assert saved.encoders["small"].revision == small_model.name
     assert f"revision `{small_model.name}`" in (out / "encoders/small/README.md").read_text()
     again = intend(
         api.load_recipe(out / "recipe.yaml"), api.load_site("local"), Workspace(tmp_path / "other")
