@@ -53,9 +53,8 @@ class Model:
             inputs = (checked_input(one, paired, number) for number, one in enumerate(_values(texts)))
             return self._answers(inputs, probabilities)
         with _as_file(texts) as file, by_their_names([file]) as reword:
-            opened = RowReader(self._folder, checked_reading({"columns": columns or {}}), False).open(
-                file.path
-            )
+            reading = checked_reading({"columns": _by_own_names(columns or {}, texts)})
+            opened = RowReader(self._folder, reading, False).open(file.path)
             items = list(opened.items())
         _warn(map(reword, opened.notes.warnings))
         answers = self._answers((item.input for item in items), probabilities)
@@ -67,6 +66,8 @@ class Model:
         """What `sarto evaluate --json` prints, for a file or a data frame. Keywords are reading settings."""
         from sarto.jobs.models.stream import evaluate_file
 
+        if "columns" in reading:
+            reading["columns"] = _by_own_names(reading["columns"], data)
         with _as_file(data) as file, by_their_names([file]) as reword:
             scores, found = evaluate_file(
                 self._folder, file.path, reading=checked_reading(reading), predictor=self._predictor
@@ -87,6 +88,20 @@ def _column_names(data: Any) -> list[Any] | None:
     if hasattr(type(data), "column_names"):
         return list(data.column_names or ())
     return list(data.columns) if hasattr(type(data), "columns") else None
+
+
+def _by_own_names(columns: Any, data: Any) -> Any:
+    """pandas names unnamed columns 0, 1, and so on. There, 1 means `data[1]` and not the first column."""
+    numbers = [name for name in _column_names(data) or () if isinstance(name, int)]
+
+    def named(given: Any) -> Any:
+        if isinstance(given, list | tuple):
+            return list(map(named, given))
+        return str(given) if numbers and isinstance(given, int) else given
+
+    return (
+        {role: named(given) for role, given in columns.items()} if isinstance(columns, Mapping) else columns
+    )
 
 
 def _values(column: Any) -> Iterable[Any]:

@@ -31,6 +31,7 @@ from sarto.launcher.submit import dispatch
 from sarto.launcher.terminal import say
 from sarto.launcher.variants.planning import plan_variants
 from sarto.launcher.workspace.lock import locked, stage_lock
+from sarto.launcher.workspace.pinned_bases import pin_saved_recipes
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.submit.request import check_folder
 
@@ -134,6 +135,7 @@ def launch(intent: Intent) -> Launched:
         if stages[-1] in due:
             store.discard(store.folder(stages[-1]))
         run = intent.workspace.save_run(intent.recipe, stages, intent.plan.links, intent.variants)
+        pin_saved_recipes(run)
         report_finished_variants(run)
         if report_only:
             dispatch.run_here(store, stages[-1])

@@ -334,3 +334,12 @@ def test_columns_and_data_frames_give_an_answer_for_each_row(models):
 def test_what_could_be_misread_is_refused(models, given, problem):
     with pytest.raises(InputError, match=problem):
         api.predict(models.plain, given)
+
+
+def test_a_number_means_a_frames_own_column_of_that_name(models):
+    frame = pd.DataFrame([(label, text) for _, text, label in ROWS])
+    model = api.load_model(models.plain)
+    assert [answer["label"] for answer in model.predict(frame, columns={"text": 1})] == LABELS
+    assert model.evaluate(frame, columns={"text": 1, "label": 0})["accuracy"] == 1
+    with pytest.raises(InputError):
+        model.predict(frame, columns={"text": 2})
