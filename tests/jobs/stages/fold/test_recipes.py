@@ -200,7 +200,7 @@ def test_the_report_marks_each_score_whose_rows_chose_something(run, results):
     }
     page = (run.folder / "report.html").read_text()
     assert all(text in page for text in ("topics, out of fold", "out of fold §", "dev §", "ECE after"))
-    assert "acts: fine-tuning, one line" in page
+    assert "acts: fine-tuning, with one line" in page
     swept = row_of(results, "ratings", "rating-grams")
     winner = results["sweeps"]["rating-grams"]["trials"][results["sweeps"]["rating-grams"]["winner"] - 1]
     assert (swept["picked_on_dev"], swept["settings"]) == (["settings"], winner["settings"] | {"folds": 2})
