@@ -243,6 +243,8 @@ def _tagged(path: Path | str, reading: Reading, labelled: bool | None, notes: No
 def _by_token(split: ScoredSplit) -> Table:
     rows = []
     for model in split.scored:
+        if "token_macro_f1" not in split.of(model):  # An earlier release wrote these results.
+            continue
         macro, micro = split.of(model)["token_macro_f1"], split.of(model)["token_micro_f1"]
         means = [spread(score["mean"], score["sd"]) for score in (macro, micro)]
         rows.append([split.name_cell(model), means[0], between(macro["interval"]), means[1]])

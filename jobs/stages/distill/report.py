@@ -25,7 +25,7 @@ class Timings(TypedDict):
     rows_per_second: dict[str, float]
 
 
-class ComparedScore(TypedDict):
+class StudentScore(TypedDict):
     score: float
     interval: list[float]
     versus_teacher: Difference | None
@@ -35,7 +35,7 @@ class ComparedModel(TypedDict):
     stage: str
     bytes: int
     rows_per_second: float | None
-    scores: dict[str, ComparedScore]
+    scores: dict[str, StudentScore]
 
 
 class DistillResult(TypedDict):
@@ -95,7 +95,7 @@ def _result(run: Run, timing: Stage) -> DistillResult | None:
         bootstrap = Bootstrap(tallies, [metric])
         for role, model in models.items():
             gap = bootstrap.difference(role, "teacher", metric, scores[role] - scores["teacher"])
-            model["scores"][split] = ComparedScore(
+            model["scores"][split] = StudentScore(
                 score=scores[role],
                 interval=bootstrap.interval(role, metric, scores[role]),
                 versus_teacher=None if role == "teacher" else gap,

@@ -189,5 +189,6 @@ def test_a_fault_in_a_labelled_file_or_a_base_is_found_before_anything_starts(tm
     (tmp_path / "model/model.safetensors").unlink()
     assert "has no weights" in user.sarto("run", file, "encoders.e.base=model", status=2).stderr
     (tmp_path / "model/config.json").write_text('{"model_type": "gpt2"}')
-    assert "Sarto can train: bert" in user.sarto("run", file, "encoders.e.base=model", status=2).stderr
+    refusal = user.sarto("run", file, "encoders.e.base=model", status=2).stderr
+    assert "type 'gpt2', which the installed transformers does not open as a masked language model" in refusal
     assert not user.workspace.exists()
