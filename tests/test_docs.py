@@ -35,6 +35,11 @@ def test_the_settings_page_is_what_make_docs_writes():
     assert (ROOT / "docs/settings.md").read_text() == reference()
 
 
+def test_fault_tables_stand_on_one_page():
+    heading = re.compile(r"^\| (Fault|Failure|Event) \|", re.M)
+    assert [page.name for page in PAGES if heading.search(page.read_text())] == ["faults.md"]
+
+
 @pytest.mark.parametrize("example", [e for e in examples("yaml") if "scrape_configs" not in e.values[0]])
 def test_each_yaml_example_but_that_for_prometheus_is_a_recipe_or_a_site(example, tmp_path):
     (tmp_path / "example.yaml").write_text(example)

@@ -63,6 +63,8 @@ class AccountedJob(NamedTuple):
     shards: int = 0
     cancelled_by: str | None = None
     """A user's number."""
+    step_out_of_memory: bool = False
+    """Whether one of its steps ran out of memory. The job's own state is then often FAILED or COMPLETED."""
     within: int | None = None
     """The seconds that it ran in the period asked for, where a suspension keeps its times from telling."""
 
@@ -92,22 +94,23 @@ def find_attempts(number: str) -> list[AccountedJob]:
 
 def parse_attempts(rows: Iterable[Sequence[str]]) -> list[AccountedJob]:
     """Use is recorded for steps (`7.batch`, `7.0`), which follow the row of their job."""
-    attempts, job, memory, gpu = [], None, 0, -1
+    attempts, job, memory, gpu, starved = [], None, 0, -1, False
     for row in rows:
         if "." not in row[0]:
             if job:
-                attempts.append(_attempt(job, memory, gpu))
-            job, memory, gpu = row, 0, -1
+                attempts.append(_attempt(job, memory, gpu, starved))
+            job, memory, gpu, starved = row, 0, -1, False
             continue
+        starved = starved or row[4] == "OUT_OF_MEMORY"
         # These lists are long and all differ, so only the one item is parsed.
         if found := _MEMORY.search("," + row[-2]):
             memory = max(memory, parse_amount(found[1]) or 0)
         if found := _GPU_USE.search(row[-1]):
             gpu = max(gpu, int(found[1]))
-    return [*attempts, _attempt(job, memory, gpu)] if job else []
+    return [*attempts, _attempt(job, memory, gpu, starved)] if job else []
 
 
-def _attempt(row: Sequence[str], peak_memory: int, peak_gpu: int) -> AccountedJob:
+def _attempt(row: Sequence[str], peak_memory: int, peak_gpu: int, step_out_of_memory: bool) -> AccountedJob:
     """The arguments go by position, which is twice as fast for a record that is made so often."""
     number, user, account, partitions, state, start, end, elapsed, minutes, tres, name = row[:11]
     submitted, eligible, suspended, cpu_time, exit_code, node_list = row[11:17]
@@ -141,6 +144,7 @@ def _attempt(row: Sequence[str], peak_memory: int, peak_gpu: int) -> AccountedJo
         sys.intern(node_list) if tres else None,
         shards,
         cancelled_by or None,
+        step_out_of_memory,
     )
 
 

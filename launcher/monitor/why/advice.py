@@ -50,7 +50,11 @@ def advise(tries: Sequence[AccountedJob]) -> list[Advice]:
     """Less is only advised for a job that used under half, and that ran to its end or its time limit."""
     job = tries[-1]
     advice = list(_more(job))
-    if job.state in ("COMPLETED", "TIMEOUT") and job.elapsed >= SHORTEST_JUDGED:
+    if (
+        job.state in ("COMPLETED", "TIMEOUT")
+        and job.elapsed >= SHORTEST_JUDGED
+        and not job.step_out_of_memory
+    ):
         advice += _less(job, tries)
     return advice
 
@@ -61,6 +65,9 @@ def _more(job: AccountedJob) -> Iterator[Advice]:
         yield Advice(_time(2 * (job.time_limit or job.elapsed)), why)
     if job.state == "OUT_OF_MEMORY":
         why = "It needs more memory. Slurm did not see how much, so twice the amount is a guess."
+        yield Advice(_memory(2 * job.memory_bytes, job), why)
+    elif job.step_out_of_memory:
+        why = "One of its steps ran out of memory. Twice the amount is a guess."
         yield Advice(_memory(2 * job.memory_bytes, job), why)
     elif (share := memory_efficiency(job) or 0) > 0.95:
         yield Advice(

@@ -278,6 +278,6 @@ def _next_time(found: Explanation) -> Iterator[Fact]:
         lines = [
             "It ran too briefly to judge its request." if brief else "Nothing measured calls for a change."
         ]
-    if job.state == "FAILED":
+    if job.state == "FAILED" and not (isinstance(job, AccountedJob) and job.step_out_of_memory):
         lines.insert(0, "Slurm does not know the cause. Read the job's output.")
     yield from (("" if n else "Next time", line) for n, line in enumerate(lines))

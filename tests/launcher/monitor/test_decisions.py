@@ -16,9 +16,11 @@ from sarto.launcher.monitor.queue.period import Period, parse_period
 from sarto.launcher.monitor.sheet import shorten
 from sarto.launcher.monitor.usage.totals import report_usage
 from sarto.launcher.monitor.why.advice import advise, outcome
+from sarto.launcher.monitor.why.explanation import Explanation
 from sarto.launcher.monitor.why.fit import fit_job
+from sarto.launcher.monitor.why.view import why_sheet
 from sarto.slurm.query.nodes import Node
-from sarto.slurm.query.sacct import AccountedJob
+from sarto.slurm.query.sacct import FIELDS, AccountedJob, parse_attempts
 from sarto.slurm.query.squeue import JobRequest, QueuedJob
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=50)
@@ -166,6 +168,31 @@ def test_an_ended_state_points_from_the_queue_to_the_list_of_jobs():
 )
 def test_what_to_ask_for_next_time(changes, options):
     assert [advice.option for advice in advise([TRY._replace(**changes)])] == options
+
+
+@pytest.mark.parametrize("state", ["FAILED", "COMPLETED"])
+def test_a_job_whose_step_ran_out_of_memory_is_told_to_ask_for_more(state):
+    """Slurm's samples can miss the peak, so the job may seem to have used little."""
+    job = {
+        "State": state,
+        "Start": "1",
+        "End": "601",
+        "ElapsedRaw": "600",
+        "AllocTRES": "cpu=1,mem=8G,node=1",
+    }
+    rows = [
+        job | {"JobID": "1", "ExitCode": "1:0"},
+        {"JobID": "1.0", "State": "OUT_OF_MEMORY", "TRESUsageInTot": "mem=1G"},
+        {"JobID": "1.1", "State": "COMPLETED"},
+        job | {"JobID": "2"},
+    ]
+    first, second = parse_attempts([row.get(field, "") for field in FIELDS] for row in rows)
+    facts = why_sheet(Explanation(601, first, None, [first], 0, {}, advice=advise([first]))).facts
+    assert facts[-1] == (
+        "Next time",
+        "--mem=16G. One of its steps ran out of memory. Twice the amount is a guess.",
+    )
+    assert advise([second]) == []
 
 
 def test_a_job_that_continued_from_a_checkpoint_is_not_told_to_ask_for_its_last_part():
