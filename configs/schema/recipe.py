@@ -19,23 +19,23 @@ from sarto.configs.task_kinds import ChosenMetric
 
 
 class Encoder(Section):
-    """A pretrained encoder, as it is or adapted."""
+    """A pretrained encoder, and any steps that adapt it."""
 
     base: ModelLocation
-    """Where it starts from: another encoder of the recipe, else a folder, else a name on the model hub.
-    Or a script's output, as `{script: NAME}`."""
+    """The model to start from. Sarto looks for another encoder in the recipe, then a folder, then a model on
+    the Hugging Face hub. For a script's output, write `{script: NAME}`."""
     revision: Line | None = None
-    """The hub's branch, tag or commit. A workspace stays with the commit that it first found."""
+    """A branch, tag or commit on the hub. The workspace pins the commit that it first downloads."""
     trust_remote_code: bool = False
     """Run the Python code that comes with the base, if it has any. Read that code first."""
     scratch: Scratch | None = None
     """Start from a new tokenizer and random weights."""
     trim: Trim | None = None
-    """Drop the tokens that your text does not need, before any new terms."""
+    """Remove the tokens that your text does not use. This happens before `vocab` adds terms."""
     vocab: Vocab | None = None
-    """Add a corpus's terms to its vocabulary."""
+    """Add a corpus's terms to the vocabulary."""
     pretrain: Pretrain | None = None
-    """Train it further, after any new terms."""
+    """Continue masked language model training. This happens after `vocab` adds terms."""
 
 
 class Report(Section):
@@ -45,12 +45,12 @@ class Report(Section):
     """The model that a task's other models are compared with, by its name in the tables, such as
     `main/mbert`. Give at most one for each task. The default is the task's linear model."""
     metric: ChosenMetric | None = None
-    """The score that tables lead with and compare by: by default each task's own, as in fine-tuning.
-    It applies to the tasks that have it."""
+    """The main score of the tables, used to compare models. It applies to the tasks that have this metric.
+    The default depends on the kind of task, as in fine-tuning."""
 
 
 class Recipe(Section):
-    """Named things that refer to each other. The planner derives the stages and their order."""
+    """A recipe's entries refer to each other by name. Sarto works out the stages and their order."""
 
     name: Name = "run"
     """The run's name, and its folder in the workspace. The default is the recipe file's name."""
