@@ -134,7 +134,10 @@ def test_every_setting_is_there_with_its_default(users, kind, example):
     assert "default" in then[example]
     required = {key: setting.pop("required") for key, setting in then.items()}
     assert_kept(then, now)
-    assert not {key: more for key in then if (more := now[key]["required"] - required[key])}
+    # A path may come to take a mapping too. Its keys bind no one who wrote a path.
+    mappings = [key for key, setting in then.items() if "object" in setting["accepts"]]
+    assert kind in mappings
+    assert not {key: more for key in mappings if (more := now[key]["required"] - required[key])}
 
 
 @pytest.mark.parametrize("kind", ["recipe", "site"])

@@ -74,7 +74,7 @@ def test_an_ensemble_that_was_copied_without_its_members_says_what_to_do(task, m
 
 def test_members_of_another_task_are_refused(members, tmp_path):
     other = built_task(tmp_path, train=labelled_rows("xyz", 9, 1), dev=labelled_rows("xyz", 9, 2))
-    with pytest.raises(SartoError, match="other labels"):
+    with pytest.raises(SartoError, match="different labels from the task"):
         published(other, members, tmp_path, method="vote")
 
 
