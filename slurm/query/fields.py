@@ -137,7 +137,21 @@ def expand_hosts(text: str) -> tuple[str, ...]:
 
 def count_tasks(text: str) -> int:
     """The size of an array's list such as `1-9:2,20%4`. Anything else is one task."""
-    count = 0
-    for first, last, step in re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", text.partition("%")[0], re.ASCII):
-        count += max(int(last or first) - int(first), 0) // max(int(step or 1), 1) + 1
-    return count or 1
+    return sum((tasks.stop - 1 - tasks.start) // tasks.step + 1 for tasks in _task_ranges(text)) or 1
+
+
+def covers_job(row_id: str, job: str) -> bool:
+    """Whether a row is the job, a part of it, or an array's waiting tasks, such as `7_[2-9]` for `7_3`."""
+    if re.match(rf"{re.escape(job)}($|[_+])", row_id):
+        return True
+    array, _, task = job.partition("_")
+    waiting = task.isdecimal() and row_id.startswith(f"{array}_[")
+    return waiting and any(int(task) in tasks for tasks in _task_ranges(row_id.partition("[")[2]))
+
+
+def _task_ranges(text: str) -> list[range]:
+    found = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", text.partition("%")[0], re.ASCII)
+    return [
+        range(int(first), max(int(first), int(last or first)) + 1, max(int(step or 1), 1))
+        for first, last, step in found
+    ]

@@ -76,7 +76,10 @@ def explain_reason(reason: str) -> str:
 
 def explain_dependency(text: str) -> str:
     """From `afterok:7(unfulfilled),afterany:8_*`: "job 7 must succeed and every task of array 8 must end"."""
-    return (" or " if "?" in text else " and ").join(map(_explain_condition, re.split("[,?]", text)))
+    joint = " or " if "?" in text else " and "
+    if "(failed)" in text:  # That clause has an "and" of its own.
+        joint = f";{joint}" if "?" in text else "; "
+    return joint.join(map(_explain_condition, re.split("[,?]", text)))
 
 
 def _explain_condition(text: str) -> str:

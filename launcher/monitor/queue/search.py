@@ -9,6 +9,7 @@ from sarto.launcher.monitor.queue.filters import ENDINGS, Filter, is_held
 from sarto.launcher.monitor.queue.period import Period
 from sarto.launcher.monitor.sheet import Listing, Sheet, Value, counted, moment, percent, span
 from sarto.launcher.monitor.usage.totals import cpu_efficiency, memory_efficiency
+from sarto.slurm.query.fields import covers_job
 from sarto.slurm.query.sacct import AccountedJob, find_attempts
 from sarto.slurm.query.squeue import QueuedJob
 
@@ -70,7 +71,7 @@ def find_jobs(wanted: Filter, text: str, period: Period) -> tuple[list[FoundJob]
     number, words, known = job_id(text), text.casefold().split(), {job.id for job in by_id}
 
     def matches(job: QueuedJob | AccountedJob) -> bool:
-        if number and (job.id in known or re.match(rf"{re.escape(number)}($|[_+])", job.id)):
+        if number and (job.id in known or covers_job(job.id, number)):
             return True
         over = job.state in ENDINGS.values() and (job.end or end) < start
         outside = isinstance(job, QueuedJob) and (over or (job.submitted or 0) > end + 1)

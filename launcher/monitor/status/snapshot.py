@@ -221,7 +221,7 @@ class _Reading:
         if published:
             return {"state": "stopped", "why": "its files are incomplete or out of date", "advice": RESUME}
         unstarted = jobs and jobs[-1].ids and not jobs[-1].attempts
-        why = "its job left the queue without starting" if unstarted else "not made yet"
+        why = "its job left the queue without starting" if unstarted else "it has not run yet"
         return {
             "state": "stopped",
             "why": "cancelled" if slurm_state == "CANCELLED" else why,

@@ -56,5 +56,5 @@ def test_without_slurm_only_its_own_jobs_are_unknown(workspace, monkeypatch):
     assert [(stage["state"], stage["job_id"], stage["why"]) for stage in status["stages"]] == [
         ("waiting", None, "not its turn yet"),
         ("unknown", "7", "Slurm could not be asked"),
-        ("stopped", None, "not made yet"),
+        ("stopped", None, "it has not run yet"),
     ]

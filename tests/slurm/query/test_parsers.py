@@ -214,6 +214,10 @@ def test_the_databases_own_settings_win():
         ),
         ("aftercorr:7_*(unfulfilled)", "the matching task of array 7 must succeed"),
         ("afterok:7(failed)", "job 7 had to succeed, and did not"),
+        (
+            "afterok:7(failed),afterok:8(unfulfilled)",
+            "job 7 had to succeed, and did not; job 8 must succeed",
+        ),
         ("singleton(unfulfilled)", "its owner's earlier jobs of the same name must end"),
         ("expand:7", "expand:7"),
     ],
@@ -258,3 +262,9 @@ def test_a_gpu_is_had_either_whole_or_in_shards(used, gpus, shards):
     ]
     (node,) = nodes.parse_partitions([[*row, "", "", "none", "0"]])[0].nodes
     assert (node.free_gpus, node.free_shards) == ({"a100": gpus}, shards)
+
+
+def test_a_job_is_found_in_its_own_row_and_among_an_arrays_waiting_tasks():
+    rows = ["7", "7_3", "7_30", "7+1", "7_[2-9%4]", "7_[2-8:2]", "7_[1,3]", "17_[2-9]", "73"]
+    assert [row for row in rows if fields.covers_job(row, "7_3")] == ["7_3", "7_[2-9%4]", "7_[1,3]"]
+    assert [row for row in rows if fields.covers_job(row, "7")] == rows[:-2]
