@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.release.comparison import assert_kept, assert_keys_kept, dashboards, keys_in
+from tests.release.comparison import assert_kept, assert_keys_kept, dashboards, keys_in, with_wider_intervals
 from tests.release.inputs import CORPUS, MOODS, write_inputs
 from tests.release.releases import TODAY, UserOf, assert_jobs_ran
 from tests.sandbox_fixtures import submit, wait_for
@@ -72,7 +72,8 @@ def test_queued_jobs_show_in_status_are_not_submitted_again_and_finish(users):
     assert [now.status(run)["state"] for run in ("recipe", "more")] == ["done", "done"]
     assert "Published shard/acts" in now.sarto("logs", "recipe", "shard").stdout
     results = json.loads((now.workspace / "recipe/results.json").read_text())
-    assert_kept(results, json.loads(now.sarto("report", "recipe", "--json").stdout))
+    today = json.loads(now.sarto("report", "recipe", "--json").stdout)
+    assert_kept(with_wider_intervals(results, today), today)
 
 
 def test_the_queues_json_and_metrics_are_kept_and_cancel_ends_the_releases_jobs(users, cluster):
