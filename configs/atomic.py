@@ -51,12 +51,17 @@ def link_tree(source: Path, target: Path) -> None:
         new = target / old.name
         if old.is_dir() and not old.is_symlink():
             link_tree(old, new)
-            continue
-        new.unlink(missing_ok=True)
-        try:
-            os.link(old, new, follow_symlinks=False)
-        except OSError:
-            shutil.copy(old, new, follow_symlinks=False)
+        else:
+            link_file(old, new)
+
+
+def link_file(source: Path, target: Path) -> None:
+    """The same for one file."""
+    target.unlink(missing_ok=True)
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError:  # Some parallel file systems link within one folder only.
+        shutil.copy(source, target, follow_symlinks=False)
 
 
 def remove_leftovers(folder: Path) -> None:
