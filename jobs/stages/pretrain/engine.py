@@ -19,6 +19,7 @@ from sarto.jobs.encoders.batch import MaskedBatch
 from sarto.jobs.encoders.encoder import MaskedLoss
 from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, parameter_groups
 from sarto.jobs.encoders.torch_private import clip_next_step, veto_next_step
+from sarto.jobs.stages.pretrain.gradient_sum import GradientSum
 from sarto.jobs.stages.pretrain.ranks import Team
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -50,7 +51,7 @@ def deepspeed_config(settings: Pretrain) -> dict[str, Any]:
 
 
 class Engine:
-    """Gradients accumulate over calls of `backward`, and are reduced and applied by `step`."""
+    """Gradients accumulate over calls of `backward`, are completed by `reduce`, and applied by `step`."""
 
     def __init__(self, model: MaskedLoss, settings: Pretrain, team: Team) -> None:
         """On the ranks that have joined. A process can start one after another."""
@@ -78,19 +79,30 @@ class Engine:
             for partition in (part for group in self._adam.param_groups for part in group["params"]):
                 moments = {moment: torch.zeros_like(partition) for moment in MOMENTS}
                 self._adam.state[partition] = {"step": partition.new_zeros(()), **moments}
-        if team.size == 1 and settings.zero_stage == 0:
-            self._engine.enable_backward_allreduce = False  # It would copy all gradients twice, for nothing.
+        self._sum = None
+        if settings.zero_stage == 0:
+            self._engine.enable_backward_allreduce = False
+            if team.size > 1:
+                self._sum = GradientSum(self._weights.values(), self._engine.communication_data_type)
 
     def loss(self, batch: MaskedBatch) -> torch.Tensor:
         return self._engine(batch)
 
-    def backward(self, loss: torch.Tensor, masked: int) -> None:
+    def backward(self, loss: torch.Tensor, masked: int, last: bool) -> None:
         """`masked` counts over the global batch, so that each token weighs the same wherever it is computed.
 
-        DeepSpeed averages over ranks, where a sum is wanted.
+        `last` says that no other pass follows in this step.
         """
-        factor = self.loss_scale.value * self._team.size / max(1, masked)
+        if self._sum and last:
+            self._sum.expect_last_pass()
+        ranks = self._team.size if self._settings.zero_stage else 1  # ZeRO averages, where a sum is wanted.
+        factor = self.loss_scale.value * ranks / max(1, masked)
         self._engine.backward(loss * factor, scale_wrt_gas=False)
+
+    def reduce(self) -> None:
+        """All ranks call it after their passes, also one whose pass failed."""
+        if self._sum:
+            self._sum.finish()
 
     def step(self, lr: float) -> float:
         """Update the weights, and return the gradient's norm. Where that is not finite, nothing changed."""
@@ -121,7 +133,8 @@ class Engine:
     ) -> None:
         """Give each rank its part of what `gather` returned, at any number of ranks and any ZeRO stage."""
         # Adam's state comes into being with its first step. This one changes nothing.
-        self.backward(self.loss(filler), 1)
+        self.backward(self.loss(filler), 1, last=True)
+        self.reduce()
         self.step(lr=0.0)
         for state in self._adam.state.values():
             if "step" in state:

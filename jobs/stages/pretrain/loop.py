@@ -82,6 +82,7 @@ class PretrainingLoop:
             total, fits = self._backward(share, masked)
             # A GPU still has passes queued, which hides this. A thread would fight the launches for the GIL.
             prefetch(state.step + 1)
+            self.engine.reduce()
             if not self.team.least(fits):
                 self._save()
                 raise torch.OutOfMemoryError("A micro-batch did not fit on one of the ranks.")
@@ -101,7 +102,7 @@ class PretrainingLoop:
     def _backward(self, share: Share, masked: int) -> tuple[torch.Tensor, bool]:
         """This rank's summed loss, and whether its micro-batches fit in memory.
 
-        Without ZeRO a pass has no collective. So a rank that runs out can keep step, and all save together.
+        Without ZeRO a pass waits for no other rank. So one that runs out keeps step, and all save together.
         """
         total, fits = torch.zeros((), device=self.team.device), True
         for batch in share.micro_batches:
@@ -109,7 +110,7 @@ class PretrainingLoop:
             try:
                 if fits:
                     loss = self.engine.loss(batch)
-                    self.engine.backward(loss, masked)
+                    self.engine.backward(loss, masked, last=batch is share.micro_batches[-1])
                     total += loss.detach()
             except torch.OutOfMemoryError:
                 if self.timetable.settings.zero_stage:

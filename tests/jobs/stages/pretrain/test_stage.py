@@ -191,10 +191,10 @@ def _run_out_of_memory_in_pass(number):
 
     passes, backward = itertools.count(1), Engine.backward
 
-    def or_run_out(engine, loss, masked):
+    def or_run_out(engine, loss, masked, last):
         if next(passes) == number:
             loss.register_hook(mock.Mock(side_effect=torch.OutOfMemoryError, __name__="run_out"))
-        backward(engine, loss, masked)
+        backward(engine, loss, masked, last)
 
     _PATCHES.enter_context(mock.patch.object(Engine, "backward", or_run_out))
 
@@ -209,6 +209,63 @@ def test_running_out_of_memory_in_mid_run_continues_with_half_the_tokens(
     assert saved(tmp_path) == checkpoints
     assert_same_training(out := ranks.train(tmp_path, plain, settings, count), stock)
     assert read_record(out / "record/speed.json")["micro_batch_tokens"] == 500
+
+
+_LEFT_EARLY = []
+
+
+def _use_small_buckets():
+    """Notes for each step the share of the buckets that had left when the backward pass ended."""
+    from sarto.jobs.stages.pretrain import gradient_sum
+
+    finish = gradient_sum.GradientSum.finish
+
+    def noting(self):
+        _LEFT_EARLY.append(len(self._sent) / len(self._buckets))
+        finish(self)
+
+    _LEFT_EARLY.clear()
+    _PATCHES.enter_context(mock.patch.object(gradient_sum, "BUCKET_VALUES", 2000))
+    _PATCHES.enter_context(mock.patch.object(gradient_sum.GradientSum, "finish", noting))
+
+
+def _left_early():
+    return _LEFT_EARLY
+
+
+def _run_out_of_memory_in_the_first_layer():
+    from sarto.jobs.stages.pretrain.engine import Engine
+
+    passes, backward = itertools.count(1), Engine.backward
+
+    def or_run_out(engine, loss, masked, last):
+        if next(passes) == 2:
+            weight = engine.model.masked_lm.base_model.encoder.layer[0].output.dense.weight
+            weight.register_hook(mock.Mock(side_effect=torch.OutOfMemoryError, __name__="run_out"))
+        backward(engine, loss, masked, last)
+
+    _PATCHES.enter_context(mock.patch.object(Engine, "backward", or_run_out))
+
+
+def test_gradients_travel_during_the_pass_even_if_a_rank_fails_in_it(ranks, in_ranks, plain, stock, tmp_path):
+    in_ranks(_use_small_buckets)
+    settings = SETTINGS | {"micro_batch_tokens": 1000}
+    errors = ranks.attempt(tmp_path, plain, settings, 2, before=_run_out_of_memory_in_the_first_layer)
+    assert [type(error) for error in errors] == [RestartAsked] * 2
+    healthy, failed = in_ranks(_left_early)
+    assert healthy == [1, 1]
+    assert failed[0] == 1
+    assert 0 < failed[1] < 1
+    assert saved(tmp_path) == [1]
+    assert_same_training(ranks.train(tmp_path, plain, SETTINGS, 2), stock)
+
+
+def test_gradients_can_travel_in_bf16(ranks, plain, stock, tmp_path):
+    out = ranks.train(tmp_path, plain, SETTINGS | {"deepspeed": {"communication_data_type": "bf16"}}, 2)
+    norms = [point["grad_norm"] for point in read_curves(out / "record")]
+    exact = [norm for _, norm in stock[1]]
+    assert norms == pytest.approx(exact, rel=0.02)
+    assert norms != pytest.approx(exact, rel=1e-5)
 
 
 def _deepspeeds_private_names():
