@@ -21,7 +21,7 @@ from sarto.configs.schema.task import Task
 from sarto.corpus.labelled.folder import open_task
 
 
-def prepare(whole: Options, slim: Options) -> None:
+def prepare(batch_size: int, whole: Options, slim: Options) -> None:
     """Trim, check the result through stock transformers, and write both sides' sequences."""
     from transformers import AutoTokenizer
 
@@ -42,7 +42,7 @@ def prepare(whole: Options, slim: Options) -> None:
         raise SystemExit(1)
     for options, encoder in ((whole, base), (slim, out)):
         options.inputs.mkdir()
-        pretraining_inputs.kannada(str(encoder), replace(options, model=None))
+        pretraining_inputs.kannada(str(encoder), batch_size, replace(options, model=None))
 
 
 def main() -> None:
@@ -60,7 +60,7 @@ def main() -> None:
         sides = {
             side: Options(root / side, root, given.steps, 2, given.threads, given.model) for side in runs
         }
-        in_fresh_process(prepare, *sides.values())
+        in_fresh_process(prepare, given.batch_size, *sides.values())
         for side in [*sides] * given.repeats:
             with tempfile.TemporaryDirectory() as scratch:
                 runs[side].append(

@@ -9,15 +9,15 @@ from itertools import accumulate
 from typing import Any
 
 from benchmarks.speed import finetuning_inputs as inputs
+from benchmarks.speed.arithmetic import needed_flops
 from benchmarks.speed.finetuning_inputs import BATCH, SEED
-from benchmarks.speed.row import MODERNBERT, Options, Row, Stopwatch, Timing
+from benchmarks.speed.peer import prepare_process, training_arguments
+from benchmarks.speed.row import MBERT, MODERNBERT, XLMR, Options, Row, Stopwatch, Timing
 from sarto.configs.schema.training import Training
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.slurm.in_job.allocation import Allocation
-
-MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
 
 
 class Enough(Exception):
@@ -42,19 +42,17 @@ def sarto(gpu: bool, options: Options) -> Timing:
     context = Context("trial", settings, inputs, options.scratch, allocation, Ticking())
     with suppress(Enough):
         train(context, training, options.inputs / "encoder", None)
-    return watch.timing()
+    timing, length = watch.timing(), tokens[-1] / (len(tokens) * BATCH)
+    return replace(
+        timing, flops=timing.tokens * needed_flops(options.inputs / "encoder", length, 1 / length, False)
+    )
 
 
-def stock(gpu: bool, options: Options, same_allocator: bool = False) -> Timing:
-    """On the CPU a batch is 16 x 2, as SJ_AJ's is."""
-    import torch
+def stock(gpu: bool, options: Options) -> Timing:
+    """By default a batch on the CPU is 16 x 2, as SJ_AJ's is."""
+    prepare_process(options.peer, options.threads)
     import transformers
 
-    torch.set_num_threads(options.threads)
-    if same_allocator:
-        from sarto.jobs.encoders.device import keep_freed_memory
-
-        keep_freed_memory()
     watch = Stopwatch(options)
     data = json.loads((options.inputs / "stock.json").read_text())
 
@@ -62,28 +60,22 @@ def stock(gpu: bool, options: Options, same_allocator: bool = False) -> Timing:
         def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
             watch.tick(state.num_input_tokens_seen)
 
-    passes = 1 if gpu else 2
-    arguments = transformers.TrainingArguments(
-        str(options.scratch),
+    default = options.peer == "default"
+    passes = 2 if default and not gpu else 1
+    arguments = training_arguments(
+        options.peer,
+        options.scratch,
+        gpu,
         max_steps=options.warmup + options.steps,
         per_device_train_batch_size=BATCH // passes,
         gradient_accumulation_steps=passes,
-        train_sampling_strategy="sequential",
-        optim="adamw_torch_fused",
         learning_rate=2e-5,
-        weight_decay=0.01,
-        use_cpu=not gpu,
-        bf16=gpu,
-        include_num_input_tokens_seen="non_padding",
-        save_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
     )
     encoder = options.inputs / "encoder"
     transformers.Trainer(
         transformers.AutoModelForSequenceClassification.from_pretrained(encoder, num_labels=data["classes"]),
         arguments,
-        train_dataset=data["rows"],
+        train_dataset=data["shuffled" if default else "grouped"],
         processing_class=transformers.AutoTokenizer.from_pretrained(encoder),
         callbacks=[Ticking()],
     ).train()
@@ -98,11 +90,20 @@ def sarto_predicting(options: Options) -> Timing:
 
 
 def stock_predicting(options: Options) -> Timing:
+    """Tuned, it sorts the texts by length, and takes fewer at a time, which leaves less padding."""
+    prepare_process(options.peer, options.threads)
     from transformers import pipeline
 
     model = str(options.inputs / "model")
     classify = pipeline("text-classification", model, device="cpu", batch_size=BATCH, truncation=True)
-    return _time_predictions(classify, options)
+    if options.peer == "default":
+        return _time_predictions(classify, options)
+
+    def in_order(texts: list[str]) -> object:
+        lengths = dict(zip(texts, map(len, classify.tokenizer(texts).input_ids), strict=True))
+        return classify(sorted(texts, key=lengths.__getitem__), batch_size=BATCH // 2)
+
+    return _time_predictions(in_order, options)
 
 
 def _time_predictions(predict: Callable[[list[str]], object], options: Options) -> Timing:
@@ -121,25 +122,17 @@ def _time_predictions(predict: Callable[[list[str]], object], options: Options) 
     return watch.timing()
 
 
-def _row(about: str, target: float, model: str, grouped: bool = False) -> Row:
-    prepare = partial(inputs.kannada, model, grouped)
-    return Row(about, target, prepare, partial(sarto, False), partial(stock, False), 4, 1)
+def _row(name: str, model: str) -> Row:
+    about = f"fine-tuning, {name}, Kannada, batch 32"
+    return Row(about, partial(inputs.kannada, model), partial(sarto, False), partial(stock, False), 6, 2)
 
 
 ROWS = {
-    "finetune-mbert": _row("fine-tuning, mBERT, Kannada, batch 32", 3, MBERT),
-    "finetune-xlmr": _row("fine-tuning, XLM-R, Kannada, batch 32", 3, XLMR),
-    "finetune-mbert-grouped": _row("mBERT against a Trainer that groups by length", 1.1, MBERT, True),
-    "finetune-xlmr-grouped": _row("XLM-R against a Trainer that groups by length", 1.1, XLMR, True),
-    "finetune-modernbert": replace(
-        _row(
-            "ModernBERT against a Trainer that groups by length and keeps freed memory", 1.3, MODERNBERT, True
-        ),
-        stock=partial(stock, False, same_allocator=True),
-    ),
+    "finetune-mbert": _row("mBERT", MBERT),
+    "finetune-xlmr": _row("XLM-R", XLMR),
+    "finetune-modernbert": _row("ModernBERT", MODERNBERT),
     "finetune-gpu": Row(
         "fine-tuning, mBERT's shape, synthetic short texts, batch 32, bf16",
-        1,
         inputs.mbert_shape,
         partial(sarto, True),
         partial(stock, True),
@@ -147,8 +140,7 @@ ROWS = {
         10,
     ),
     "predict-mbert": Row(
-        "prediction, mBERT, Kannada dev, against pipeline at batch 32",
-        3,
+        "prediction, mBERT, Kannada dev, against pipeline",
         partial(inputs.kannada_classifier, MBERT),
         sarto_predicting,
         stock_predicting,

@@ -26,9 +26,9 @@ Rows = Sequence[tuple[str, str]]
 """Texts and their labels."""
 
 
-def kannada(model: str, grouped: bool, options: Options) -> None:
+def kannada(model: str, options: Options) -> None:
     (options.inputs / "encoder").symlink_to(model_folder(options.model or model))
-    _arrange(kannada_rows("train"), grouped, options)
+    _arrange(kannada_rows("train"), options)
 
 
 def mbert_shape(options: Options) -> None:
@@ -44,7 +44,7 @@ def mbert_shape(options: Options) -> None:
     draw = np.random.default_rng(0)
     lengths = np.clip(draw.lognormal(2.8, 0.8, 6217), 1, 200).astype(int)
     texts = [" ".join(f"w{word}" for word in draw.integers(6700, size=length)) for length in lengths]
-    _arrange([(text, f"class {draw.integers(6)}") for text in texts], False, options)
+    _arrange([(text, f"class {draw.integers(6)}") for text in texts], options)
 
 
 def kannada_classifier(model: str, options: Options) -> None:
@@ -66,7 +66,7 @@ def kannada_rows(split: str) -> Rows:
     return [(trim(row.text, 300), str(row.label)) for row in rows]
 
 
-def _arrange(rows: Rows, grouped: bool, options: Options) -> None:
+def _arrange(rows: Rows, options: Options) -> None:
     """Pick `Trainer`'s batches, and order Sarto's file so that its shuffle begins with the same texts."""
     from sarto.jobs.stages.trial.learner import epoch_order
 
@@ -75,32 +75,37 @@ def _arrange(rows: Rows, grouped: bool, options: Options) -> None:
     steps, warm = options.warmup + options.steps, options.warmup * BATCH
     if steps * BATCH > len(rows):
         raise InputError(f"This row has data for {len(rows) // BATCH} steps, warm-up included.")
-    theirs = grouped_batches(lengths, options) if grouped else draw.permutation(len(rows))[: steps * BATCH]
-    ours = np.r_[theirs[:warm], draw.permutation(theirs[warm:]) if grouped else theirs[warm:]]
+    theirs = grouped_batches(lengths, BATCH, options)
+    ours = np.r_[theirs[:warm], draw.permutation(theirs[warm:])]
     places = np.empty(len(rows), dtype=int)
     places[epoch_order(SEED, 0, len(rows))] = np.r_[ours, np.setdiff1d(np.arange(len(rows)), ours)]
     _write_task([rows[index] for index in places], options.inputs)
     tokens = lengths[ours].reshape(steps, BATCH).sum(axis=1).tolist()
     (options.inputs / "sarto_tokens.json").write_text(json.dumps(tokens))
     classes = sorted({label for _, label in rows})
-    stock = [{"input_ids": ids[index], "label": classes.index(rows[index][1])} for index in theirs]
-    (options.inputs / "stock.json").write_text(json.dumps({"classes": len(classes), "rows": stock}))
+    stock = {
+        order: [{"input_ids": ids[index], "label": classes.index(rows[index][1])} for index in indices]
+        for order, indices in (("grouped", theirs), ("shuffled", ours))
+    }
+    (options.inputs / "stock.json").write_text(json.dumps({"classes": len(classes), **stock}))
 
 
-def grouped_batches(lengths: np.ndarray, options: Options) -> np.ndarray:
+def grouped_batches(lengths: np.ndarray, size: int, options: Options) -> np.ndarray:
     """Batches of an epoch as `Trainer` groups it, evenly spaced from short to long.
 
     Its first ones would be its longest, and grouping only a few would leave them more padding than it has.
+    The warm-up begins with a longer batch than any timed one, so that memory is not claimed on the clock.
     """
     import torch
     from transformers.trainer_pt_utils import get_length_grouped_indices
 
-    order = get_length_grouped_indices(lengths.tolist(), BATCH, generator=torch.Generator().manual_seed(0))
-    batches = np.reshape(order[: len(order) // BATCH * BATCH], (-1, BATCH))
+    order = get_length_grouped_indices(lengths.tolist(), size, generator=torch.Generator().manual_seed(0))
+    batches = np.reshape(order[: len(order) // size * size], (-1, size))
     batches = batches[np.argsort(lengths[batches].sum(axis=1), kind="stable")]
     timed = ((np.arange(options.steps) + 0.5) * len(batches) / options.steps).astype(int)
     others = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(len(batches)), timed))
-    return batches[np.r_[others[: options.warmup], timed]].ravel()
+    warm = np.r_[timed[-1] + 1, others[others != timed[-1] + 1]][: options.warmup]
+    return batches[np.r_[warm, timed]].ravel()
 
 
 def _write_task(rows: Rows, folder: Path) -> Path:

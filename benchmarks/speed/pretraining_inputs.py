@@ -1,11 +1,12 @@
 """Each function fills a row's `inputs` with an `encoder` folder and a `tokens` folder."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.ready_sequences import write_sequences
-from benchmarks.speed.finetuning_inputs import BATCH, grouped_batches, kannada_rows
+from benchmarks.speed.finetuning_inputs import grouped_batches, kannada_rows
 from benchmarks.speed.row import Options, model_folder, real_data
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.corpus.tokens.order import Order
@@ -15,16 +16,12 @@ from sarto.jobs.runtime.context import Context
 UMBERTO_TOKENS = 40_305
 
 
-def kannada(model: str, options: Options) -> None:
-    """The training texts cut at 300 characters, one a sequence."""
-    write_sequences(options.inputs / "tokens", {"text": _kannada_ids(model, options)})
-
-
-def kannada_grouped(model: str, options: Options) -> None:
+def kannada(model: str, batch_size: int, options: Options) -> None:
     """The texts of a few of `Trainer`'s grouped batches, placed so that the stage warms up on the same."""
     ids = _kannada_ids(model, options)
-    chosen = grouped_batches(np.array([len(sequence) for sequence in ids]), options)
-    warm = options.warmup * BATCH
+    chosen = grouped_batches(np.array([len(sequence) for sequence in ids]), batch_size, options)
+    warm = options.warmup * batch_size
+    (options.inputs / "grouped.json").write_text(json.dumps([ids[index] for index in chosen]))
     ours = np.r_[chosen[:warm], np.random.default_rng(0).permutation(chosen[warm:])]
     places = Order({"text": range(len(ours))}, Pretrain(corpus="text").seed).indices(0, 0, len(ours))
     write_sequences(options.inputs / "tokens", {"text": [ids[index] for index in ours[np.argsort(places)]]})

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from benchmarks.speed.peer import Peer
 from benchmarks.speed.profile import Profile
 from sarto.configs.errors import InputError
 
+MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
 MODERNBERT = "answerdotai/ModernBERT-base"
 
 
@@ -30,6 +32,7 @@ class Options:
     settings: dict[str, Any] = field(default_factory=dict)
     """Settings for Sarto's side."""
     profile: bool = False
+    peer: Peer = "tuned"
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,6 @@ class Row:
     """Each function runs in a fresh process, so it must be picklable and import torch only when called."""
 
     about: str
-    target: float
-    """The ratio of speeds to reach."""
     prepare: Callable[[Options], None]
     sarto: Callable[[Options], Timing]
     stock: Callable[[Options], Timing]

@@ -19,4 +19,4 @@ def test_the_speed_benchmark_runs_both_sides_and_divides_their_speeds(tmp_path):
     figures = {
         name: float(n.replace(",", "")) for name, n in re.findall(r"(?m)^  (\w+)  ([\d,.]+)", done.stdout)
     }
-    assert figures["ratio"] == pytest.approx(figures["sarto"] / figures["stock"], abs=0.01)
+    assert figures["ratio"] == pytest.approx(figures["sarto"] / figures["tuned"], abs=0.01)
