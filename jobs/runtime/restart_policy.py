@@ -111,8 +111,12 @@ def find_faulty_node(ending: Ending) -> str | None:
     elif "stuck" in kinds:
         suspects = ending.tasks  # A rank that waits for a stuck one is as silent as that one.
     else:
+        # KILL alone is what lack of memory looks like, on any node. For a lost node, Slurm ends the job too.
+        unwarned = ending.ended_by_slurm or ending.status - 128 in CRASHES.values()
         suspects = [
-            task for task in ending.lost() if task["task"] in ending.crashes or not task.get("signal")
+            task
+            for task in ending.lost()
+            if task["task"] in ending.crashes or (unwarned and not task.get("signal"))
         ]
     nodes = {task.get("node") for task in suspects}
     return nodes.pop() if len(nodes) == 1 else None
@@ -155,8 +159,11 @@ def judge(job: Job, attempt: Attempt, status: int, preempted: bool = False, ende
     with suppress(OSError):
         attempt.write("verdict", asdict(verdict))
     # A start that lost the node of its batch script had nobody left to judge it.
-    earlier = [] if job.orders.shape.workers else [other for other in job.attempts() if not other.verdict()]
-    for start, end in [(attempt, ending), *((a, Ending(a.tasks(), a.failures())) for a in earlier)]:
+    earlier = (
+        [] if job.orders.shape.workers else [a for a in job.attempts() if a != attempt and not a.verdict()]
+    )
+    unjudged = [(other, Ending(other.tasks(), other.failures(), ended_by_slurm=True)) for other in earlier]
+    for start, end in [(attempt, ending), *unjudged]:
         if node := find_faulty_node(end):
             RunRecord.of(job).note(NODE_FAULTS, start, node=node, cause=decide(end).cause)
     return verdict

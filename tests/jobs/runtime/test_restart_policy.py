@@ -78,10 +78,13 @@ def test_only_what_a_new_start_can_mend_gets_one(facts, action, cause):
 @pytest.mark.parametrize(
     ("facts", "node"),
     [
-        ({"tasks": [task(0, "interrupted", "SIGTERM"), task(1)]}, "node1"),
-        ({"tasks": [task(0, None, "SIGTERM"), task(1)]}, "node1"),
-        ({"tasks": [task(0), task(1)]}, None),
-        ({"tasks": [task(0, None, "SIGTERM")]}, None),
+        ({"tasks": [task(0, "interrupted", "SIGTERM"), task(1)], "ended_by_slurm": True}, "node1"),
+        ({"tasks": [task(0, None, "SIGTERM"), task(1)], "status": 137, "crashes": {1: 11}}, "node1"),
+        ({"tasks": [task(0, None, "SIGTERM"), task(1)], "status": 134}, "node1"),
+        ({"tasks": [task(0, "interrupted", "SIGTERM"), task(1)], "status": 137}, None),
+        ({"tasks": [task(0)], "status": 1}, None),  # What srun gives for lack of memory.
+        ({"tasks": [task(0), task(1)], "ended_by_slurm": True}, None),
+        ({"tasks": [task(0, None, "SIGTERM")], "ended_by_slurm": True}, None),
         ({"tasks": [task(0)], "preempted": True}, None),
         ({"tasks": [task(0, "failed"), task(1)], "failures": [failure(0)]}, None),
         ({"tasks": [task(0), task(1, "failed")], "failures": [failure(1, "node")]}, "node1"),
@@ -123,12 +126,18 @@ def test_preemptions_neither_count_as_idle_starts_nor_excuse_the_others(job):
     assert "sarto logs" in job.attempts()[-1].verdict().advice
 
 
+def test_kills_for_lack_of_memory_do_not_count_against_a_node(job):
+    for status in (137, 137, 1, 1):
+        assert "lack of memory" in judge(job, start(job, task(0)), status).cause
+    assert RunRecord.of(job).bad_nodes() == []
+
+
 def test_a_lost_node_counts_and_no_more_nodes_are_excluded_than_a_job_can_spare(job):
     start(job, task(3))
-    judge(job, start(job, task(4)), 137)
+    judge(job, start(job, task(4)), 134)
     assert RunRecord.of(job).bad_nodes() == []
     for number in (3, 4, 4):
-        judge(job, start(job, task(number)), 137)
+        judge(job, start(job, task(number)), 137, ended=True)
     assert (bad := RunRecord.of(job).bad_nodes()) == ["node4", "node3"]
     job.note_submission(exclude="old[1-2]", spare_nodes=1)
     assert exclusions(job, bad) == "old[1-2],node4"
