@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sarto.configs.errors import InputError
@@ -49,6 +50,12 @@ def find_garbage(workspace: Workspace) -> Iterator[Path]:
         yield from (*store.path.glob("trash/*"), *store.path.glob("sources/*"))
 
 
-def size_on_disk(path: Path) -> int:
-    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-    return path.lstat().st_size if path.is_file() else sum(file.lstat().st_size for file in files)
+def space_freed(paths: Iterable[Path]) -> dict[Path, int]:
+    """The bytes that deleting each gives back, in this order. A file goes with the last of its hard links."""
+    sizes, links = dict.fromkeys(paths, 0), Counter[int]()
+    for path in sizes:
+        below = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+        for status in map(Path.lstat, [path] if path.is_file() else below):
+            links[status.st_ino] += 1
+            sizes[path] += status.st_size * (links[status.st_ino] >= status.st_nlink)
+    return sizes

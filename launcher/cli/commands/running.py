@@ -123,14 +123,14 @@ def gc(
 ) -> None:
     """List the stored files that no run uses, or delete them."""
     from sarto.configs.units import format_bytes
-    from sarto.launcher.workspace.garbage import find_garbage, size_on_disk
+    from sarto.launcher.workspace.garbage import find_garbage, space_freed
     from sarto.launcher.workspace.lock import locked
 
     place = Workspace(workspace)
     if not place.store.path.is_dir():
         raise InputError(f"{place.path} is not a workspace. Name one with --workspace.")
     with locked(place.store):
-        sizes = {path: size_on_disk(path) for path in sorted(find_garbage(place))}
+        sizes = space_freed(sorted(find_garbage(place)))
         for path, size in sizes.items():
             print(f"{format_bytes(size):>10}  {one_line(path.relative_to(place.path))}")
             if yes:
