@@ -1,12 +1,13 @@
 """What a sweep knows of its trials. It is all the state that sampling and early stopping need."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from sarto.configs.checkpoints import newest_whole, write_checked
-from sarto.configs.records import read_record, write_record
+from sarto.configs.checkpoints import is_whole, newest_whole, write_checked
+from sarto.configs.records import DamagedRecord, find_record, read_record, write_record
 
 LEDGER_FILE = "ledger.json"
 SEARCH_FILE = "search.json"
@@ -77,4 +78,27 @@ def _record(entries: Sequence[Entry], mode: Mode) -> dict[str, Any]:
 
 
 def read_ledger(path: Path) -> list[Entry]:
-    return [Entry(**{**trial, "curve": tuple(trial["curve"])}) for trial in read_record(path)["trials"]]
+    return _entries(path, read_record(path))
+
+
+def find_ledger(path: Path) -> Any:
+    """The record, for those who only watch. An unfinished sweep's is its first whole copy, if it has one."""
+    if path.name == LEDGER_FILE:
+        for copy in filter(is_whole, map(path.with_name, _COPIES)):
+            with suppress(DamagedRecord):  # An earlier release's has no checksum.
+                return _found(copy)
+        return None
+    return _found(path)
+
+
+def _found(path: Path) -> Any:
+    if record := find_record(path):
+        _entries(path, record)
+    return record
+
+
+def _entries(path: Path, record: Any) -> list[Entry]:
+    with suppress(KeyError, TypeError):
+        if "winner" in record:
+            return [Entry(**{**trial, "curve": tuple(trial["curve"])}) for trial in record["trials"]]
+    raise DamagedRecord(f"{path} is damaged. Restore it, or delete it and run its recipe again.")

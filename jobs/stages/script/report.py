@@ -15,6 +15,7 @@ from sarto.jobs.stages.script.settings import ScriptSettings
 from sarto.jobs.stages.search.report import LedgerRecord
 from sarto.jobs.store.run import Run, ledger_file
 from sarto.jobs.store.stage import Stage
+from sarto.jobs.sweep.ledger import find_ledger
 
 _MOST_PANELS = 6
 
@@ -111,7 +112,7 @@ def _record(run: Run, stages: Sequence[Stage]) -> ScriptRecord:
 def _sweep(run: Run, stage: Stage) -> ScriptSweep | None:
     """The sweep that picks a stage's parameters, as far as it has got."""
     searches = (other for other in run.stages if other.name == stage.inputs.get("search"))
-    if not (ledger := next((find_record(ledger_file(run, search)) for search in searches), None)):
+    if not (ledger := next((find_ledger(ledger_file(run, search)) for search in searches), None)):
         return None
     search = ScriptSettings.model_validate(stage.settings).script.search
     assert search

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
-from sarto.configs.records import find_record, read_record
+from sarto.configs.records import read_record
 from sarto.configs.schema.recipe import Recipe
 from sarto.configs.schema.task import Task
 from sarto.configs.task_kinds import METRICS
@@ -13,7 +13,7 @@ from sarto.jobs.reporting.chapter import Block, Chapter, Chart, LiveChart, Parag
 from sarto.jobs.reporting.table import NOTHING, Cell, Table, count, score, setting
 from sarto.jobs.store.run import Run, ledger_file
 from sarto.jobs.store.stage import Stage
-from sarto.jobs.sweep.ledger import SEARCH_FILE, TrialState
+from sarto.jobs.sweep.ledger import SEARCH_FILE, TrialState, find_ledger
 from sarto.jobs.tasks.kinds import TASK_KINDS
 
 
@@ -58,7 +58,7 @@ class Sweeps(Chapter[SweepRecord]):
 
     def live_charts(self, run: Run) -> Iterator[LiveChart]:
         for stage in run.of_kind("search"):
-            sweep = find_record(file := ledger_file(run, stage))
+            sweep = find_ledger(file := ledger_file(run, stage))
             if sweep and any(trial["curve"] for trial in sweep["trials"]):
                 draw = partial(_chart, stage.name, _named(sweep, stage), _metric(run.recipe(), stage))
                 yield LiveChart(stage.name, (file,), draw)
@@ -67,7 +67,7 @@ class Sweeps(Chapter[SweepRecord]):
 def sweeps_so_far(run: Run) -> dict[str, LedgerRecord]:
     """Each sweep's trials and winner, finished or not, by its stage's name."""
     stages = run.of_kind("search", "script_search")
-    return {s.name: sweep for s in stages if (sweep := find_record(ledger_file(run, s)))}
+    return {s.name: sweep for s in stages if (sweep := find_ledger(ledger_file(run, s)))}
 
 
 def _chart(name: str, sweep: LedgerRecord, metric: str) -> Chart:

@@ -3,12 +3,13 @@
 from contextlib import suppress
 from typing import Any, TypedDict
 
-from sarto.configs.records import DamagedRecord, find_record
+from sarto.configs.records import DamagedRecord
 from sarto.configs.task_kinds import METRICS
 from sarto.jobs.reporting.table import score, setting
 from sarto.jobs.runtime.monitor import TrialProgress
 from sarto.jobs.store.run import Run, ledger_file
 from sarto.jobs.store.stage import Stage
+from sarto.jobs.sweep.ledger import find_ledger
 
 
 class TrialStatus(TrialProgress):
@@ -29,8 +30,8 @@ class SweepStatus(TypedDict):
 def read_sweep(run: Run, stage: Stage, unfinished: str) -> SweepStatus | None:
     """`unfinished` is the state of the trials that the ledger has as running: it cannot know of a cancel."""
     ledger = None
-    with suppress(DamagedRecord):  # Its job reports that, and status must still show the job's error.
-        ledger = find_record(ledger_file(run, stage)) if stage.family else None
+    with suppress(DamagedRecord):  # A job that reads it reports that, and status must still show its error.
+        ledger = find_ledger(ledger_file(run, stage)) if stage.family else None
     if ledger is None:
         return None
     built_in, encoders = "script" not in stage.labels, dict(enumerate(stage.labels.get("encoders", ())))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from sarto.jobs.stages.search.report import sweeps_so_far
+from sarto.jobs.sweep.ledger import save_ledger
 from sarto.launcher.monitor.status.view import runs_view
 from tests.bare_stages import bare_stage
 from tests.stored_runs import StoredRun, cancel, end, fail, printed, seeds, start, sweep, trial
@@ -38,6 +40,27 @@ def test_a_sweeps_trials_name_their_encoder_and_metric_and_stop_running_with_the
     assert states() == ("waiting", "waiting")
     cancel(job)
     assert states() == ("interrupted", "interrupted")
+
+
+@pytest.mark.parametrize("damage", [("{", ""), ('"curve"', '"curvf"'), ("0.25", "9.25"), ("0.25", '"x"')])
+def test_a_damaged_ledger_is_read_from_its_copy_or_left_out(tmp_path, damage):
+    stored = StoredRun(tmp_path, stage := sweep())
+    start(stored.job(stage))
+    stored.monitor(stage).progress(1, 2, "trials")
+    save_ledger(scratch := stored.store.scratch(stage), [trial(1, "finished", 0.25)], "max")
+    for name, expected in (("ledger.json", [0.25]), ("ledger.copy.json", [])):
+        (scratch / name).write_text((scratch / name).read_text().replace(*damage))
+        [(shown,)] = stored.stages("sweep")
+        for ledgers in (filter(None, [shown]), sweeps_so_far(stored.run).values()):
+            assert [each["score"] for ledger in ledgers for each in ledger["trials"]] == expected
+    assert len(list(scratch.glob("ledger*"))) == 2, "watching deleted a file"
+
+
+def test_a_finished_sweep_whose_record_is_damaged_is_shown_without_its_trials(tmp_path):
+    stored = StoredRun(tmp_path, stage := sweep())
+    stored.publish(stage)
+    (stored.store.folder(stage) / "search.json").write_text('{"format": 1, "winner": 1, "trials": [{}]}')
+    assert stored.stages("state", "sweep") == [("done", None)]
 
 
 def test_a_sweep_over_an_error_shows_it_as_positive(tmp_path):
