@@ -142,7 +142,7 @@ def test_the_table_equals_a_plain_loop_over_stock_models(inputs, tmp_path):
 
 
 @pytest.mark.slow
-def test_interrupted_equals_uninterrupted(inputs, tmp_path):
+def test_interrupted_equals_uninterrupted_also_with_damaged_answers(inputs, tmp_path, caplog):
     class StopsAtFirstSave(Monitor):
         stopping = False
 
@@ -152,7 +152,11 @@ def test_interrupted_equals_uninterrupted(inputs, tmp_path):
     with pytest.raises(Interrupted):
         run(inputs[0], tmp_path / "a", StopsAtFirstSave())
     written = (tmp_path / "a/answers-0.json").stat().st_mtime_ns
-    assert run(inputs[0], tmp_path / "a") == run(inputs[0], tmp_path / "b")
+    assert run(inputs[0], tmp_path / "a") == (undisturbed := run(inputs[0], tmp_path / "b"))
+    answers = tmp_path / "a/answers-1.json"
+    answers.write_text(answers.read_text().replace('"rank": null', '"rank": 1'))
+    assert run(inputs[0], tmp_path / "a") == undisturbed
+    assert "answers-1.json or one of its files is damaged" in caplog.text
     assert (tmp_path / "a/answers-0.json").stat().st_mtime_ns == written
 
 
