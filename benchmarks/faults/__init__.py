@@ -1,0 +1,1 @@
+"""Random faults on the Slurm sandbox, and whether they change any result."""
