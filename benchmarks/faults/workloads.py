@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sarto.configs.schema.values import PRESETS
-from tests.jobs.sweep.inputs import write_rows
-from tests.tiny_models import tiny_model
+from tests.tiny_models import sentences, tiny_model
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,12 @@ WORKLOADS = (
     Workload(
         "fine-tuning-sweep",
         {
-            "tasks": {"moods": {"train": "train.tsv", "dev": "dev.tsv"}},
+            # Every epoch's scores then have all the digits of a float, and show any change in the weights.
+            "tasks": {"lengths": {"kind": "regression", "train": "train.tsv", "dev": "dev.tsv"}},
             "encoders": {"tiny": {"base": "./tiny"}},
             "finetune": {
-                "main": {"task": "moods", "encoders": ["tiny"], "epochs": 12, "batch_size": 8}
-                | {"search": {"trials": 16, "space": _RATES}}
+                "main": {"task": "lengths", "encoders": ["tiny"], "epochs": 12, "batch_size": 8}
+                | {"search": {"trials": 8, "space": _RATES}}
             },
         },
         "search/main",
@@ -91,5 +91,6 @@ def write_inputs(workload: Workload, folder: Path) -> None:
         shutil.copy(Path(__file__).with_name("program.py"), folder)
         return
     tiny_model(folder / "tiny")
-    write_rows(folder / "train.tsv", 160, seed=1)
-    write_rows(folder / "dev.tsv", 64, seed=2)
+    for name, count in (("train", 160), ("dev", 64)):
+        rows = "".join(f"{text}\t{len(text) / 10}\n" for text in sentences(count, seed=count))
+        (folder / f"{name}.tsv").write_text(f"text\tlabel\n{rows}")
