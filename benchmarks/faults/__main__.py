@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.faults.campaign import run_campaign
 from benchmarks.faults.deck import deal
 from benchmarks.faults.log import Log
-from benchmarks.faults.summary import summarise
+from benchmarks.faults.summary import find_problems, print_summary
 from benchmarks.faults.workloads import WORKLOADS
 from sarto.slurm.sandbox.packages import require_root
 
@@ -41,7 +41,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Each campaign gets it too, and takes its sandbox down.
     for campaign in campaigns:
         campaign.join()
-    problems = summarise({name: Log(folder / name / "log.jsonl") for name in counts})
+    print_summary(logs := {name: Log(folder / name / "log.jsonl") for name in counts})
+    problems = [problem for name, log in logs.items() for problem in find_problems(name, log)]
     problems += [f"{campaign.name} was cut short." for campaign in campaigns if campaign.exitcode]
     if problems:
         raise SystemExit("\n".join(problems))

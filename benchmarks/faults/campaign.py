@@ -21,8 +21,6 @@ from tests.user import User
 _SITE = ("site.check_disk=false", "site.stall_timeout=5m")
 _SECONDS_OF_TRAINING = 3
 _SECONDS_WITHOUT_A_JOB = 400
-_BY_DESIGN = ("times in a row and saved nothing", " lost (", "3 times")
-"""Besides a full disk, the docs give two limits: on restarts that save nothing, and on a trial's deaths."""
 
 
 def run_campaign(workload: Workload, faults: list[Fault], folder: Path) -> None:
@@ -75,8 +73,7 @@ class Round:
             why = "; ".join(f"{stage['why']} {stage['advice'] or ''}".strip() for stage in ended)
             if not self.last:
                 raise RuntimeError(f"{self.workload.name} ended with no fault to blame: {why}")
-            by_design = self.last.kind == "full disk" or any(phrase in why for phrase in _BY_DESIGN)
-            self.log.add("rerun", after=self.last.number, kind=self.last.kind, by_design=by_design, why=why)
+            self.log.add("rerun", after=self.last.number, kind=self.last.kind, why=why)
 
     def _disturb_the_queue(self) -> None:
         """Until it is empty."""

@@ -1,43 +1,38 @@
-"""The logs as tables, and the verdict."""
+"""The logs as a table, and the verdict."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 from benchmarks.faults.deck import KINDS, PHASES
 from benchmarks.faults.log import Log
 
+_LIMITS = ("times in a row and saved nothing", "was lost (trial-", "were lost (trial-")
+"""A run ends by design after too many restarts that save nothing, or deaths of one trial."""
 
-def summarise(logs: Mapping[str, Log]) -> list[str]:
-    """Print what was dealt and what came of it. Return what is wrong."""
-    faults, reruns, problems = {name: log.read("fault") for name, log in logs.items()}, [], []
-    every = [fault for own in faults.values() for fault in own]
-    phases = (*PHASES, "another stage")
-    rows = [["Fault", *logs, *phases, "all", "run again"]]
-    for name, log in logs.items():
-        reruns += log.read("rerun")
-        problems += [
-            f"{name} ended after a {r['kind']}: {r['why']}" for r in log.read("rerun") if not r["by_design"]
-        ]
-        problems += [f"{name}: {file} differs" for each in log.read("round") for file in each["different"]]
-        if [record["event"] for record in log.read("fault", "round")][-1:] != ["round"]:
-            problems.append(f"{name} has not finished. The same command continues it.")
+
+def find_problems(name: str, log: Log) -> list[str]:
+    problems = [f"{name}: {file} differs" for each in log.read("round") for file in each["different"]]
+    for rerun in log.read("rerun"):
+        causes = ("The disk or your quota",) if rerun["kind"] == "full disk" else _LIMITS
+        if not any(cause in rerun["why"] for cause in causes):
+            problems.append(f"{name} ended after a {rerun['kind']}: {rerun['why']}")
+    if [record["event"] for record in log.read("fault", "round")][-1:] != ["round"]:
+        problems.append(f"{name} has not finished. The same command continues it.")
+    return problems
+
+
+def print_summary(logs: Mapping[str, Log]) -> None:
+    faults = [fault for log in logs.values() for fault in log.read("fault")]
+    columns = {name: log.read("fault") for name, log in logs.items()}
+    columns |= {phase: [f for f in faults if f["phase"] == phase] for phase in (*PHASES, "another stage")}
+    columns |= {"all": faults, "run again": [rerun for log in logs.values() for rerun in log.read("rerun")]}
+    print(" " * 17, *columns, sep="  ")
     for kind in (*KINDS, "all"):
-        counts = [
-            sum(kind in (fault["kind"], "all") for fault in own) for own in (*faults.values(), every, reruns)
-        ]
-        by_phase = Counter(fault["phase"] for fault in every if kind in (fault["kind"], "all"))
-        rows.append([kind, *counts[:-2], *(by_phase[phase] for phase in phases), *counts[-2:]])
-    for row in rows:
-        print(
-            f"{row[0]:18}",
-            *(f"{cell:>{len(title)}}" for cell, title in zip(row[1:], rows[0][1:], strict=True)),
-            sep="  ",
-        )
+        counts = {title: sum(kind in (r["kind"], "all") for r in own) for title, own in columns.items()}
+        print(f"{kind:17}", *(f"{count:{len(title)}}" for title, count in counts.items()), sep="  ")
     for name, log in logs.items():
         rounds = log.read("round")
         files, different = sum(r["files"] for r in rounds), sum(len(r["different"]) for r in rounds)
         print(
             f"{name}: {len(rounds)} runs, {files} files compared, {different} different. "
-            f"{len(log.read('miss'))} faults hit nothing, and are not counted."
+            f"{len(log.read('miss'))} faults hit nothing, and were dealt again."
         )
-    return problems

@@ -77,10 +77,9 @@ def print_error(error: BaseException) -> None:
 def describe(error: BaseException) -> tuple[FailureKind, str]:
     text = str(error) if isinstance(error, SartoError) else f"{type(error).__name__}: {error}"
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or blames_the_disk(text):
-        return (
-            "error",
-            f"The disk or your quota is full ({text}). Free some, with `sarto gc` too, and run again.",
-        )
+        first, *rest = text.split("\n")  # Tables show one line, and it must have the advice.
+        said = f"The disk or your quota is full ({first}). Free some, with `sarto gc` too, and run again."
+        return "error", "\n".join([said, *rest])
     if isinstance(error, ProgramFailed | RestartAsked):
         return "error" if isinstance(error, ProgramFailed) else "again", text
     if any(phrase in text for phrase in _NODE_PHRASES) and "CUDA" in text:

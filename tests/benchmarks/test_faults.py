@@ -3,7 +3,7 @@ from collections import Counter
 from benchmarks.faults.comparison import differences, digests
 from benchmarks.faults.deck import deal
 from benchmarks.faults.log import Log
-from benchmarks.faults.summary import summarise
+from benchmarks.faults.summary import find_problems
 from benchmarks.faults.workloads import WORKLOADS
 from tests.bare_stages import bare_stage
 from tests.stored_runs import StoredRun
@@ -34,10 +34,15 @@ def test_the_comparison_finds_a_changed_a_missing_and_an_extra_file(tmp_path):
 def test_a_difference_an_undue_end_and_an_unfinished_run_each_fail_the_benchmark(tmp_path):
     log = Log(tmp_path / "log.jsonl")
     log.add("fault", kind="full disk", phase="saving")
-    log.add("rerun", kind="full disk", by_design=True, why="no room")
-    assert "has not finished" in summarise({"script": log})[0]
-    log.add("round", files=2, different=[])
-    assert summarise({"script": log}) == []
-    log.add("rerun", kind="lost node", by_design=False, why="gone")
-    log.add("round", files=2, different=["weights"])
-    assert summarise({"script": log}) == ["script ended after a lost node: gone", "script: weights differs"]
+    log.add("rerun", kind="full disk", why="The disk or your quota is full")
+    assert "has not finished" in find_problems("script", log)[0]
+    log.add("round", different=[])
+    assert find_problems("script", log) == []
+    log.add("rerun", kind="lost node", why="a node was lost")
+    log.add("rerun", kind="full disk", why="it was killed")
+    log.add("round", different=["weights"])
+    assert find_problems("script", log) == [
+        "script: weights differs",
+        "script ended after a lost node: a node was lost",
+        "script ended after a full disk: it was killed",
+    ]

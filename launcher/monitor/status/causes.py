@@ -17,6 +17,7 @@ _SAVE_AND_RESUME = "Have the program save into {checkpoints} and resume from the
 _NOT_REQUEUED = (
     "Run again. If the cluster forbids requeueing, set `requeue: false`, or raise `continuations`."
 )
+_MORE_ROOM = "The disk or your quota may be full. Free some, with `sarto gc` too, and run again."
 _CHECK_THE_SITE = "Test the site with `sarto doctor`."
 _BY_SLURM_STATE = {
     "TIMEOUT": ("it reached its time limit before it could save", _MORE_TIME),
@@ -56,6 +57,8 @@ def find_cause(stage: Stage, jobs: Sequence[JobHistory], slurm_state: str | None
     if job.verdict and job.verdict.action == "ended":
         return Cause("stopped", job.verdict.cause)
     if job.attempts and job.verdict is None:
+        if not job.task_starts:  # A start's folder was made, and then not one small file fitted into it.
+            return Cause("failed", "it could not write to the workspace", _MORE_ROOM)
         return Cause("failed", "it was killed, or its node was lost")
     if not job.attempts and job.task_tail and slurm_state != "CANCELLED":
         return Cause("failed", _quoting("it ended before its work began", job.task_tail), _CHECK_THE_SITE)

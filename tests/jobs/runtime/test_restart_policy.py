@@ -1,6 +1,6 @@
 import pytest
 
-from sarto.jobs.runtime.failure import describe
+from sarto.jobs.runtime.failure import ProgramFailed, describe
 from sarto.jobs.runtime.restart_policy import Ending, decide, exclusions, find_faulty_node, judge
 from sarto.jobs.runtime.run_record import RunRecord
 from sarto.launcher.workspace.runs import Workspace
@@ -99,6 +99,13 @@ def test_a_node_is_blamed_only_where_it_alone_may_be_the_cause(facts, node):
 def test_only_a_hardware_error_of_cudas_is_the_nodes():
     assert describe(RuntimeError("CUDA error: uncorrectable ECC error encountered"))[0] == "node"
     assert describe(RuntimeError("CUDA error: device-side assert triggered"))[0] == "error"
+
+
+def test_the_advice_on_a_full_disk_comes_before_a_programs_last_lines():
+    error = ProgramFailed("python exited with status 1\nIts last lines:\n  No space left on device")
+    first, *rest = describe(error)[1].splitlines()
+    assert first.endswith("(python exited with status 1). Free some, with `sarto gc` too, and run again.")
+    assert rest == ["Its last lines:", "  No space left on device"]
 
 
 @pytest.fixture

@@ -63,6 +63,16 @@ def test_a_finished_sweep_whose_record_is_damaged_is_shown_without_its_trials(tm
     assert stored.stages("state", "sweep") == [("done", None)]
 
 
+def test_a_start_that_could_write_no_record_is_not_blamed_on_its_node(tmp_path):
+    stored = StoredRun(tmp_path, FIRST)
+    (job := stored.job(FIRST)).note_submission(over=True)
+    start(job)
+    assert stored.stages("why") == [("it was killed, or its node was lost",)]
+    job.attempt("1.1").folder.mkdir()
+    [(why, advice)] = stored.stages("why", "advice")
+    assert (why, "disk" in advice) == ("it could not write to the workspace", True)
+
+
 def test_a_sweep_over_an_error_shows_it_as_positive(tmp_path):
     stored = StoredRun(tmp_path, stage := sweep("mae"))
     stored.ledger(stage, [trial(1, "finished", -0.75, -0.5), trial(2, "finished", -0.9)])
