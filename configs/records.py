@@ -22,6 +22,17 @@ def write_record(path: Path, record: Mapping[str, object], version: int = 1) -> 
     write_atomically(path, _text(record, version))
 
 
+def write_record_over(reserve: Path, path: Path, record: Mapping[str, object]) -> None:
+    """For a full disk. The record takes the blocks of a larger file, which nobody else can then grab."""
+    try:
+        with reserve.open("r+b") as file:
+            file.truncate(file.write(_text(record, 1).encode()))
+        reserve.replace(path)
+    except OSError:  # A copy-on-write file system needs room to overwrite.
+        reserve.unlink(missing_ok=True)
+        write_record(path, record)
+
+
 def read_record(path: Path, version: int = 1) -> Any:
     """Read what `write_record` stored, refusing a format that is newer than the caller knows."""
     return _parse(path, _read(path), version)

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict, Unpack
 
-from sarto.configs.records import find_record, read_record, write_record
+from sarto.configs.records import find_record, read_record, write_record, write_record_over
 from sarto.jobs.runtime.failure import FailureKind
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
@@ -139,9 +139,21 @@ class Attempt:
     def _records(self, kind: str) -> list[Any]:
         return list(filter(None, map(find_record, self.folder.glob(f"{kind}-*.json"))))
 
-    def write(self, name: str, record: Mapping[str, object]) -> None:
+    def reserve(self, name: str, size: int) -> Path:
+        """Room for one record, to `write` when the disk is full."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_record(self.folder / f"{name}.json", {**record, "at": time.time()})
+        (path := self.folder / f"reserve-{name}").write_bytes(bytes(size))
+        return path
+
+    def write(self, name: str, record: Mapping[str, object], reserve: Path | None = None) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path, record = self.folder / f"{name}.json", {**record, "at": time.time()}
+        try:
+            write_record(path, record)
+        except OSError:
+            if not reserve:
+                raise
+            write_record_over(reserve, path, record)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ from sarto.jobs.store.stage import Stage
 from sarto.slurm.in_job.allocation import Allocation
 from sarto.slurm.in_job.placement import device_variables, find_allocation
 
-_RESERVE_BYTES = 32_768
+_BYTES_FOR_A_FAILURE, _BYTES_FOR_AN_OUTCOME = 32_768, 4096
 _TICK = 0.5
 _LONGEST_TICK = 3
 """Seconds. A longer one means that this thread could not run, as in a suspended job."""
@@ -85,14 +85,14 @@ class Runner:
         self.current: Stage = job.stages[0]
         self.failed: set[str] = set()
         self.meter = Meter(attempt, job.orders.shape)
-        self.reserve = self.attempt.folder / f"reserve-{number}"
+        # A task that cannot say how it ended is taken for killed.
+        self.room_for_a_failure = self.attempt.reserve(f"failure-{number}", _BYTES_FOR_A_FAILURE)
+        self.room_for_the_outcome = self.attempt.reserve(f"task-{number}", _BYTES_FOR_AN_OUTCOME)
         self.gpu_clock = GpuClock(job, self.attempt)
         self.state_lock = threading.Lock()
 
     def run(self) -> NoReturn:
         self.attempt.write(f"task-{self.number}", self.state)
-        # Room that is given back to record a failure, which may be a full disk.
-        self.reserve.write_bytes(bytes(_RESERVE_BYTES))
         # srun gives only the highest status of all its tasks, which is often that of one that it killed.
         faulthandler.enable(self.attempt.crash_file(self.number).open("w"))
         self._charge(0)
@@ -208,8 +208,8 @@ class Runner:
         self.failed.add(stage.entry)
         failure = Failure(**self.state, entry=stage.entry, kind=kind, message=message[:4000], fatal=fatal)
         with suppress(OSError):
-            self.reserve.unlink(missing_ok=True)
-            self.attempt.write(f"failure-{self.number}-{len(self.failed)}-{fatal:d}", failure)
+            name = f"failure-{self.number}-{len(self.failed)}-{fatal:d}"
+            self.attempt.write(name, failure, self.room_for_a_failure)
         self.meter.stop(self.store.scratch(stage))
 
     def _exit(self, outcome: Outcome, for_all: bool = False) -> NoReturn:
@@ -223,10 +223,11 @@ class Runner:
         if self.number == 0:
             self.gpu_clock.write()
         with suppress(OSError), self.state_lock:
-            self.reserve.unlink(missing_ok=True)
+            self.room_for_a_failure.unlink(missing_ok=True)
             self.attempt.crash_file(self.number).unlink(missing_ok=True)
             self.state.update({"outcome": outcome, "signal": signal.name if signal else None})
-            self.attempt.write(f"task-{self.number}", self.state)
+            self.attempt.write(f"task-{self.number}", self.state, self.room_for_the_outcome)
+            self.room_for_the_outcome.unlink(missing_ok=True)
             print(f"Task {self.number}: {outcome}{f' after {signal.name}' if signal else ''}.", flush=True)
             sys.stderr.flush()
         os._exit(int(for_all or outcome == "failed"))
