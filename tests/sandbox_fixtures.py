@@ -12,11 +12,13 @@ import psutil
 import pytest
 
 from sarto.configs.errors import SartoError
-from sarto.slurm.sandbox.cluster import Sandbox
+from sarto.slurm.sandbox.builds import ROOTS
+from sarto.slurm.sandbox.cluster import SLURM_VARIABLE, Sandbox
 from sarto.slurm.sandbox.hosts import HEAD, NODES
 from sarto.slurm.sandbox.packages import missing_packages
 
 SECOND_USER = "nobody"
+RECENT_RELEASE = "trixie"
 SARTO = (sys.executable, "-c", "from sarto.launcher.cli import main; main()")
 
 
@@ -27,6 +29,10 @@ def pytest_configure():
     """
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda *_: None)
+
+
+def pytest_report_header():
+    return f"recent Slurm: {recent_slurm() or 'not installed, so every test takes the system one'}"
 
 
 class Cluster(Sandbox):
@@ -99,6 +105,11 @@ def require_sandbox():
     (pytest.fail if os.environ.get("CI", "").lower() in ("true", "1") else pytest.skip)(reason)
 
 
+def recent_slurm():
+    """For `slurm=`. None, where that release is not installed, leaves the machine's own."""
+    return os.environ.get(SLURM_VARIABLE) or (RECENT_RELEASE if (ROOTS / RECENT_RELEASE).is_dir() else None)
+
+
 def unique_name():
     return f"test-{os.getpid()}-{uuid.uuid4().hex[:6]}"
 
@@ -139,6 +150,13 @@ def running_sandbox(**options):
 def cluster():
     """The cluster that tests share. Each leaves it with both nodes up, no limits and no jobs."""
     with running_sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def recent_cluster():
+    """The same on a recent Slurm. A module moves to it by returning it from a `cluster` of its own."""
+    with running_sandbox(slurm=recent_slurm()) as sandbox:
         yield sandbox
 
 

@@ -71,6 +71,9 @@ def misbehave(context):
                 raise ValueError("the last rank \x1b[31mfell over")
             case "dies":
                 os.kill(os.getpid(), signal.SIGKILL)
+            case "hoards":
+                hoard = b"x" * (2 * context.allocation.memory_bytes)
+                raise ValueError(f"nothing kept it from taking {len(hoard)} bytes")
             case "hangs":
                 time.sleep(3600)
             case "blocks":  # In C, as in a collective, where no handler of Python's gets to run.

@@ -14,10 +14,13 @@ import psutil
 
 from sarto.configs.errors import InputError, SartoError, suggest
 from sarto.slurm.sandbox import files
+from sarto.slurm.sandbox.builds import find_build
+from sarto.slurm.sandbox.cgroups import create_groups, joining, mounting, remove_groups, thaw
 from sarto.slurm.sandbox.hosts import ADDRESSES, HEAD, NODES, Host, create_hosts
 from sarto.slurm.sandbox.packages import SYSTEM_PATH, program, require_root
 
 ROOT = Path("/var/lib/sarto-sandbox")
+SLURM_VARIABLE = "SARTO_SANDBOX_SLURM"
 _START_SECONDS = 120
 _ENVIRONMENT = {"PATH": SYSTEM_PATH}
 
@@ -47,9 +50,21 @@ class Sandbox:
     def is_up(self) -> bool:
         return self.site.exists() and self._host(HEAD).exists()
 
-    def up(self, accounting: bool = True, settings: Mapping[str, str] | None = None) -> None:
-        """Return when both nodes take jobs, or leave nothing behind. `settings` go into slurm.conf."""
+    def up(
+        self,
+        accounting: bool = True,
+        settings: Mapping[str, str] | None = None,
+        slurm: str | None = None,
+        cgroups: bool = False,
+    ) -> None:
+        """Return when both nodes take jobs, or leave nothing behind.
+
+        `settings` go into slurm.conf. `slurm` names a Debian release, a root or a prefix to take Slurm from.
+        With `cgroups`, the nodes enforce memory limits.
+        """
         require_root()
+        slurm = slurm or os.environ.get(SLURM_VARIABLE)
+        build = find_build(slurm) if slurm else None
         ROOT.mkdir(exist_ok=True)
         ROOT.chmod(0o755)
         try:
@@ -60,7 +75,9 @@ class Sandbox:
                 "or choose another --name."
             ) from None
         try:
-            files.write_files(self.folder, accounting, settings or {})
+            files.write_files(self.folder, accounting, settings or {}, build, cgroups)
+            for node in NODES if cgroups else ():
+                create_groups(self._groups(node), self._host(node).namespace)
             create_hosts(self.name)
             self._start_munge()
             if accounting:
@@ -83,7 +100,9 @@ class Sandbox:
                 raise InputError(f"{mount.mountpoint} is a mount, and would be emptied. Unmount it first.")
         found = self.folder.exists() or any(host.exists() for host in hosts)
         for host in hosts:
+            thaw(self._groups(host.name))
             host.remove()
+            remove_groups(self._groups(host.name))
         if self.folder.exists():
             shutil.rmtree(self.folder)
         return found
@@ -111,6 +130,9 @@ class Sandbox:
         if name not in ADDRESSES:
             raise InputError(f"The sandbox has no host '{name}'. {suggest(name, ADDRESSES)}")
         return Host(self.name, name)
+
+    def _groups(self, host: str) -> Path:
+        return self.folder / "run/cgroups" / host
 
     def _admin(self, *command: str, host: str = HEAD) -> str:
         line = self.command(command, host=host)
@@ -184,7 +206,11 @@ class Sandbox:
 
     def _start(self, host: str, label: str, command: Sequence[str], ready: Callable[[], bool]) -> None:
         # `setsid --fork` leaves the daemon to init, so that it outlives this process and is nobody's zombie.
-        line = self.command([program("setsid"), "--fork", program(command[0]), *command[1:]], host=host)
+        daemon = [program("setsid"), "--fork", program(command[0]), *command[1:]]
+        if (groups := self._groups(host)).exists():
+            line = joining(groups, self.command(mounting(daemon), host=host))
+        else:
+            line = self.command(daemon, host=host)
         with (self.folder / f"log/{label}.out").open("ab") as log:
             subprocess.run(
                 line, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=_ENVIRONMENT, cwd="/", umask=0o22

@@ -1,11 +1,14 @@
 """What a sandbox's folder holds: the daemons' settings, keys and state, and a site file."""
 
 import os
+import re
 import secrets
 import stat
 from collections.abc import Mapping
 from pathlib import Path
 
+from sarto.slurm.sandbox import cgroups
+from sarto.slurm.sandbox.builds import Build
 from sarto.slurm.sandbox.hosts import ADDRESSES, HEAD, NODES
 
 CLUSTER = "sandbox"
@@ -31,9 +34,11 @@ resources:
 """
 
 
-def write_files(folder: Path, accounting: bool, settings: Mapping[str, str]) -> None:
+def write_files(
+    folder: Path, accounting: bool, settings: Mapping[str, str], build: Build | None, limits: bool
+) -> None:
     """Modes are spelt out, since other users must get in whatever root's umask is."""
-    for name in ("", "etc", "run", "log", "dev", "spool"):
+    for name in ("", "etc", "run", "log", "dev", "spool", "bin"):
         (folder / name).mkdir(exist_ok=True)
         (folder / name).chmod(0o755)
     for name in ("state", "database"):
@@ -47,12 +52,17 @@ def write_files(folder: Path, accounting: bool, settings: Mapping[str, str]) -> 
     hosts = {"localhost": "127.0.0.1", **ADDRESSES}
     public = {
         "etc/hosts": "".join(f"{address} {name}\n" for name, address in hosts.items()),
-        "etc/slurm.conf": _slurm_conf(folder, accounting, settings),
+        "etc/slurm.conf": _slurm_conf(
+            folder, accounting, {**(cgroups.SETTINGS if limits else {}), **settings}
+        ),
         "etc/gres.conf": f"Name=gpu Type={GPU_TYPE} File={folder}/dev/gpu[0-{GPUS - 1}]\n",
         # A namespace hides the cgroup mounts, and slurmd fails if it has to detect their version.
-        "etc/cgroup.conf": "CgroupPlugin=cgroup/v1\n",
+        "etc/cgroup.conf": "CgroupPlugin=cgroup/v1\n" + (cgroups.LIMITS if limits else ""),
         "site.yaml": SITE,
     }
+    if build:
+        mounts = build.mounts(folder / "bin").items()
+        public["etc/fstab"] = "".join(f"{_escaped(new)} {_escaped(old)} none bind\n" for old, new in mounts)
     private = {"etc/munge.key": secrets.token_hex(64)}
     if accounting:
         private["etc/slurmdbd.conf"] = _slurmdbd_conf(folder)
@@ -65,6 +75,10 @@ def write_files(folder: Path, accounting: bool, settings: Mapping[str, str]) -> 
 
 def munge_socket(folder: Path) -> Path:
     return folder / "run/munge.socket"
+
+
+def _escaped(path: Path) -> str:
+    return re.sub(r"[ \t\n\\]", lambda found: f"\\{ord(found[0]):03o}", str(path))
 
 
 def _lines(settings: Mapping[str, object]) -> str:

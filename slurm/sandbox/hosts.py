@@ -19,10 +19,11 @@ ADDRESSES = {HEAD: "10.77.0.1", "node1": "10.77.0.11", "node2": "10.77.0.12"}
 INTERFACE = "eth0"
 
 # `ip netns exec` has made the mounts private. Covering /etc/slurm keeps a command that has lost SLURM_CONF
-# from reading the machine's own.
+# from reading the machine's own. A sandbox has an fstab if its Slurm is not the machine's.
 _ENTER = """
 echo "$1" > /proc/sys/kernel/hostname && "$3" --bind "$2/hosts" /etc/hosts || exit
 if [ -d /etc/slurm ]; then "$3" --bind "$2" /etc/slurm || exit; fi
+if [ -e "$2/fstab" ]; then "$3" --all --fstab "$2/fstab" || exit; fi
 shift 3
 exec "$@"
 """

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,11 +33,12 @@ def program(name: str) -> str:
     """The system's own copy, whatever the caller's PATH holds."""
     if path := shutil.which(name, path=SYSTEM_PATH):
         return path
-    raise InputError(f"The sandbox needs `{name}`. Run `sarto sandbox install`, as root.")
+    remedy = "Install that package" if name == "patchelf" else "Run `sarto sandbox install`"
+    raise InputError(f"The sandbox needs `{name}`. {remedy}, as root.")
 
 
-def missing_packages() -> list[str]:
-    return [package for name, package in PACKAGES.items() if not shutil.which(name, path=SYSTEM_PATH)]
+def missing_packages(wanted: Mapping[str, str] = PACKAGES) -> list[str]:
+    return [package for name, package in wanted.items() if not shutil.which(name, path=SYSTEM_PATH)]
 
 
 def require_root() -> None:
@@ -45,9 +46,9 @@ def require_root() -> None:
         raise InputError("The sandbox needs root, for its network namespaces. Run this with `sudo -E`.")
 
 
-def install() -> list[str]:
+def install(wanted: Mapping[str, str] = PACKAGES) -> list[str]:
     """Install what is missing and name it. No service is started, now or at the next boot."""
-    if not (packages := missing_packages()):
+    if not (packages := missing_packages(wanted)):
         return []
     require_root()
     if not shutil.which("apt-get", path=SYSTEM_PATH):

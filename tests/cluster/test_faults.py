@@ -17,6 +17,11 @@ pytestmark = [pytest.mark.slurm, pytest.mark.timeout(1200)]
 STAGE = "pretrain/adapted"
 
 
+@pytest.fixture(scope="module")
+def cluster(recent_cluster):
+    return recent_cluster
+
+
 def recipe(user, steps):
     tiny_model(user.folder / "tiny")
     pretrain = {"corpus": "town", "max_steps": steps, "batch_size": 16, "lr": 1e-3, "checkpoint_steps": 10}

@@ -29,6 +29,11 @@ FAULTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def cluster(recent_cluster):
+    return recent_cluster
+
+
 def job_of(user, name):
     run = user.run(name)
     return jobs_of(run.store, run.stages[0])[-1]

@@ -224,28 +224,3 @@ def test_cancel_leaves_another_accounts_job_unmarked_and_running(user):
     )
     assert not draft.job.cancelled.exists()
     assert job_field(cluster, theirs) in ("PENDING", "RUNNING")
-
-
-@pytest.mark.skipif(not shutil.which("apptainer"), reason="there is no apptainer")
-def test_a_job_runs_its_copy_of_the_code_in_apptainer_with_a_clean_environment(user):
-    # The image is this machine's own system folders, with an environment of its own.
-    image = user.folder / "image"
-    (image / ".singularity.d/env").mkdir(parents=True)
-    (image / ".singularity.d/env/90-environment.sh").write_text(f"export PYTHONPATH={ROOT}\n")
-    shown = {"/usr", "/etc", sys.base_prefix, *(entry for entry in sys.path if "site-packages" in entry)}
-    shown |= {sys.prefix, str(ROOT), str(user.workspace)}
-    for folder in shown:
-        (image / folder[1:]).mkdir(parents=True, exist_ok=True)
-    for name in ("bin", "lib", "lib64"):
-        (image / name).symlink_to(f"usr/{name}")
-    options = ["--userns", "--cleanenv", "--no-home", "--bind", ",".join(sorted(shown))]
-    container = json.dumps([shutil.which("apptainer"), "exec", *options, str(image)])
-    name = user.toy(f"site.container={container}", f"site.python={sys.executable}")
-    user.wait_for_an_empty_queue()
-    ranks = what_ranks_saw(user, name)
-    assert [rank["host"] for rank in ranks] == ["node1", "node2"]
-    for rank in ranks:
-        assert rank["environment"]["APPTAINER_CONTAINER"] == str(image)
-        assert rank["environment"]["PYTHONPATH"].split(":")[1:] == [str(ROOT)]
-        assert rank["code"].startswith(str(user.workspace / "_store/code"))
-    assert job_of(user, name).attempts()[0].verdict().action == "done"

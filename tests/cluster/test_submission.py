@@ -14,6 +14,11 @@ from tests.user import QUICK, REQUESTS
 pytestmark = pytest.mark.slurm
 
 
+@pytest.fixture(scope="module")
+def cluster(recent_cluster):
+    return recent_cluster
+
+
 def gated(user):
     """An override under which jobs start, but do nothing until the file `gate` exists."""
     return f"site.setup=['until [ -e {user.folder}/gate ]; do sleep 0.2; done']"

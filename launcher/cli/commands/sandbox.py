@@ -18,26 +18,43 @@ NameOption = Annotated[
 
 
 @app.command()
-def install() -> None:
+def install(
+    slurm: Annotated[
+        str | None,
+        typer.Option(metavar="RELEASE", help="Also fetch the Slurm of this Debian release, such as trixie."),
+    ] = None,
+) -> None:
     """Install Slurm, munge and MariaDB from Debian's packages, starting no service."""
-    from sarto.slurm.sandbox import packages
+    from sarto.slurm.sandbox import builds, packages
 
     installed = packages.install()
     say(
         f"Installed {', '.join(installed)}." if installed else "The sandbox's packages are already installed."
     )
+    if slurm is not None:
+        root = builds.install_release(slurm)
+        say(f"Debian {slurm}'s Slurm is in {root}. Use it with: sarto sandbox up --slurm {slurm}")
 
 
 @app.command()
 def up(
     name: NameOption = "default",
     accounting: Annotated[bool, typer.Option(help="Keep a record of finished jobs, for sacct.")] = True,
+    slurm: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RELEASE|DIR",
+            envvar="SARTO_SANDBOX_SLURM",
+            help="Take Slurm from an installed Debian release, a Debian root or a prefix.",
+        ),
+    ] = None,
+    cgroups: Annotated[bool, typer.Option(help="Enforce memory limits. Needs cgroup v1.")] = False,
 ) -> None:
     """Start a sandbox, and print the path of its site file."""
     from sarto.slurm.sandbox.cluster import Sandbox
 
     sandbox = Sandbox(name)
-    sandbox.up(accounting=accounting)
+    sandbox.up(accounting=accounting, slurm=slurm, cgroups=cgroups)
     option = "" if name == "default" else f" --name {name}"
     say(f"The sandbox is up. Try: sarto sandbox exec{option} sinfo")
     print(sandbox.site)

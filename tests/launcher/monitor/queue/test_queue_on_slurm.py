@@ -14,7 +14,15 @@ from collections import Counter
 import pytest
 from rich.cells import cell_len
 
-from tests.sandbox_fixtures import SARTO, SECOND_USER, job_field, running_sandbox, submit, wait_for
+from tests.sandbox_fixtures import (
+    SARTO,
+    SECOND_USER,
+    job_field,
+    recent_slurm,
+    running_sandbox,
+    submit,
+    wait_for,
+)
 
 pytestmark = pytest.mark.slurm
 
@@ -60,7 +68,7 @@ def record_gpu_use(cluster, job, percent):
 @pytest.fixture(scope="module")
 def busy():
     settings = {"AccountingStorageTRES": "gres/gpu,gres/gpuutil", "JobAcctGatherFrequency": "1"}
-    with running_sandbox(settings=settings) as cluster:
+    with running_sandbox(settings=settings, slurm=recent_slurm()) as cluster:
         cluster.run(["scontrol", "update", "PartitionName=main", "GraceTime=0"])
         theirs = {"user": SECOND_USER}
         jobs = {
