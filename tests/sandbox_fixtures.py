@@ -17,7 +17,7 @@ from sarto.slurm.sandbox.cluster import SLURM_VARIABLE, Sandbox
 from sarto.slurm.sandbox.hosts import HEAD, NODES
 from sarto.slurm.sandbox.packages import missing_packages
 
-SECOND_USER = "nobody"
+SECOND_USER = "backup"  # Not `nobody`, to whom Slurm 26.05 gives no account.
 RECENT_RELEASE = "trixie"
 SARTO = (sys.executable, "-c", "from sarto.launcher.cli import main; main()")
 

@@ -136,7 +136,6 @@ def parse_job(row: Sequence[str]) -> QueuedJob:
         number = f"{leader}+{offset}"
     resources = parse_resources(tres)
     nodes = resources.get("node", 0)
-    wait_status = parse_number(status) or 0
 
     def total(gres: str) -> int:
         """Slurm totals these only where accounting tracks them. Elsewhere the request has to tell."""
@@ -172,8 +171,16 @@ def parse_job(row: Sequence[str]) -> QueuedJob:
         shards=total("shard"),
         priority=parse_number(priority) or 0,
         end=parse_number(end),
-        exit_code=f"{wait_status >> 8 & 255}:{wait_status & 127}",
+        exit_code=_exit_code(status),
     )
+
+
+def _exit_code(text: str) -> str:
+    """Slurm 26.05 writes `3:0`, and 22.05 the number that `wait` gives."""
+    if re.fullmatch(r"[0-9]+:[0-9]+", text):
+        return text
+    status = parse_number(text) or 0
+    return f"{status >> 8 & 255}:{status & 127}"
 
 
 def _count(request: str, gres: str) -> int:

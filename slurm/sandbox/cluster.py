@@ -154,12 +154,14 @@ class Sandbox:
             person = pwd.getpwnam(user)
         except KeyError:
             raise InputError(
-                f"This machine has no user '{user}'. Name one that it has, such as nobody."
+                f"This machine has no user '{user}'. Name one that it has, such as daemon."
             ) from None
         enrolled = self.folder / f"run/user-{person.pw_uid}"
         if self.accounting and person.pw_uid != 0 and not enrolled.exists():
             self._admin("sacctmgr", "-i", "add", "user", user, f"account={files.ACCOUNT}")
             self._wait("slurmctld", lambda: bool(self._association(user)))
+            if f"({person.pw_uid})" not in self._association(user):
+                raise InputError(f"This Slurm gives '{user}' no account. Name another user, such as daemon.")
             enrolled.touch()
         return person
 

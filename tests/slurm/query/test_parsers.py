@@ -107,6 +107,12 @@ def test_no_text_in_any_field_breaks_a_parser(row):
     assert [node.name for node in partition.nodes] == ["n1"]
 
 
+@pytest.mark.parametrize(("text", "code"), [("768", "3:0"), ("3:0", "3:0"), ("9", "0:9"), ("0:9", "0:9")])
+def test_an_exit_code_is_read_in_every_versions_spelling(text, code):
+    row = dict.fromkeys(squeue.FIELDS, "N/A") | {"exit_code": text}
+    assert squeue.parse_job(list(row.values())).exit_code == code
+
+
 def test_each_try_of_a_job_gets_the_peaks_of_its_own_steps():
     def row(number, state="", total="", largest=""):
         rest = ("1", "2", "00:00:00", "01:02.500", "0:0", "n1")
