@@ -1,7 +1,7 @@
 """The Slurm backend: the whole graph is queued at once, tied by dependencies, or none of it is."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -15,7 +15,9 @@ from sarto.launcher.backends.backend import Activity, Backend, Draft, NoRoom, No
 from sarto.launcher.backends.slurm_script import JOB_IDS, batch_job, write_relay
 from sarto.launcher.terminal import say
 from sarto.slurm.commands import SlurmDown, SlurmError, SlurmMissing, TooManyJobs
-from sarto.slurm.query.nodes import Node, Partition, list_partitions
+from sarto.slurm.query.fields import parse_number
+from sarto.slurm.query.limits import exceeded_limits
+from sarto.slurm.query.nodes import Node, Partition, list_partitions, reserved_nodes
 from sarto.slurm.query.reasons import explain_reason
 from sarto.slurm.query.tracking import Tracked, recall_jobs, track_jobs
 from sarto.slurm.submit.capacity import eligible_nodes
@@ -49,6 +51,7 @@ class SlurmBackend(Backend):
                 if asked not in checked:
                     checked.add(asked)
                     check_options(batch.options, batch.shape)
+                    warnings |= dict.fromkeys(_over_its_qos(batch))
                     batch.validate()
             except TooManyJobs:
                 continue  # Submitting finds out how many fit.
@@ -152,7 +155,27 @@ def _awaited_nodes(batch: BatchJob, refusal: SlurmError) -> list[Node]:
     if not any(phrase in refusal.detail for phrase in _NO_NODES_NOW):
         return []
     nodes = _eligible(batch, list_partitions(hidden=True))
-    return [node for node in nodes if not node.available] if len(nodes) >= batch.shape.nodes else []
+    away = [node for node in nodes if not node.available]
+    reservation = batch.options.get("reservation") or os.environ.get("SBATCH_RESERVATION")
+    if reservation and (own := reserved_nodes(str(reservation))) is not None:
+        nodes = [node for node in nodes if node.name in own]
+        away = [node for node in away if node.name in own and node.state != "reserved"]
+    return away if len(nodes) >= batch.shape.nodes else []
+
+
+def _over_its_qos(batch: BatchJob) -> Iterator[str]:
+    """Warnings and no refusal, since the limits of a partition's own QOS may take the place of these."""
+    if not (qos := batch.options.get("qos") or os.environ.get("SBATCH_QOS")):
+        return
+    shape, minutes = batch.shape, parse_number(str(batch.options.get("time", ""))) or 0
+    asked = {"node": shape.nodes, "cpu": shape.tasks * shape.cpus_per_task, "gres/gpu": shape.gpus}
+    with suppress(SlurmError):
+        for limit in exceeded_limits(str(qos), minutes, asked):
+            what = {"node": "nodes", "cpu": "CPUs", "gres/gpu": "GPUs"}.get(limit.resource or "", "minutes")
+            yield (
+                f"a job asks for {limit.used} {what}, and {limit.owner} allows {limit.allowed}. Slurm may "
+                "keep it waiting for ever. Ask for less in the site's `resources`, or choose another `qos`."
+            )
 
 
 def _avoiding_bad_nodes(draft: Draft, batch: BatchJob, partitions: Sequence[Partition]) -> BatchJob:

@@ -1,7 +1,7 @@
 """The limit of an account or a QOS that holds a job back, with the controller's own count against it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sarto.slurm.commands import run_slurm
@@ -51,6 +51,18 @@ def find_limits(job: QueuedJob, request: JobRequest) -> list[SiteLimit]:
         records = _qos(job, request)
     found = (limit for owner, text in records for limit in parse_limits(owner, text, setting))
     return [limit for limit in found if (limit.resource or resource).startswith(resource)]
+
+
+def exceeded_limits(qos: str, minutes: int, resources: Mapping[str, int]) -> list[SiteLimit]:
+    """A QOS's limits for one job that a request is over. Only with `DenyOnLimit` does sbatch refuse it."""
+    asked = {None: minutes, **resources}
+    return [
+        limit._replace(used=asked[limit.resource])
+        for record in _records("QOS=", "flags=qos", f"qos={qos}")
+        for setting in ("MaxWallPJ", "MaxTRESPJ")
+        for limit in parse_limits(f"QOS {qos}", record, setting)
+        if asked.get(limit.resource, 0) > limit.allowed
+    ]
 
 
 def parse_limits(owner: str, text: str, setting: str) -> Iterator[SiteLimit]:

@@ -143,6 +143,14 @@ def read_schedulable() -> dict[str, Schedulable]:
     return found
 
 
+def reserved_nodes(reservations: str) -> set[str] | None:
+    """The nodes that a job in one of these may use. None if it is not confined to them."""
+    text = "".join(run_slurm(["scontrol", "show", "reservation", name]) for name in reservations.split(","))
+    if re.search(r"\bFlags=\S*(FLEX|ANY_NODES)", text):
+        return None
+    return {name for hosts in re.findall(r"\sNodes=(\S+)", text) for name in expand_hosts(hosts)}
+
+
 def parse_partitions(rows: Iterable[Sequence[str]]) -> list[Partition]:
     """The default partition comes first, then the others by name."""
     nodes: dict[tuple[str, str, str], list[Node]] = {}

@@ -24,7 +24,7 @@ SMALL = "site.resources.pretrain={nodes: 1, cpus_per_node: 1, memory: 300M, time
 def strict(tmp_path_factory):
     with running_sandbox(slurm=recent_slurm(), cgroups=bool(own_groups())) as cluster:
         user = User(tmp_path_factory.mktemp("strict"), cluster)
-        user.shell("sacctmgr", "-i", "add", "qos", "short", "MaxJobsPerUser=1", "MaxWall=30")
+        user.shell("sacctmgr", "-i", "add", "qos", "short", "MaxJobsPerUser=1", "MaxWall=30", "MaxTRES=cpu=2")
         user.shell("sacctmgr", "-i", "modify", "user", "root", "set", "QOS+=short")
         user.shell("scontrol", "update", "NodeName=node2", "AvailableFeatures=big", "ActiveFeatures=big")
         user.shell("scontrol", "update", "NodeName=node2", "Weight=9")  # So that Slurm prefers node1.
@@ -60,20 +60,24 @@ def test_a_constraint_and_a_reservation_choose_the_node(strict):
     assert (hosts(strict.constrained), hosts(strict.reserved)) == (["node2"], ["node2"])
 
 
-@pytest.mark.parametrize(
-    ("site", "words"),
-    [
-        (["site.qos=short", "site.resources.pretrain.time=1h"], "QOSMaxWallDurationPerJobLimit"),
-        (["site.reservation=course", "site.resources.pretrain.nodes=2"], "--reservation=course"),
-    ],
-)
-def test_a_request_that_the_rules_would_never_let_start_is_refused(strict, site, words):
-    user = strict.user
+def said(user, *site, status=0):
     toy = ("env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "tests.toy_stage", user.workspace, "{}")
-    said = user.shell(*toy, SMALL, *site, status=1).stderr
-    assert "Slurm would not take the job" in said
-    assert words in said
-    assert not user.queue()
+    return user.shell(*toy, SMALL, *site, status=status).stderr
+
+
+def test_a_job_that_is_larger_than_its_reservation_is_refused(strict):
+    error = said(strict.user, "site.reservation=course", "site.resources.pretrain.nodes=2", status=1)
+    assert "Slurm would not take the job" in error
+    assert "--reservation=course" in error
+
+
+def test_a_job_that_its_qos_would_keep_waiting_for_ever_gets_a_warning(strict):
+    user = strict.user
+    warnings = said(user, "site.qos=short", "site.resources.pretrain={time: 1h, cpus_per_node: 3}")
+    assert "asks for 60 minutes, and QOS short allows 30" in warnings
+    assert "asks for 3 CPUs, and QOS short allows 2" in warnings
+    [job] = user.queue()
+    wait_for(lambda: "PerJobLimit" in job_field(user.cluster, job, "Reason"))
 
 
 @pytest.mark.skipif(not own_groups(), reason="there are no writable cgroup v1 controllers")
