@@ -119,7 +119,10 @@ def with_node_choice(request: JobRequest) -> JobRequest:
     text = run_slurm(["scontrol", "show", "job", request.number])
     most = re.search(r"^ +NumNodes=\d+(?:-(\d+))?", text, re.MULTILINE)
     excluded = re.search(r"^ +ReqNodeList=\S* ExcNodeList=(\S+)", text, re.MULTILINE)
+    # Until Slurm had this field, `OverSubscribe=NO` meant whole nodes. In 26.05 an ordinary job has that too.
+    exclusive = re.search(r"^ +OverSubscribe=\S+ Exclusive=(\S+)", text, re.MULTILINE)
     return request._replace(
+        exclusive=exclusive[1] in ("NODE", "TOPO") if exclusive else request.exclusive,
         max_nodes=parse_number(most[1] or "") if most else None,
         excluded_nodes=expand_hosts(optional(excluded[1]) or "") if excluded else (),
     )

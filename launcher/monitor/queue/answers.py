@@ -138,7 +138,7 @@ def ask_slurm(period: Period | None, jobs: bool = True, ended: bool = False) -> 
     answers.notes.extend(Note(about, _cause(error), str(error)) for about, error in errors.items() if error)
     if _hides_others(answers.jobs.value, _controller):
         answers.notes.append(Note("jobs", "hidden", "This site hides other users' jobs."))
-    if _hides_others(answers.attempts.value, _database):
+    if _hides_others(answers.attempts.value, _database, _surely_accounted(answers)):
         answers.notes.append(Note("accounting", "hidden", "This site hides other users' accounting."))
     if answers.partitions.value == []:
         answers.notes.append(Note("partitions", "hidden", "This site shows you no nodes."))
@@ -165,7 +165,18 @@ def _cause(error: SlurmError) -> str:
     return next((cause for kind, cause in causes.items() if isinstance(error, kind)), "error")
 
 
-def _hides_others(jobs: Iterable[QueuedJob | AccountedJob] | None, settings: Cached[dict[str, str]]) -> bool:
+def _surely_accounted(answers: Answers) -> set[str]:
+    """The users whose running jobs accounting has had ten seconds to hear of."""
+    if not answers.period:
+        return set()
+    asked = answers.attempts.at
+    before = min(asked, answers.period.at(asked)[1]) - 10
+    return {j.user for j in answers.jobs.value or () if j.state == "RUNNING" and j.start and j.start < before}
+
+
+def _hides_others(
+    jobs: Iterable[QueuedJob | AccountedJob] | None, settings: Cached[dict[str, str]], due: Iterable[str] = ()
+) -> bool:
     """Slurm leaves hidden jobs out without a word. Its settings are read only when no other user shows."""
     if jobs is None or os.getuid() == 0:
         return False
@@ -175,6 +186,8 @@ def _hides_others(jobs: Iterable[QueuedJob | AccountedJob] | None, settings: Cac
         me = str(os.getuid())
     if any(job.user != me for job in jobs):
         return False
+    if any(user != me for user in due):  # Slurm 26.05's database does not report its own PrivateData.
+        return True
     return "jobs" in (settings.get().value or {}).get("PrivateData", "").split(",")
 
 
