@@ -28,7 +28,8 @@ _BY_SLURM_STATE = {
 }
 _SETUP_FAILED = re.compile(r"(.*)(Line \d+ of the site setup failed)\.")
 # What srun says of a task's end comes after the task's own error.
-_SLURMS_OWN = ("srun: ", "slurmstepd")
+# Slurm 26.05 begins slurmstepd's lines with the time, and no longer with its name.
+_SLURMS_OWN = re.compile(r"srun: |slurmstepd|\[\d{4}-[-\dT:.]+\] error: ")
 
 
 @dataclass(frozen=True)
@@ -116,5 +117,5 @@ def _quoting(summary: str, log: Sequence[str]) -> str:
     """The summary with the log's last line, which is usually the error, and then the log's end whole."""
     if not log:
         return summary
-    last = next((line for line in reversed(log) if not line.startswith(_SLURMS_OWN)), log[-1])
+    last = next((line for line in reversed(log) if not _SLURMS_OWN.match(line)), log[-1])
     return "\n".join([f"{summary}: {last.strip()}", *(["The log ends:", *log] if log[1:] else [])])

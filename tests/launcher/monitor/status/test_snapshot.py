@@ -165,6 +165,10 @@ def test_what_the_files_prove_is_known_without_slurm(tmp_path):
         ),
         ("Line 1 of the site setup failed.\n", "Line 1 of the site setup failed"),
         ("no /no/python\nsrun: error: task 0\n", "it ended before its work began: no /no/python"),
+        (
+            "no torch\n[2026-12-29T08:38:59.194] error: *** STEP 13.0 ON node1 CANCELLED ***\n",
+            "it ended before its work began: no torch",
+        ),
     ],
 )
 def test_a_job_that_never_began_gives_its_error_in_the_list_of_runs(tmp_path, log, line):
