@@ -14,7 +14,7 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
@@ -24,6 +24,7 @@ from sarto.configs.errors import SartoError
 from sarto.jobs.ray_cluster.environment import Home, private_home
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.failure import LostProcess
+from sarto.jobs.runtime.fork_client import python_command
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.runtime.rendezvous import Rendezvous
 from sarto.slurm.in_job.allocation import Allocation
@@ -67,16 +68,19 @@ class Link:
 
 
 @contextmanager
-def ray_cluster(allocation: Allocation, monitor: Monitor, driver: Driver | None) -> Iterator[Iterator[Any]]:
+def ray_cluster(
+    allocation: Allocation, monitor: Monitor, driver: Driver | None, imports: Sequence[str] = ()
+) -> Iterator[Iterator[Any]]:
     """Call in one task a node. The first has a driver, and reads as many of its messages as it wants.
 
-    The others get no message: they wait in the iterator until the first is done.
+    The others get no message: they wait in the iterator until the first is done. `imports` are the
+    modules that workers will need.
     """
     slots_per_node(allocation)
     if monitor.stopping:
         raise Interrupted
     rendezvous = Rendezvous(allocation.exchange if allocation.ranks > 1 else None)
-    with private_home() as home, _start_node(home, allocation, rendezvous, driver) as link:
+    with private_home() as home, _start_node(home, allocation, rendezvous, driver, imports) as link:
         try:
             yield _messages(monitor, rendezvous, home, link)
         except Interrupted:
@@ -108,20 +112,19 @@ def slots_per_node(allocation: Allocation) -> int:
 
 @contextmanager
 def _start_node(
-    home: Home, allocation: Allocation, rendezvous: Rendezvous, driver: Driver | None
+    home: Home, allocation: Allocation, rendezvous: Rendezvous, driver: Driver | None, imports: Sequence[str]
 ) -> Iterator[Link]:
-    home.orders.write_bytes(pickle.dumps((allocation, rendezvous, driver)))
+    home.orders.write_bytes(pickle.dumps((allocation, rendezvous, driver, imports)))
     home.variables.write_text(json.dumps(dict(os.environ)))
     ours, theirs = Pipe()
     arguments = [str(home.folder), str(theirs.fileno())]
-    node = [sys.executable, "-m", "sarto.jobs.ray_cluster.node", *arguments]
     with ours, home.log.open("a+", errors="replace") as log:
         # Slurm signals every process of a job. Ray's would install handlers over an inherited SIG_IGN,
         # but they leave an inherited mask alone.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*signals.STOP_SIGNALS, signal.SIGUSR1})
         try:
             reaper = subprocess.Popen(
-                [sys.executable, "-m", "sarto.jobs.ray_cluster.reaper", *arguments, *node],
+                [*python_command(), "-m", "sarto.jobs.ray_cluster.reaper", *arguments],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -23,6 +24,8 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 from sarto.jobs.ray_cluster.environment import Home
+from sarto.jobs.runtime.fork_client import SERVER_VARIABLE
+from sarto.jobs.runtime.fork_server import ForkServer, listen
 from sarto.slurm.in_job.allocation import Allocation
 
 # Close to the least that Ray accepts. Trials exchange nothing but a few numbers.
@@ -38,10 +41,12 @@ def main(folder: str, descriptor: str) -> None:
     connection = Connection(int(descriptor))
     os.set_inheritable(int(descriptor), False)
     home = Home(Path(folder))
-    allocation, rendezvous, driver = pickle.loads(home.orders.read_bytes())
+    allocation, rendezvous, driver, imports = pickle.loads(home.orders.read_bytes())
+    # Libraries look for GPUs as they are imported, before Ray could say which a worker has.
+    setup = None if allocation.gpus_per_node else _serve_workers(home, imports, connection)
     head, token = (None, secrets.token_hex(32)) if driver else rendezvous.wait("head", lambda: None)
     home.token.write_text(token)
-    node = _start(allocation, head, home.ray)
+    node = start_daemons(allocation, head, home.ray, setup)
     if head:
         _watch(node, home.ray)
     rendezvous.post("head", (node.gcs_address, token))
@@ -61,7 +66,20 @@ def main(folder: str, descriptor: str) -> None:
     connection.poll(None)  # The task says when Ray ends.
 
 
-def _start(allocation: Allocation, head: str | None, folder: Path) -> Node:
+def _serve_workers(home: Home, imports: Sequence[str], connection: Connection) -> str:
+    """Start a fork server, which imports while Ray starts. Returns the script that asks it for a worker."""
+    os.environ[SERVER_VARIABLE] = str(address := home.folder / "workers")
+    with listen(address) as listener:
+        if not os.fork():
+            connection.close()
+            server = ForkServer(listener)
+            server.load(imports)
+            server.serve()
+            sys.exit()
+    return str(Path(__file__).with_name("forked_worker.py"))
+
+
+def start_daemons(allocation: Allocation, head: str | None, folder: Path, setup: str | None = None) -> Node:
     """Every port is left for the kernel to pick, so that jobs on one node cannot collide."""
     memory = allocation.memory_bytes or psutil.virtual_memory().total
     parameters = RayParams(
@@ -79,6 +97,7 @@ def _start(allocation: Allocation, head: str | None, folder: Path) -> Node:
         include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
         webui="",
+        setup_worker_path=setup,
     )
     try:
         return _NodeWithoutDashboard(parameters, not head, shutdown_at_exit=False, ray_init_cluster=not head)
@@ -106,7 +125,3 @@ def _abandon(cause: str, folder: Path) -> NoReturn:
                 sys.stderr.writelines(deque(lines, 8))
     print(cause, file=sys.stderr, flush=True)
     os._exit(1)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

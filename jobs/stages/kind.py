@@ -52,6 +52,9 @@ class StageKind(Generic[S]):
     """The room that it keeps, and needs on top while it runs, as multiples of its `bytes` label."""
     finds_by: tuple[str, ...] = ()
     """If given, all the recipe's sections that `find` reads. Variants that agree in them share one look."""
+    imports: tuple[str, ...] = ()
+    """The slow modules that its work needs. If it names any, a local job on CPUs is forked from a process
+    that has imported them, and perhaps others. Variables that the work sets come too late for imports."""
     chapter: Chapter[Any] | None = None
     """Its part of `results.json`, the report and the dashboard."""
 
@@ -84,6 +87,10 @@ class StageKind(Generic[S]):
     def disk_for(self, stage: Stage) -> tuple[float, float]:
         """`disk`, for a kind whose settings bear on it."""
         return self.disk
+
+    def imports_for(self, stage: Stage) -> tuple[str, ...]:
+        """`imports`, for a kind whose settings bear on them."""
+        return self.imports
 
     def estimate(self, stage: Stage, stages: Mapping[str, Stage], store: Store, ranks: int) -> str | None:
         """How much work it is, for `--dry-run`."""

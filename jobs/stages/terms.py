@@ -10,6 +10,7 @@ from sarto.jobs.store.stage import Stage
 
 class TermsKind(ShardedKind[Section]):
     name, settings = "terms", Section
+    imports = ("sarto.corpus.terms.scoring", "sklearn.feature_extraction.text")
 
     def share(self, context: Context[Section]) -> None:
         from sarto.corpus.shards.folder import open_corpus

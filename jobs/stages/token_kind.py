@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sarto.configs.errors import placed
+from sarto.jobs.stages.imports import ENCODER
 from sarto.jobs.stages.kind import S, StageKind
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import Store
@@ -14,6 +15,7 @@ class TokenKind(StageKind[S]):
     setting: str
     """The encoder's key that asks for it."""
     disk = (1, 0)
+    imports = ENCODER
 
     def check_inputs(self, stage: Stage, stages: Mapping[str, Stage], store: Store) -> None:
         base = stage

@@ -53,6 +53,8 @@ class Experiment:
     mode: Mode = "max"
     seed: int = 0
     encoders: int = 0
+    imports: Sequence[str] = ()
+    """The slow modules that its trials need, which a node imports once for all its workers."""
 
     @property
     def left(self) -> int:
@@ -68,7 +70,8 @@ def run_trials(context: Context[object], experiment: Experiment, hear: Callable[
     """Call in one task a node. The first hears of its experiment's trials, and all return when they end."""
     leads, left = context.allocation.rank == 0, experiment.left
     driver = experiment.drive if leads else None
-    with ray_cluster(context.allocation, context.monitor, driver) as updates:
+    imports = ("sarto.jobs.sweep.worker", *experiment.imports)
+    with ray_cluster(context.allocation, context.monitor, driver, imports) as updates:
         while (left or not leads) and (update := next(updates, None)):
             hear(update)
             left -= update.entry.state != "running"

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
@@ -63,16 +64,17 @@ class LocalBackend(Backend):
     def attend(self, drafts: Sequence[Draft], shared: Shared, tick: Callable[[], object]) -> None:
         """Run each job whose inputs came about."""
         from sarto.launcher.backends.backends import observe  # Another run's job may be Slurm's.
+        from sarto.launcher.backends.forking import fork_server_for
 
         try:
-            with kept_fresh([draft.job.folder for draft in drafts]):
+            with kept_fresh([draft.job.folder for draft in drafts]), fork_server_for(drafts) as server:
                 for draft in drafts:
                     job, others = draft.job, {shared[entry] for entry in draft.planned.needs & shared.keys()}
                     while any(now.live for now in observe(others).values()) and not job.cancelled.exists():
                         tick()
                         time.sleep(2)
                     if _has_its_inputs(draft, drafts) and not job.cancelled.exists():
-                        _run(draft, tick)
+                        _run(draft, server, tick)
                     _close(job)
         finally:
             for draft in drafts:
@@ -118,11 +120,11 @@ def _close(job: Job) -> None:
         job.note_submission(over=True)
 
 
-def _run(draft: Draft, tick: Callable[[], object]) -> None:
+def _run(draft: Draft, server: Path | None, tick: Callable[[], object]) -> None:
     job = draft.job
     for restart in count():
         attempt = job.attempt(f"0.{restart}")
-        controller = _start(draft, attempt)
+        controller = _start(draft, server, attempt)
         job.note_submission(processes=[this_process(), this_process(controller.pid)])
         try:
             status = _supervise(controller, attempt, tick)
@@ -136,15 +138,16 @@ def _run(draft: Draft, tick: Callable[[], object]) -> None:
             return
 
 
-def _start(draft: Draft, attempt: Attempt) -> psutil.Process:
+def _start(draft: Draft, server: Path | None, attempt: Attempt) -> psutil.Process:
     from submitit import LocalExecutor
 
     from sarto.jobs.runtime import runner
+    from sarto.launcher.backends.forking import python_for
 
     shape, script = draft.planned.shape, draft.job.folder / "task.sh"
     devices = ",".join(_visible_gpus()[: shape.gpus_per_node])
     preamble = draft.preamble(CUDA_VISIBLE_DEVICES=devices, **{TRY_VARIABLE: attempt.folder.name})
-    script.write_text("\n".join(["#!/bin/bash", *preamble, f'exec {draft.python} "$@"\n']))
+    script.write_text("\n".join(["#!/bin/bash", *preamble, f'exec {python_for(draft, server)} "$@"\n']))
     executor = LocalExecutor(draft.job.folder, python=shlex.join(["bash", str(script)]))
     executor.update_parameters(
         timeout_min=(draft.planned.resources.time or _NO_LIMIT) / 60,
@@ -170,7 +173,8 @@ def _supervise(controller: psutil.Process, attempt: Attempt, tick: Callable[[], 
         if over or "failed" in outcomes:
             return int("failed" in outcomes or not outcomes)
         tick()
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        with suppress(psutil.TimeoutExpired):
+            controller.wait(_SECONDS_BETWEEN_LOOKS)
 
 
 def _kill(controller: psutil.Process) -> None:

@@ -9,6 +9,7 @@ from sarto.configs.task_kinds import ChosenMetric
 from sarto.jobs.stages import task
 from sarto.jobs.stages.decision.report import Decisions
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.imports import SCORING
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.stage import Labels, Stage
 from sarto.jobs.tasks.kinds import TASK_KINDS
@@ -22,6 +23,7 @@ class DecisionSettings(Section):
 
 class DecisionKind(StageKind[DecisionSettings]):
     name, settings, chapter = "decision", DecisionSettings, Decisions()
+    imports = SCORING
 
 
 KIND = DecisionKind()

@@ -9,6 +9,7 @@ from sarto.configs.schema.section import Section
 from sarto.jobs.models.folder import WHOLE_GROUP
 from sarto.jobs.stages import decision, fold, task, trial
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.imports import SCORING
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.stage import Labels, Stage
 
@@ -22,6 +23,7 @@ class EnsembleSettings(Section):
 
 class EnsembleKind(StageKind[EnsembleSettings]):
     name, settings = "ensemble", EnsembleSettings
+    imports = SCORING
 
     def plan(self, graph: Graph) -> None:
         for name, group in graph.recipe.finetune.items():

@@ -4,6 +4,7 @@ from sarto.configs.schema.vocab import FillMask
 from sarto.jobs.stages import pretrain, shard, terms
 from sarto.jobs.stages.fill_mask.report import FillMaskTests
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.imports import ENCODER
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.stage import Labels
 
@@ -11,6 +12,7 @@ from sarto.jobs.store.stage import Labels
 class FillMaskKind(StageKind[FillMask]):
     name, settings, chapter = "fill_mask", FillMask, FillMaskTests()
     resource_class, reusable = "finetune", True
+    imports = (*ENCODER, f"{__name__}.stage")
 
     def plan(self, graph: Graph) -> None:
         for name, test in graph.recipe.fill_mask.items():

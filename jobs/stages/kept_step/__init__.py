@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.section import Section
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.imports import PRETRAINING
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.store.manifest import StoreEntry
 from sarto.jobs.store.stage import Labels, Stage
@@ -24,6 +25,7 @@ class KeptStepKind(StageKind[KeptStepSettings]):
     name, settings = "kept_step", KeptStepSettings
     resource_class, layout, together, joins = "pretrain", "a task a rank", True, "pretraining"
     disk, reusable = (1, 0), True
+    imports = PRETRAINING
 
     def width(self, stage: Stage) -> int:
         return self.read(stage).pretrain.batch_size

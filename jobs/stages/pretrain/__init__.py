@@ -10,6 +10,7 @@ from sarto.configs.units import format_roughly
 from sarto.corpus.records import TokensRecord
 from sarto.jobs.stages import base, from_scratch, kept_step, tokenize, trim, vocab
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.imports import PRETRAINING
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.pretrain import lengthening
 from sarto.jobs.stages.pretrain.record import SpeedRecord
@@ -29,6 +30,7 @@ class PretrainKind(StageKind[Pretrain]):
     resource_class, layout = "pretrain", "a task a rank"
     reusable = True
     disk = (1, 9)  # It holds two checkpoints for a moment, each with the weights and AdamW's two moments.
+    imports = PRETRAINING
 
     def plan(self, graph: Graph) -> None:
         for name in graph.recipe.encoder_names():

@@ -6,6 +6,7 @@ from importlib import import_module
 from sarto.configs.schema.section import Section
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.imports import SCORING
 from sarto.jobs.stages.kind import StageKind
 from sarto.jobs.stages.report.scores import TaskChapter
 from sarto.jobs.store.stage import Stage
@@ -20,6 +21,7 @@ class ReportSettings(Section):
 
 class ReportKind(StageKind[ReportSettings]):
     name, settings, chapter = "report", ReportSettings, TaskChapter()
+    imports = (*SCORING, "matplotlib.figure", "sarto.jobs.reporting.drawing", "sarto.launcher.report.page")
 
     def plan(self, graph: Graph) -> None:
         recipe = graph.recipe

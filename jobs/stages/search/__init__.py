@@ -6,6 +6,7 @@ from dataclasses import replace
 from sarto.configs.schema.search import Search
 from sarto.configs.schema.training import Training
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.imports import FINE_TUNING, LINEAR
 from sarto.jobs.stages.kind import ResourceClass, StageKind
 from sarto.jobs.stages.search.report import Sweeps
 from sarto.jobs.stages.search.winner import TrialSettings
@@ -25,6 +26,9 @@ class SearchKind(StageKind[SearchSettings]):
     def runs_on(self, stage: Stage) -> ResourceClass:
         """A sweep over the linear model is CPU work, as that model is."""
         return "finetune" if stage.labels["encoders"] else "corpus"
+
+    def imports_for(self, stage: Stage) -> tuple[str, ...]:
+        return FINE_TUNING if stage.labels["encoders"] else LINEAR
 
 
 KIND = SearchKind()

@@ -7,6 +7,7 @@ from functools import partial
 from sarto.configs.errors import SartoError
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
+from sarto.jobs.stages.imports import FINE_TUNING, LINEAR
 from sarto.jobs.stages.search import SearchSettings
 from sarto.jobs.stages.search.winner import apply
 from sarto.jobs.sweep.experiment import Experiment, OnEpoch, TrialSpec
@@ -16,10 +17,8 @@ from sarto.jobs.sweep.stage import NodeFault, run_sweep
 
 def run(context: Context[SearchSettings]) -> None:
     search, seed, encoders = context.settings.search, context.settings.seed, len(context.numbered("encoder"))
-    run_sweep(
-        context,
-        Experiment(partial(_trial, context), search.size(encoders), (), search, "max", seed, encoders),
-    )
+    size, imports = search.size(encoders), FINE_TUNING if encoders else LINEAR
+    run_sweep(context, Experiment(partial(_trial, context), size, (), search, "max", seed, encoders, imports))
 
 
 def _trial(context: Context[SearchSettings], entry: Entry) -> TrialSpec:

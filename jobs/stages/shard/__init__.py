@@ -29,6 +29,7 @@ class ShardSettings(Corpus):
 class ShardKind(ShardedKind[ShardSettings]):
     name, settings, chapter = "shard", ShardSettings, Corpora()
     finds_by = ("corpora", "tasks")
+    imports = ("sarto.corpus.shards.sharding",)
 
     def find(self, recipe: Recipe, site: Site, runs: Iterable[Run]) -> dict[str, Found]:
         found: dict[str, Found] = {}

@@ -22,6 +22,7 @@ class TokenizeSettings(Section):
 class TokenizeKind(ShardedKind[TokenizeSettings]):
     name, settings = "tokenize", TokenizeSettings
     disk, reusable = (1.2, 0), True
+    imports = ("sarto.jobs.encoders.sentencepiece_bpe", f"{__name__}.stage")
 
     def part_used(self, stage: Stage, role: str, read: Input, store: Store) -> object:
         """Of a task, only the texts. Its labels can change."""

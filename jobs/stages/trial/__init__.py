@@ -5,6 +5,7 @@ from itertools import product
 from sarto.configs.schema.training import Training
 from sarto.jobs.stages import base, decision, fold, linear, pretrain, search, task
 from sarto.jobs.stages.graph import Graph
+from sarto.jobs.stages.imports import FINE_TUNING
 from sarto.jobs.stages.search.winner import ModelKind, TrialSettings
 from sarto.jobs.store.stage import Labels, Stage
 
@@ -13,6 +14,7 @@ class TrialKind(ModelKind):
     name = "trial"
     resource_class, layout, together = "finetune", "a task a node", True
     disk = (1, 8)  # Two checkpoints with AdamW's two moments, and the best epoch of each.
+    imports = FINE_TUNING
 
     def plan(self, graph: Graph) -> None:
         for name, group in graph.recipe.finetune.items():

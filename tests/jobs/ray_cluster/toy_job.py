@@ -48,7 +48,7 @@ def meet(folder, name, monitor, on_epoch):
 def inspect(folder, name, monitor, on_epoch):
     import ray
 
-    reaper = next(p for p in psutil.Process().parents() if "sarto.jobs.ray_cluster.reaper" in p.cmdline())
+    reaper = [p for p in psutil.Process().parents() if "sarto.jobs.ray_cluster.reaper" in p.cmdline()][-1]
     processes = reaper.children(recursive=True)
     listening, commands = [], []
     for process in processes:
