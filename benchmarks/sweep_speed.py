@@ -1,6 +1,6 @@
 """A sweep of 16 short trials as a whole process: `sarto run` against `Trainer.hyperparameter_search` on Ray.
 
-    python -m benchmarks.sweep_speed [--rows 1024] [--epochs 2] [--only sarto|trainer]
+    python -m benchmarks.sweep_speed [--rows 512] [--epochs 2] [--only sarto|trainer]
 
 Both sides train a two-layer BERT on the same Kannada rows, over the same grid, with one trial on each core.
 They score dev after each epoch, and then train the winner again and save it. Sarto also checkpoints every
@@ -159,7 +159,7 @@ def _run(command: list[str], folder: Path, **options: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rows", type=int, default=1024, help="of train. Dev has a quarter as many")
+    parser.add_argument("--rows", type=int, default=512, help="of train. Dev has a quarter as many")
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--only", choices=["sarto", "trainer"])
     parser.add_argument("--keep", type=Path, help="a new folder for the runs, in place of a temporary one")

@@ -32,6 +32,8 @@ _SETTINGS = {
     # One worker for each core would be started, where one for each trial is needed.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
+    # The cores are the job's own. At Ray's default of 15, trials starve wherever a machine is shared.
+    "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     # Imports from a busy shared disk can take minutes.

@@ -25,7 +25,7 @@ from ray._private.parameter import RayParams
 
 from sarto.jobs.ray_cluster.environment import Home
 from sarto.jobs.runtime.fork_client import SERVER_VARIABLE
-from sarto.jobs.runtime.fork_server import ForkServer, listen
+from sarto.jobs.runtime.fork_server import ForkServer, listen, may_fork
 from sarto.slurm.in_job.allocation import Allocation
 
 # Close to the least that Ray accepts. Trials exchange nothing but a few numbers.
@@ -42,8 +42,8 @@ def main(folder: str, descriptor: str) -> None:
     os.set_inheritable(int(descriptor), False)
     home = Home(Path(folder))
     allocation, rendezvous, driver, imports = pickle.loads(home.orders.read_bytes())
-    # Libraries look for GPUs as they are imported, before Ray could say which a worker has.
-    setup = None if allocation.gpus_per_node else _serve_workers(home, imports, connection)
+    forks = may_fork(allocation.gpus_per_node, os.environ)
+    setup = _serve_workers(home, imports, connection) if forks else None
     head, token = (None, secrets.token_hex(32)) if driver else rendezvous.wait("head", lambda: None)
     home.token.write_text(token)
     node = start_daemons(allocation, head, home.ray, setup)

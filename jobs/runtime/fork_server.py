@@ -15,7 +15,7 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +25,11 @@ from sarto.jobs.runtime.fork_client import Request
 _MOST_DESCRIPTORS = 253
 _SECONDS_FOR_COMPANIONS = 0.3
 """A job's other processes are asked for just after its first, and should not have to wait for an import."""
+
+
+def may_fork(gpus: int, environment: Mapping[str, str]) -> bool:
+    """Not with GPUs, since libraries look for those as they are imported. `SARTO_FORK=0` also forbids it."""
+    return sys.platform == "linux" and not gpus and environment.get("SARTO_FORK") != "0"
 
 
 def listen(path: Path) -> socket.socket:

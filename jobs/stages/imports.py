@@ -8,6 +8,7 @@ ENCODER = (
     "transformers.masking_utils",
     "transformers.models.bert.modeling_bert",
     "transformers.models.auto.modeling_auto",
+    "sarto.jobs.stages.warm_up",
     "sarto.jobs.encoders.packed.bert",
     "sarto.jobs.encoders.packed.modernbert",
     "sarto.jobs.encoders.stock",

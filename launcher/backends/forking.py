@@ -1,5 +1,6 @@
 """One fork server for a local run's jobs, so that each library is imported once and not by each of them."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -21,11 +22,10 @@ _HUGE_PAGES = 'export THP_MEM_ALLOC_ENABLE="${THP_MEM_ALLOC_ENABLE:-1}"'
 
 
 def imports_of(draft: Draft) -> list[str]:
-    """What a job's tasks are forked with. Nothing, where they have to start afresh.
-
-    Libraries look for GPUs as they are imported, and a site's own commands can change which are found.
-    """
-    if sys.platform != "linux" or draft.is_wrapped or draft.site.setup or draft.planned.shape.gpus_per_node:
+    """What a job's tasks are forked with. Nothing, where they have to start afresh."""
+    if draft.is_wrapped or draft.site.setup:  # These can change which libraries are found.
+        return []
+    if not fork_server.may_fork(draft.planned.shape.gpus_per_node, os.environ | draft.site.env):
         return []
     needed = [KINDS[stage.kind].imports_for(stage) for stage in draft.planned.stages]
     return list(dict.fromkeys(sum(needed, _IN_EVERY_TASK))) if all(needed) else []

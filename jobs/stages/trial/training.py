@@ -5,6 +5,7 @@ The rows that are scored are dev, or for one fold of a cross-validation, that fo
 
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -16,6 +17,7 @@ from sarto.configs.errors import InputError, SartoError
 from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import open_task
 from sarto.jobs.encoders.device import choose_device, choose_precision, keep_freed_memory
+from sarto.jobs.encoders.files.own_code import runs_own_code
 from sarto.jobs.encoders.loading import save_tokenizer
 from sarto.jobs.models.folder import ModelInfo, write_model_info
 from sarto.jobs.models.network.examples import Example, Preparation
@@ -23,6 +25,7 @@ from sarto.jobs.models.network.fusion import new_fusion
 from sarto.jobs.models.network.heads import Network, forget_other_labels, open_head
 from sarto.jobs.models.network.predictor import NetworkPredictor, load_network_predictor, open_preparation
 from sarto.jobs.runtime.context import Context
+from sarto.jobs.runtime.hidden_package import hidden_package
 from sarto.jobs.stages.fold.splits import tuning_split
 from sarto.jobs.stages.search.winner import TrialSettings
 from sarto.jobs.stages.trial.checkpoints import CheckpointFile, load_checkpoint, save_checkpoint
@@ -192,7 +195,9 @@ class FineTuning:
         # Written aside, so that a kill cannot leave a library's temporary files in the result.
         aside = self.checkpoints / "model"
         shutil.rmtree(aside, ignore_errors=True)
-        network.save(aside)
+        # Where Accelerate is installed, it would import DeepSpeed only to see whether that wraps the model.
+        with nullcontext() if runs_own_code(self.encoder) else hidden_package("deepspeed"):
+            network.save(aside)
         follow_umask(aside)
         tokenizer = self.preparation.tokenizer
         tokenizer.model_max_length = self.preparation.limit

@@ -150,6 +150,10 @@ def test_rays_processes_outlive_slurms_signals(job):
     assert job.events("ended", "inspect")[0]["error"] is None
 
 
+def test_trials_run_at_the_jobs_own_priority(job):
+    assert job.events("inspected")[0]["niceness"] == os.nice(0)
+
+
 def test_workers_are_reused(job):
     pids = [start["pid"] for start in job.events("started")]
     assert job.events("started", "count-halted")[0]["pid"] in pids[:4]

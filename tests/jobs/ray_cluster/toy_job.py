@@ -64,6 +64,7 @@ def inspect(folder, name, monitor, on_epoch):
         "inspected",
         resources=ray.cluster_resources(),
         listening=listening,
+        niceness=os.nice(0),
         commands=commands,
         modes=[
             path.stat().st_mode & 0o777 for path in (Path.home(), Path(os.environ["RAY_AUTH_TOKEN_PATH"]))

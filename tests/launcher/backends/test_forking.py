@@ -21,7 +21,8 @@ def draft(kinds=("linear",), gpus=0, **site):
 def test_a_job_starts_afresh_where_its_imports_could_turn_out_otherwise():
     assert "sarto.jobs.models.linear" in imports_of(draft())
     others = [draft(gpus=1), draft(setup=["module load x"]), draft(python="py"), draft(["linear", "script"])]
-    assert [imports_of(other) for other in others] == [[]] * 4
+    others.append(draft(env={"SARTO_FORK": "0"}))
+    assert [imports_of(other) for other in others] == [[]] * 5
 
 
 @pytest.mark.slow
