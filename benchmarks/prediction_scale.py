@@ -1,8 +1,8 @@
 """Predict many rows on the sandbox's two nodes through a preemption, and compare with a local prediction.
 
-    sudo python -m benchmarks.prediction_scale [--rows 1000000]
+    sudo python -m benchmarks.prediction_scale [--rows 1000000] [--base ENCODER | --linear]
 
-It starts a sandbox of its own. The model is the linear one, on the demo's task.
+It starts a sandbox of its own. The model is a two-layer BERT, fine-tuned on the demo's task.
 """
 
 import argparse
@@ -12,8 +12,11 @@ import random
 import signal
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
+from benchmarks.speed.row import model_folder
 from sarto.configs.loading.load import load_recipe
 from sarto.jobs.runtime.job import jobs_of
 from sarto.launcher.workspace.runs import Workspace
@@ -22,6 +25,7 @@ from tests.sandbox_fixtures import running_sandbox, submit, wait_for
 from tests.user import REQUESTS, User
 
 _FILES = 4
+_TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 
 
 def write_texts(folder: Path, rows: int) -> None:
@@ -34,15 +38,23 @@ def write_texts(folder: Path, rows: int) -> None:
                 file.write(json.dumps({"id": number, "text": text}) + "\n")
 
 
-def train_model(user: User) -> Path:
+def train_model(user: User, base: Path | None = None) -> Path:
+    """Without a `base`, the linear model."""
     recipe = {
         "tasks": {"requests": REQUESTS},
-        "finetune": {"ngrams": {"task": "requests", "model": "linear"}},
+        "encoders": {"base": {"base": str(base)}} if base else {},
+        "finetune": {
+            "one": {
+                "task": "requests",
+                **({"encoders": ["base"], "lr": 1e-3} if base else {"model": "linear"}),
+            }
+        },
     }
-    return computed_run(user.folder / "trained", load_recipe(recipe)).folder / "finetune/ngrams/linear-seed1"
+    [model] = computed_run(user.folder / "trained", load_recipe(recipe)).folder.glob("finetune/one/*-seed1")
+    return model
 
 
-def predict_through_a_preemption(user: User, model: Path, texts: Path, output: Path) -> dict[str, object]:
+def predict_through_a_preemption(user: User, model: Path, texts: Path, output: Path) -> dict[str, Any]:
     """Both workers are preempted once both have saved. Returns what the jobs recorded."""
     site = user.folder / "site.yaml"
     # A worker takes a whole node's memory, so each gets a node of its own.
@@ -73,11 +85,15 @@ def predict_through_a_preemption(user: User, model: Path, texts: Path, output: P
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    rows = parser.parse_args().rows
+    parser.add_argument("--base", default=_TINY_BERT, help="the encoder to fine-tune")
+    parser.add_argument("--linear", action="store_true", help="use the linear model instead")
+    given = parser.parse_args()
+    rows, base = given.rows, None if given.linear else model_folder(given.base)
+    os.environ["OMP_NUM_THREADS"] = "1"  # As in a worker. More threads would round in another order.
     with tempfile.TemporaryDirectory() as name, running_sandbox(accounting=False) as cluster:
         user, texts = User(folder := Path(name), cluster), folder / "texts"
         write_texts(texts, rows)
-        model, started = train_model(user), time.monotonic()
+        model, started = train_model(user, base), time.monotonic()
         figures = predict_through_a_preemption(user, model, texts, folder / "slurm.jsonl")
         between = time.monotonic()
         User(folder).sarto("predict", model, texts, "-o", "local.jsonl")
@@ -87,9 +103,12 @@ def main() -> None:
         }
         found = (folder / "slurm.jsonl").read_bytes()
         figures |= {"rows": found.count(b"\n"), "equal": found == (folder / "local.jsonl").read_bytes()}
+        figures["labels"] = Counter(json.loads(line)["label"] for line in found.splitlines())
     print(json.dumps(figures, indent=1))
     if not figures["equal"] or figures["rows"] != rows:
         raise SystemExit("The two predictions differ.")
+    if "preempted" not in figures["starts"] or len(figures["hosts"]) != 2:
+        raise SystemExit("The jobs did not run on two nodes through a preemption.")
 
 
 if __name__ == "__main__":
