@@ -5,12 +5,28 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 # JSON leaves these as they are, but terminals obey them and some readers end a line at them.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def without_surrogates(value: Any) -> Any:
+    """Python and JSON can spell half of an emoji, and UTF-8 cannot. It becomes U+FFFD, at any depth."""
+    if isinstance(value, list):
+        return list(map(without_surrogates, value))
+    if isinstance(value, dict):
+        return {without_surrogates(name): without_surrogates(inner) for name, inner in value.items()}
+    if isinstance(value, str) and not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            return _SURROGATE.sub("\ufffd", value)
+    return value
 
 
 def safe_cell(value: object) -> str:

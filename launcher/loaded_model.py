@@ -11,6 +11,7 @@ from typing import Any
 from more_itertools import chunked
 
 from sarto.configs.errors import InputError
+from sarto.corpus.safe_lines import without_surrogates
 from sarto.jobs.models.folder import model_at
 from sarto.jobs.models.input_files import by_their_names
 from sarto.jobs.models.settings import InputFile, checked_reading
@@ -131,7 +132,7 @@ def _as_file(data: Any) -> Iterator[InputFile]:
         columns[str(name)] = arrow_column(list(_values(column)))
     if len(set(map(len, columns.values()))) > 1:
         raise InputError("The columns differ in length. Give each one value for every row.")
-    table = pa.table(columns)
+    table = pa.table(without_surrogates(columns))
     with tempfile.TemporaryDirectory(prefix="sarto-") as folder:
         write_batches(path := Path(folder, "frame.arrow"), table.schema, table.to_batches())
         yield InputFile(path=path, name="the data frame", is_copy=True)

@@ -126,6 +126,14 @@ def test_a_file_is_refused_with_the_setting_that_decides(command, message):
         inspect(command)
 
 
+def test_numbered_tokens_without_tags_or_empty_lines_do_not_pass_as_classes(tmp_path):
+    (file := tmp_path / "in.tsv").write_text("1\tMara\n2\tvisited\n3\tLucca\n1\tIvo\n2\tleft\n")
+    assert "look like numbered tokens" in inspect(str(file))[1]
+    assert "numbered tokens" not in inspect(f"{file} --text-column 2")[1]
+    file.write_text("".join(f"{n % 3 + 1}\t{text}\n" for n, text in enumerate(TEXTS)))
+    assert not inspect(str(file))[1]
+
+
 def test_a_column_named_text_pair_makes_pairs():
     rows, warnings = inspect("sentence-pair/pair3.csv")
     assert ([row["text_pair"] for row in rows], warnings) == ([TEXTS[-1], *TEXTS[:-1]], "")

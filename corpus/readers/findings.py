@@ -41,11 +41,13 @@ class Notes:
     detected: Detected = field(default_factory=Detected)
     others: list[str] = field(default_factory=list)
     """Warnings that come worded in full."""
+    for_prediction: bool = False
+    """The rows are to get answers, which users match to them by position."""
     _warnings: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)
 
-    def warn(self, path: Path | str, message: str, place: str = "") -> None:
+    def warn(self, path: Path | str, message: str, place: str = "", times: int = 1) -> None:
         first, count = self._warnings.get((str(path), message), (place, 0))
-        self._warnings[str(path), message] = (first, count + 1)
+        self._warnings[str(path), message] = (first, count + times)
 
     @property
     def warnings(self) -> list[str]:

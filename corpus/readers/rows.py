@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from sarto.configs.errors import InputError
 from sarto.configs.schema.reading import Reading
-from sarto.corpus.readers.columns import choose_columns, note_left_out
+from sarto.corpus.readers.columns import choose_columns, note_left_out, values_of
 from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.formats.delimited import open_delimited
 from sarto.corpus.readers.formats.folders import open_folders
@@ -95,11 +96,14 @@ def rows_of(
         return
     chosen = choose_columns(table, reading.columns, labelled, notes)
     note_left_out(table, chosen, reading.columns, labelled, notes, _MORE_TEXT)
+    if reading.columns.text is None:
+        _note_numbered_tokens(table, chosen["text"][0], notes)
     headers = [str(table.name(index)) for index in chosen.get("label", ())]
     if len(headers) > 1 and not raw:
         raise InputError(f"{table.path}: `columns.label` lists several columns. Set `kind: multilabel`.")
     labels = AllOrNone(labelled, "label")
-    if labelled is False and len(chosen) == len(chosen["text"]) == 1:  # A corpus has millions of these.
+    is_corpus = labelled is False and not notes.for_prediction
+    if is_corpus and len(chosen) == len(chosen["text"]) == 1:  # It has millions of these.
         for line, (value,) in table.read(chosen["text"]):
             yield Row(table.text(value, line, "text"), None, None, line)
         return
@@ -107,7 +111,7 @@ def rows_of(
         parts = [table.text(value, line, "text") for value in values["text"]]
         text = "\n".join(filter(str.strip, parts)) if len(parts) > 1 else parts[0]
         pair = table.text(values["text_pair"][0], line, "text_pair") if "text_pair" in values else None
-        if labelled is not False and not (text.strip() and (pair is None or pair.strip())):
+        if not is_corpus and not (text.strip() and (pair is None or pair.strip())):
             notes.warn(table.path, "the text is empty.", f"{table.unit} {line}")
         row = Row(text, None, table.key(values, line, "id"), line, pair, table.key(values, line, "group"))
         if headers and raw:
@@ -116,6 +120,20 @@ def rows_of(
             row = row._replace(label=_label(values["label"][0], table, line, reading, notes))
             labels.check(row.label is not None, table, line)
         yield row
+
+
+def _note_numbered_tokens(table: FileTable, text: int, notes: Notes) -> None:
+    """Without tags and empty lines, CoNLL cannot be told from a list of words with numbered classes."""
+    numbers = values_of(table, 0)
+    if not text or numbers[:3] not in (["0", "1", "2"], ["1", "2", "3"]):
+        return
+    counted = all(b == numbers[0] or b == str(int(a) + 1) for a, b in pairwise(numbers))
+    if counted and numbers[0] in numbers[1:] and all(len(w.split()) == 1 for w in values_of(table, text)):
+        notes.warn(
+            table.path,
+            "the rows look like numbered tokens, and each is read as a text of its own. If they are tokens, "
+            "put an empty line after each sentence. If they are not, set `columns.text`.",
+        )
 
 
 def _label(cell: Any, table: FileTable, line: int, reading: Reading, notes: Notes) -> str | None:

@@ -244,6 +244,7 @@ def read_token_table(
     table: FileTable, reading: Reading, labelled: bool | None, notes: Notes
 ) -> Iterator[Tagged]:
     """A sheet, Parquet or JSON file with a token in each row. Only a sheet can have empty rows."""
+    notes.for_prediction = False  # An empty row ends a sentence here, and moves no answer.
     first = first_items(table.read(range(table.width)), lambda record: len(str(record)))
     step = 1 if table.unit == "row" else math.inf
     gaps = {n for n, ((above, _), (line, _)) in enumerate(pairwise(first), start=1) if line - above > step}

@@ -106,7 +106,8 @@ class RowReader:
         given = reading.columns.model_dump(exclude_none=True)
         optional = self._not_given(self._headers) | dict(numbers or {})
         while True:
-            tried, notes = reading.model_copy(update={"columns": Columns(**optional, **given)}), Notes()
+            tried = reading.model_copy(update={"columns": Columns(**optional, **given)})
+            notes = Notes(for_prediction=not self._labelled)
             try:
                 items = self._info.kind.read(file, tried, self._labelled, notes)
                 return OpenFile(

@@ -11,6 +11,7 @@ from sarto.configs.errors import InputError, suggest
 from sarto.corpus.labelled.labels import Item
 from sarto.corpus.readers import Notes
 from sarto.corpus.readers.findings import shown
+from sarto.corpus.readers.formats.json_records import open_json
 from sarto.corpus.readers.rows import open_table
 from sarto.corpus.readers.source import open_source
 from sarto.jobs.models.input_rows import OpenFile
@@ -19,16 +20,23 @@ Cells = dict[str, Any]
 
 
 class KeptColumns:
-    """`wanted` are headers or numbers, or None for all. The output has the roles in `shown_roles` anyway."""
+    """`wanted` are headers or numbers, or None for all. The output has the roles in `shown_roles` anyway.
+
+    A JSON field can first appear in the last record. So finding all takes one more pass, unless `quickly`.
+    """
 
     def __init__(
-        self, file: Path, opened: OpenFile, wanted: Sequence[str] | None, shown_roles: Collection[str]
+        self, file: Path, opened: OpenFile, wanted: Sequence[str] | None, shown_roles: Collection[str], quickly: bool = False
     ) -> None:
-        self.notes, self._opened = Notes(), opened
+        self.notes, self._opened = Notes(for_prediction=True), opened
         source = open_source(file, opened.reading, Notes())
         if source.format == "conll":
             raise _not_row_by_row(file)
-        self._table = table = open_table(source, opened.reading, False, self.notes)
+        if source.format != "json" or (quickly and wanted is None):
+            self._table = table = open_table(source, opened.reading, False, self.notes)
+        else:
+            sought = wanted and [name for name in wanted if not name.isdecimal()]
+            self._table = table = open_json(source, opened.reading, self.notes, sought)
         names: list[str] = []
         for index in range(table.width if table.names or table.sample else 0):
             name = str(table.name(index))

@@ -16,7 +16,7 @@ from sarto.configs.atomic import atomically
 from sarto.configs.errors import InputError, SartoError
 from sarto.corpus.labelled.labels import Item
 from sarto.corpus.readers.files import extension
-from sarto.corpus.safe_lines import csv_line, json_line
+from sarto.corpus.safe_lines import csv_line, json_line, without_surrogates
 from sarto.jobs.models.folder import ModelInfo
 from sarto.jobs.models.settings import OutputFormat, PredictSettings
 
@@ -92,13 +92,30 @@ def write_answers(
 
 
 def arrow_column(values: Sequence[Any]) -> "pa.Array":
-    """With the type that its values share, or else as text."""
+    """With the type that its values share, if Parquet has one that holds them all. Or else as text."""
     import pyarrow as pa
 
     try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+        try:
+            column = pa.array(values, from_pandas=True)
+        except UnicodeEncodeError:
+            column = pa.array(without_surrogates(list(values)), from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
         return _text_column(values)
+    return column if _fits(column.type, values) else _text_column(values)
+
+
+def _fits(kind: "pa.DataType", values: Sequence[Any]) -> bool:
+    """Parquet has no type for `{}`. Among numbers Arrow takes `true` for 1, and among lists a text for one."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(kind):
+        records = [value for value in values if isinstance(value, Mapping)]
+        return kind.num_fields > 0 and all(_fits(f.type, [r.get(f.name) for r in records]) for f in kind)
+    if pa.types.is_list(kind):
+        items = [item for value in values if isinstance(value, list) for item in value]
+        return not any(isinstance(value, str) for value in values) and _fits(kind.value_type, items)
+    return pa.types.is_boolean(kind) or bool not in set(map(type, values))
 
 
 def _record(asked: PredictSettings, row: Answered, kept: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,7 +162,7 @@ def _delimited(
 def _as_json(value: Any) -> Any:
     """Dates and decimals become text, and NaN becomes null."""
     if isinstance(value, Mapping):
-        return {name: _as_json(inner) for name, inner in value.items()}
+        return {str(name): _as_json(inner) for name, inner in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_as_json, value))
     if isinstance(value, float):
@@ -161,7 +178,8 @@ def _as_cell(value: Any) -> object:
 def _text_column(values: Iterable[Any]) -> "pa.Array":
     import pyarrow as pa
 
-    return pa.array([None if cell is None else str(cell) for cell in map(_as_cell, values)], pa.string())
+    texts = [None if cell is None else str(cell) for cell in map(_as_cell, values)]
+    return pa.array(without_surrogates(texts), pa.string())
 
 
 def _write_parquet(batches: Iterable[list[dict[str, Any]]], sink: BinaryIO, beside: Path | None) -> None:
@@ -174,14 +192,26 @@ def _write_parquet(batches: Iterable[list[dict[str, Any]]], sink: BinaryIO, besi
         count = 0
         for rows in batches:
             names = dict.fromkeys(name for row in rows for name in row)
-            table = pa.table({name: arrow_column([row.get(name) for row in rows]) for name in names})
+            columns = {name: arrow_column([row.get(name) for row in rows]) for name in names}
+            table = pa.table(without_surrogates(columns))
             for field in table.schema:
                 types.setdefault(field.name, set()).add(field.type)
             pickle.dump(table, waiting)
             count += 1
-        waiting.seek(0)
-        schema = pa.schema({name: _common_type(own) for name, own in types.items()})
-        tables = (_with_schema(pickle.load(waiting), schema) for _ in range(count))
+
+        def stored() -> Iterator[pa.Table]:
+            waiting.seek(0)
+            return (pickle.load(waiting) for _ in range(count))
+
+        common = {name: _common_type(own) for name, own in types.items()}
+        varied = [name for name, own in types.items() if len(own) > 1]
+        for table, name in ((table, name) for table in (stored() if varied else ()) for name in varied):
+            try:
+                _column_as(table, name, common[name])
+            except (pa.ArrowException, OverflowError):  # Such as a 64-bit id among fractions.
+                common[name] = pa.string()
+        schema = pa.schema(common)
+        tables = (pa.table([_column_as(t, *one) for one in common.items()], schema=schema) for t in stored())
         with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
             for group in constrained_batches(
                 tables, _ROW_GROUP_BYTES, get_len=lambda t: t.nbytes, strict=False
@@ -199,22 +229,14 @@ def _common_type(types: Iterable["pa.DataType"]) -> "pa.DataType":
         return pa.string()
 
 
-def _with_schema(table: "pa.Table", schema: "pa.Schema") -> "pa.Table":
+def _column_as(table: "pa.Table", name: str, wanted: "pa.DataType") -> Any:
     import pyarrow as pa
 
-    def column(name: str, wanted: "pa.DataType") -> Any:
-        found = table[name] if name in table.column_names else pa.nulls(len(table), wanted)
-        if found.type == wanted:
-            return found
-        try:
-            values = found.to_pylist()
-            return _text_column(values) if wanted == pa.string() else pa.array(values, wanted)
-        except pa.ArrowException as error:
-            raise InputError(
-                f"The values of the column {name!r} fit no one Parquet type ({error}). Write JSON Lines."
-            ) from None
-
-    return pa.table([column(field.name, field.type) for field in schema], schema=schema)
+    found = table[name] if name in table.column_names else pa.nulls(len(table), wanted)
+    if found.type == wanted:
+        return found
+    values = found.to_pylist()
+    return _text_column(values) if wanted == pa.string() else pa.array(values, wanted)
 
 
 def _compression(output: Path) -> str | None:

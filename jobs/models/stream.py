@@ -85,7 +85,7 @@ def check_prediction(asked: PredictSettings, most_files: int | None = None) -> l
         for file in asked.files[:most_files]:
             beat()
             opened = reader.open(file.path)
-            if kept := _kept(asked, file, opened):
+            if kept := _kept(asked, file, opened, quickly=most_files is not None):
                 consume(islice(kept.beside(opened.items()), 2))
                 names |= kept.indices
     if output and output.exists() and any(output.samefile(file.path) for file in asked.files):
@@ -143,13 +143,13 @@ def _rows(asked: PredictSettings, notes: list[Notes]) -> Iterator[_Row]:
             opened.notes.others.append(f"{file.path} has no rows.")
 
 
-def _kept(asked: PredictSettings, file: InputFile, opened: OpenFile) -> KeptColumns | None:
+def _kept(asked: PredictSettings, file: InputFile, opened: OpenFile, quickly: bool = False) -> KeptColumns | None:
     if not asked.keep and not asked.keep_all:
         return None
     # A table has each row's text already, but a tagger's has only its entities' texts.
     with_texts = output_format(asked) in DELIMITERS and read_model_info(asked.model).kind.head == "text"
     shown = ("id", "text", "text_pair") if with_texts else ("id",)
-    return KeptColumns(file.path, opened, None if asked.keep_all else asked.keep, shown)
+    return KeptColumns(file.path, opened, None if asked.keep_all else asked.keep, shown, quickly)
 
 
 def _noting_gaps(file: Path, opened: OpenFile) -> Iterator[Item]:

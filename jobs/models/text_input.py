@@ -8,6 +8,7 @@ import regex
 from sarto.configs.errors import InputError
 from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.labels import TextPair
+from sarto.corpus.safe_lines import without_surrogates
 from sarto.corpus.text.trim import trim
 
 # Given a whole text, uroman also strips Latin accents and takes emoji apart. So it only gets runs of other
@@ -20,9 +21,9 @@ def checked_input(given: object, paired: bool, number: int) -> str | TextPair:
     """One of the `texts` that a Python caller passed, as a model takes it."""
     match given:
         case str() if not paired:
-            return given
+            return without_surrogates(given)
         case (str(first), str(second)) if paired:
-            return TextPair(first, second)
+            return TextPair(*without_surrogates([first, second]))
         case (str(), str()):
             problem = "is a pair, and the model takes single texts"
         case str():

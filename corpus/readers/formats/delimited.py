@@ -36,7 +36,7 @@ def open_delimited(source: Source, reading: Reading, labelled: bool | None, note
         _check_signs(source, window, dialect, notes)
 
     def records(notes: Notes) -> Iterator[Record]:
-        return split_records(source.path, read_lines(source, skip), dialect, notes)
+        return split_records(source.path, read_lines(source, skip), dialect, notes, with_empty=True)
 
     table = find_table(
         source.path, records, reading, notes, delimiter=dialect.delimiter + " " * dialect.padded

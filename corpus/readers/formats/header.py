@@ -56,8 +56,8 @@ def find_table(
     unit: str = "line",
     delimiter: str | None = None,
 ) -> FileTable:
-    """`records` streams the rows that are not empty, from the top at each call."""
-    sample = first_items(records(Notes()), size_of)
+    """`records` streams the rows, from the top at each call. An empty line has no cells."""
+    sample = first_items((record for record in records(Notes()) if filled(record[1])), size_of)
     for line, cells in sample:
         if len(cells) > limits.COLUMNS:
             raise InputError(
@@ -94,8 +94,19 @@ def find_table(
         )
 
     def read(wanted: Sequence[int]) -> Iterator[Record]:
+        gap = 0  # Empty lines count once a row follows them.
         for line, cells in records(notes):
             if line <= header_line:
+                continue
+            if not cells:
+                gap += 1
+                continue
+            empty = not (cells[0].strip() or filled(cells))
+            if (gap or empty) and notes.for_prediction:
+                message = "an empty row gets no answer, so any later answers move up."
+                notes.warn(path, message, f"{unit} {line - gap}", gap + empty)
+            gap = 0
+            if empty:
                 continue
             if len(cells) > width and filled(cells) > width:
                 cells = mended(line, cells[: filled(cells)], wanted[0] == width - 1)

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from sarto.configs.errors import InputError, suggest
@@ -15,28 +15,35 @@ from sarto.corpus.readers.findings import Notes, shown
 from sarto.corpus.readers.formats.exports import is_unanswered, with_choices, with_roles
 from sarto.corpus.readers.source import Source, read_chunks
 from sarto.corpus.readers.table import FileTable, Record, first_items
+from sarto.corpus.safe_lines import without_surrogates
 
 _GAP = re.compile(r"[\s,\x1e]*")
 _LIST_A_LINE = re.compile(r'\[\s*"[^\n]*\] *\n\s*\[')
 _SPLIT_NAME = re.compile(rf"(?i)(?<![a-z])({'|'.join(SPLITS)})(ing|set)?(?![a-z])")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_MOST_FIELDS = 1000
 
 
-def open_json(source: Source, reading: Reading, notes: Notes) -> FileTable:
+def open_json(source: Source, reading: Reading, notes: Notes, sought: Collection[str] | None = ()) -> FileTable:
+    """The columns are the first records' fields. Later records are searched for those `sought`: None is all."""
     sample = first_items(json_records(source, reading, notes), lambda item: len(str(item[1])))
     sample = [(line, with_choices(record)[0]) for line, record in sample]
-    names = list(dict.fromkeys(name for _, record in sample for name in record))[:1000]
+    names = list(dict.fromkeys(name for _, record in sample for name in record))[:_MOST_FIELDS]
     if not sample:
         return FileTable(source.path, None, 1, [])
     if not names:
         raise InputError(f"{source.path} line {sample[0][0]}: the records are empty. Give each a `text`.")
+    names += _late_fields(source, reading, names, sought)
+    if sought is None and len(names) > _MOST_FIELDS:
+        notes.warn(source.path, f"only the first {_MOST_FIELDS:,} fields are kept. Name others with `--keep`.")
+        del names[_MOST_FIELDS:]
     known = set(names)
 
     def read(wanted: Sequence[int]) -> Iterator[Record]:
         keys = [names[index] for index in wanted]
+        with_labels = len(keys) > 1 and not notes.for_prediction
         for line, fields in json_records(source, reading):
             record, disputed = with_choices(fields) if len(keys) > 1 else (fields, False)
-            if len(keys) > 1 and is_unanswered(record, keys):
+            if with_labels and is_unanswered(record, keys):
                 notes.warn(source.path, "a skipped or rejected example is left out.", f"line {line}")
                 continue
             if keys[0] not in record:
@@ -47,7 +54,7 @@ def open_json(source: Source, reading: Reading, notes: Notes) -> FileTable:
             if disputed:
                 message = "annotators disagree, so the most common answer is used, or else the last."
                 notes.warn(source.path, message, f"line {line}")
-            if len(keys) > 1 and not known.issuperset(record):
+            if with_labels and not known.issuperset(record):
                 notes.warn(source.path, "a field that the first records lack is left out.", f"line {line}")
             yield line, [_whole(record.get(key), source, line, notes) for key in keys]
 
@@ -56,17 +63,21 @@ def open_json(source: Source, reading: Reading, notes: Notes) -> FileTable:
     return with_roles(FileTable(source.path, None if numbered else names, len(names), rows, read), notes)
 
 
+def _late_fields(source: Source, reading: Reading, names: list[str], sought: Collection[str] | None) -> list[str]:
+    missing, found = None if sought is None else set(sought).difference(names), dict.fromkeys(names)
+    records = json_records(source, reading)
+    while len(found) <= _MOST_FIELDS if missing is None else missing - found.keys():
+        if not (record := next(records, None)):
+            break
+        found |= {name: None for name in with_choices(record[1])[0] if missing is None or name in missing}
+    return list(found)[len(names) :]
+
+
 def _whole(value: Any, source: Source, line: int, notes: Notes) -> Any:
-    """JSON can spell half of an emoji, which happens when a program shortens a text. UTF-8 cannot."""
-    if isinstance(value, list):
-        return [_whole(item, source, line, notes) for item in value]
-    if isinstance(value, str) and not value.isascii():
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            notes.warn(source.path, "half of a surrogate pair is read as U+FFFD.", f"line {line}")
-            return _SURROGATE.sub("\ufffd", value)
-    return value
+    """A program that shortens a text can cut an emoji in two."""
+    if (whole := without_surrogates(value)) is not value and whole != value:
+        notes.warn(source.path, "half of a surrogate pair is read as U+FFFD.", f"line {line}")
+    return whole
 
 
 def json_records(

@@ -72,8 +72,13 @@ class _Evidence:
     """The short values of nearby rows, by column."""
 
 
-def split_records(path: Path, numbered: Iterable[Line], dialect: Dialect, notes: Notes) -> Iterator[Record]:
-    """The rows that are not empty. Quoting is judged at the first quote, however far down that is."""
+def split_records(
+    path: Path, numbered: Iterable[Line], dialect: Dialect, notes: Notes, with_empty: bool = False
+) -> Iterator[Record]:
+    """Quoting is judged at the first quote, however far down that is.
+
+    Rows without a value come only `with_empty`. An empty line then has no cells.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_CHARS))
     lines, evidence, strays = peekable(numbered), None, 0
     recent: deque[Line] = deque(maxlen=20)
@@ -103,6 +108,8 @@ def split_records(path: Path, numbered: Iterable[Line], dialect: Dialect, notes:
             cells = dialect.split(line)
         if cells and (cells[0].strip() or filled(cells)):
             yield number, cells
+        elif with_empty:
+            yield number, cells if line.strip(" ") else []
 
 
 def _parse(first: Line, lines: _Lines, dialect: Dialect) -> tuple[list[str] | None, list[Line]]:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def _choose_sheet(path: Path, book: Any, reading: Reading, notes: Notes) -> str:
     tops = {
         name: top
         for name, sheet in sheets.items()
-        if sheet.sheet_state == "visible" and (top := list(islice(_rows(path, sheet, 0, Notes()), 50)))
+        if sheet.sheet_state == "visible" and (top := list(islice(filter(itemgetter(1), _rows(path, sheet, 0, Notes())), 50)))
     }
     if len(tops) <= 1:
         return str(next(iter(tops or sheets)))
@@ -72,8 +73,7 @@ def _rows(path: Path, sheet: Any, skip: int, notes: Notes) -> Iterator[Record]:
         if any(cell.data_type == "e" for cell in row):
             notes.warn(path, "a cell holds an error such as #NAME? in place of a value.", f"row {number}")
         cells = [_shown_text(cell) for cell in row]
-        if filled(cells):
-            yield number, cells
+        yield number, cells if filled(cells) else []
 
 
 def _shown_text(cell: Any) -> str:

@@ -22,6 +22,7 @@ from sarto.configs.errors import InputError, SartoError
 from sarto.configs.loading.load import load_recipe, load_site
 from sarto.jobs.models import loading, saved_batches, stream
 from sarto.jobs.models.settings import InputFile, PredictSettings
+from sarto.jobs.models.text_input import checked_input
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import PROGRESS, Interrupted
 from sarto.jobs.stages.predict import KIND
@@ -343,3 +344,84 @@ def test_a_number_means_a_frames_own_column_of_that_name(models):
     assert model.evaluate(frame, columns={"text": 1, "label": 0})["accuracy"] == 1
     with pytest.raises(InputError):
         model.predict(frame, columns={"text": 2})
+
+
+@pytest.mark.parametrize(
+    ("content", "place"),
+    [
+        ("id,text\n1,good\n,\n3,bad\n", "line 3"),
+        ('text\n"good, good"\n""\nbad\n\n\n', "line 3"),
+        ('\nid,text\n1,"good\n\ngood"\n\n \n2,bad\n', "line 6 and 1 more"),
+        ("id\ttext\n1\tgood\n2\tbad\n\t\n", "line 4"),
+        ('\nid,text\n1,"good\n\ngood"\n2,bad\n\n', None),
+        (pd.DataFrame({"text": ["good", None, "bad"]}), "row 3"),
+    ],
+)
+def test_an_empty_row_of_a_table_is_named(models, tmp_path, content, place):
+    if isinstance(content, str):
+        (file := tmp_path / "in.csv").write_text(content)
+    else:
+        content.to_excel(file := tmp_path / "in.xlsx", index=False)
+    for flags in ((), ("--keep-all",)):
+        result = sarto("predict", models.plain, file.name, *flags)
+        assert [json.loads(line)["label"] for line in result.stdout.splitlines()] == ["yes", "no"]
+        warning = f"warning: {file.name} {place}: an empty row gets no answer, so any later answers move up.\n"
+        assert result.stderr == (warning if place else "")
+
+
+@pytest.mark.parametrize("content", ["id,text\n1,\n2,good\n", '{"text": "good"}\n{"text": null}\n'])
+def test_an_answer_to_an_empty_text_comes_with_a_warning(models, content):
+    result = sarto("predict", models.plain, "-", stdin=content)
+    assert len(result.stdout.splitlines()) == 2
+    assert result.stderr == "warning: standard input line 2: the text is empty.\n"
+
+
+def test_a_json_field_is_kept_however_late_it_first_appears(models, tmp_path, monkeypatch):
+    monkeypatch.setattr("sarto.corpus.readers.table.SAMPLE_ROWS", 3)
+    rows = [{"id": n, "text": "good"} for n in range(7)]
+    rows[4]["town"], rows[6]["user"] = "Pisa", {"name": "Ivo"}
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    expected = {"town": [*[None] * 4, "Pisa", None, None], "user.name": [*[None] * 6, "Ivo"]}
+    for name, read in (("out.parquet", pd.read_parquet), ("out.csv", pd.read_csv)):
+        assert "warning" not in sarto("predict", models.plain, "in.jsonl", "--keep-all", "-o", name).stderr
+        assert pa.table(read(name)).select(list(expected)).to_pydict() == expected
+    kept = predict(models.plain, "in.jsonl", "--keep", "town")
+    assert (column(kept, "town"), "user.name" in kept[-1]) == (expected["town"], False)
+
+    monkeypatch.setattr("sarto.corpus.readers.formats.json_records._MOST_FIELDS", 3)
+    assert "only the first 3 fields are kept" in sarto("predict", models.plain, "in.jsonl", "--keep-all").stderr
+
+
+def test_a_rejected_annotation_gets_an_answer_beside_its_kept_label(models):
+    rows = [{"text": "good", "label": "no", "answer": answer} for answer in ("reject", "accept")]
+    assert column(predict(models.plain, "-", "--keep", "label", stdin=json.dumps(rows)), "label") == ["yes"] * 2
+
+
+@pytest.mark.parametrize("batches", [1, 2])
+def test_any_json_value_is_kept_in_parquet(models, tmp_path, monkeypatch, batches):
+    monkeypatch.setattr(stream, "_ROWS", 2 // batches)
+    cases = {
+        "empty": ([[{}], [{}]], ["[{}]", "[{}]"]),
+        "flag": ([1.5, True], ["1.5", "true"]),
+        "flags": ([[{"a": 1.5}], [{"a": True}]], ['[{"a": 1.5}]', '[{"a": true}]']),
+        "long": ([2**60 + 1, 0.5], [str(2**60 + 1), "0.5"]),
+        "longer": ([1, 2**70], ["1", str(2**70)]),
+        "list": ([["a"], "bc"], ['["a"]', "bc"]),
+        "cut": ([[{"a\ud83d": "b\ud83d"}], None], [[{"a\ufffd": "b\ufffd"}], None]),
+        "name\ud83d": ([True, None], [True, None]),
+    }
+    rows = [{"text": "good"} | {name: given[n] for name, (given, _) in cases.items()} for n in range(2)]
+    (tmp_path / "in.json").write_text(json.dumps(rows))
+    sarto("predict", models.plain, "in.json", "--keep-all", "-o", "out.parquet")
+    assert pq.read_table("out.parquet").drop_columns(["label", "probability", "text"]).to_pydict() == {
+        name.replace("\ud83d", "\ufffd"): stored for name, (_, stored) in cases.items()
+    }
+
+
+def test_half_an_emoji_or_an_odd_object_in_a_data_frame_stops_nothing(models):
+    model, texts = api.load_model(models.plain), ["good \ud83d", "bad"]
+    data = {"words": texts, "note\ud83d": [["\ud83d"], 1], "pairs": [{(1, 2): 3}, object()]}
+    expected = model.predict(["good \ufffd", "bad"])
+    assert model.predict(data) == expected
+    assert model.predict(pd.DataFrame({"words": ["good", "bad"], "note": texts}, dtype=object))[1] == expected[1]
+    assert checked_input(texts[0], False, 0) == "good \ufffd"  # No tokenizer takes the half.
