@@ -1,15 +1,18 @@
 """An int8 ONNX export against Sarto's own fp32 prediction, on Kannada's dev rows.
 
-    SARTO_DATA=... python -m benchmarks.int8 [MODEL]
+    SARTO_DATA=... python -m benchmarks.int8 [MODEL] [--profile]
 
 MODEL is a model of the Kannada task. Without one, mBERT gets a random head, and only the speed is measured.
 Each side's time includes tokenising and leaves out loading. OMP_NUM_THREADS sets both sides' cores.
 """
 
 import argparse
+import json
 import statistics
 import tempfile
 import time
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.speed.row import model_folder, real_data
@@ -21,7 +24,9 @@ from sarto.jobs.encoders.loading import load_tokenizer, save_tokenizer
 from sarto.jobs.models.folder import ModelInfo, read_model_info, write_model_info
 from sarto.jobs.models.loading import load_predictor
 from sarto.jobs.models.network.heads import open_head
+from sarto.jobs.models.onnx import ONNX_FILE
 from sarto.jobs.models.onnx.export import export_onnx
+from sarto.jobs.models.onnx.predictor import load_onnx_predictor, open_session
 from sarto.jobs.tasks.kinds import TASK_KINDS
 
 MBERT = "google-bert/bert-base-multilingual-cased"
@@ -36,6 +41,16 @@ def untrained(base: Path, labels: list[str], folder: Path) -> Path:
     return folder
 
 
+def profile(export: Path, texts: list[str], scratch: Path) -> Counter[str]:
+    """Each operator's seconds in one pass, by ONNX Runtime's profiler."""
+    session, seconds = open_session(export / ONNX_FILE, scratch / "profile"), Counter[str]()
+    replace(load_onnx_predictor(export), session=session).probabilities(texts)
+    for event in json.loads(Path(session.end_profiling()).read_text()):
+        if event["name"].endswith("_kernel_time"):
+            seconds[event["args"]["op_name"]] += event["dur"] / 1e6
+    return seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.int8", description=__doc__)
     parser.add_argument("model", nargs="?", type=Path)
@@ -43,6 +58,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="by default all 777")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder for the models, to use again in the next run")
+    parser.add_argument("--profile", action="store_true", help="show where int8's time goes")
     given = parser.parse_args()
     dev = real_data() / "dravidian/kannada_offensive_dev.csv"
     rows = list(TASK_KINDS["classification"].read(dev, Reading(), True, Notes()))
@@ -71,8 +87,14 @@ def main() -> None:
             size = sum(file.stat().st_size for file in folder.rglob("model.*"))
             speeds = ", ".join(f"{len(texts) / taken:.1f}" for taken in seconds[side])
             print(f"{side}: {speeds} rows a second, {format_bytes(size)}")
+        by_operator = profile(export, texts, Path(temporary)) if given.profile else Counter[str]()
     slow, fast = map(statistics.median, seconds.values())
     print(f"int8 is {slow / fast:.2f} times as fast (target 2), on {len(texts)} rows")
+    for name, taken in by_operator.most_common(8):
+        print(f"{name}: {taken:.2f} s, {taken / by_operator.total():.1%}")
+    if by_operator:
+        ceiling = slow / fast * by_operator.total() / by_operator["MatMulIntegerToFloat"]
+        print(f"With no time for anything but the integer products, it would be {ceiling:.2f} times as fast")
     if given.model:
         before, after = (100 * info.kind.score(info.labels, gold, a)["weighted_f1"] for a in answers.values())
         changed = sum(a != b for a, b in zip(*answers.values(), strict=True))

@@ -92,13 +92,16 @@ def _batch(config: Any, lengths: list[int]) -> list[np.ndarray]:
 
 @contextmanager
 def _first_token_only(original: NetworkPredictor) -> Iterator[None]:
-    """Where the head reads one token of a text, the last feed-forward part need compute no other."""
+    """Where the head reads one token of a text, the last layer need compute no other after its attention."""
     encoder = original.network.encoder
     if original.info.kind.head != "text" or not isinstance(wiring := encoder.family.packed, Wiring):
         yield
         return
-    norm = encoder.stock.base_model.get_submodule(wiring.layers)[-1].get_submodule(wiring.mixing[1])
-    with norm.register_forward_hook(lambda _module, _inputs, hidden: hidden[:, :1]):
+    mix, norm = map(encoder.stock.base_model.get_submodule(wiring.layers)[-1].get_submodule, wiring.mixing)
+    with (
+        mix.register_forward_pre_hook(lambda _module, inputs: inputs[0][:, :1]),
+        norm.register_forward_pre_hook(lambda _module, inputs: inputs[0][:, :1]),
+    ):
         yield
 
 

@@ -21,6 +21,8 @@ _LARGEST_WEIGHT = 63
 _LARGEST_VALUE = 127
 _LEAST_SCALE = 1e-12
 _MOST_IN_FP32 = 8
+_GELU_DIP = 0.171
+"""How far below zero GELU can go."""
 
 
 def normed_inputs(model: ir.Model) -> list[ir.Value]:
@@ -44,6 +46,8 @@ def quantize(model: ir.Model, samples: Mapping[ir.Value, np.ndarray]) -> None:
     for node in list(graph):
         if node.op_type == "MatMul" and (weight := _matrix(node.inputs[1])) is not None:
             replacement = builder.product(node.inputs[0], node.inputs[1], weight)
+        elif node.op_type == "Gelu":
+            replacement = builder.fast_gelu(node.inputs[0])
         elif node.op_type == "Gather" and node.inputs[1] is graph.inputs[0]:
             if (table := _matrix(node.inputs[0])) is None:
                 continue
@@ -95,8 +99,8 @@ class _Builder:
         self._weights: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
         self._in_fp32: dict[ir.Value | None, tuple[ir.Value, ir.Value]] = {}
         self._last_axis, self._zero = self._store(np.array([-1])), self._store(np.array(128, np.uint8))
-        self._least, self._step = (
-            self._store(np.array(x, np.float32)) for x in (_LEAST_SCALE, 1 / _LARGEST_VALUE)
+        self._least, self._gelu_dip, self._step = (
+            self._store(np.array(x, np.float32)) for x in (_LEAST_SCALE, _GELU_DIP, 1 / _LARGEST_VALUE)
         )
 
     def take_nodes(self) -> list[ir.Node]:
@@ -108,13 +112,22 @@ class _Builder:
         rows, scales = (op("Gather", [self._store(part), ids]) for part in _rounded(table, 1, _LARGEST_VALUE))
         return op("Mul", [op("Cast", [rows], {"to": ir.DataType.FLOAT}), scales])
 
+    def fast_gelu(self, rows: ir.Value | None) -> ir.Value:
+        """By tanh, which is off by 0.0005 at most: far less than the rounding that follows."""
+        return self._tape.op("FastGelu", [rows], domain="com.microsoft")
+
     def product(self, rows: ir.Value | None, weight: ir.Value | None, numbers: np.ndarray) -> ir.Value:
         op = self._tape.op
         smoothing = self._smoothing.get(rows) if rows else None
         if rows not in self._inputs:
             even = rows if smoothing is None else op("Mul", [rows, self._store(1 / smoothing)])
-            largest = op("Max", [op("ReduceMax", [op("Abs", [even]), self._last_axis]), self._least])
-            quantized = op("QuantizeLinear", [op("Div", [even, largest]), self._step, self._zero])
+            if even and (source := even.producer()) and source.op_type == "FastGelu":
+                sizes, least = even, self._gelu_dip  # The widest rows of all are spared a pass.
+            else:
+                sizes, least = op("Abs", [even]), self._least
+            largest = op("Max", [op("ReduceMax", [sizes, self._last_axis]), least])
+            scaled = op("Mul", [even, op("Reciprocal", [largest])])
+            quantized = op("QuantizeLinear", [scaled, self._step, self._zero])
             self._inputs[rows] = quantized, largest
         if weight not in self._weights:
             smoothed = numbers if smoothing is None else numbers * smoothing[:, None]

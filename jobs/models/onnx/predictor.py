@@ -90,7 +90,8 @@ def load_onnx_predictor(folder: Path) -> OnnxPredictor:
     return OnnxPredictor(info, Preparation(tokenizer, TASK_KINDS[info.task_kind], training, limit), session)
 
 
-def open_session(file: Path) -> Any:
+def open_session(file: Path, profile: Path | None = None) -> Any:
+    """`profile` is the start of a file name, for the time that each operator takes."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # For a caller who imported it before Sarto could.
@@ -99,6 +100,8 @@ def open_session(file: Path) -> Any:
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # It would keep a plan for every shape of batch.
     options.log_severity_level = 3
+    if profile:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile)
     # On the CPU, that fused operator takes several times as long as the two that it replaces.
     return onnxruntime.InferenceSession(
         str(file), options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]

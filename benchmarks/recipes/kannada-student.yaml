@@ -1,0 +1,27 @@
+# A two-layer student of mBERT and the linear model, on the real Kannada files.
+tasks:
+  kannada:
+    train: $SARTO_DATA/dravidian/kannada_offensive_train.csv
+    dev: $SARTO_DATA/dravidian/kannada_offensive_dev.csv
+    test: $SARTO_DATA/dravidian/kannada_offensive_test.csv
+corpora:
+  comments:
+    domains: {train: $SARTO_DATA/dravidian/kannada_offensive_train.csv}
+    columns: {text: 1}
+    sentences: lines
+  unlabelled:
+    domains: {test: $SARTO_DATA/dravidian/kannada_offensive_test.csv}
+    columns: {text: 1}
+    sentences: lines
+    held_out: 0
+encoders:
+  mbert: {base: google-bert/bert-base-multilingual-cased}
+  # This base has no Kannada script, so it gives only its shape.
+  tiny: {base: google/bert_uncased_L-2_H-128_A-2, scratch: {corpus: comments, vocab_size: 4000}}
+finetune:
+  base: {task: kannada, encoders: [mbert], max_chars: 300, epochs: 1, batch_size: 32, lr: 8e-5}
+  linear: {task: kannada, model: linear}
+ensembles:
+  final: {members: [base, linear], method: mean}
+distill:
+  small: {teacher: final, student: tiny, corpus: unlabelled, max_chars: 300, epochs: 5, lr: 5e-4, label_weight: 0.2}
