@@ -1,4 +1,4 @@
-"""Durations and sizes as text. They are apart from the schema, so that `status` need not import pydantic."""
+"""Durations, sizes and numbers as text. They are apart from the schema, so that `status` need not import pydantic."""
 
 import re
 from typing import Any
@@ -38,6 +38,12 @@ def format_roughly(seconds: float) -> str:
     """A duration in its two largest units."""
     step = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
     return format_duration(max(0, round(seconds / step)) * step)
+
+
+def format_number(value: float, spec: str) -> str:
+    """As `format`, but 140 to two digits is not 1.4e+02. Only a number too long to read has that exponent."""
+    text = format(value, spec)
+    return f"{value:.0f}" if "e+" in text and abs(value) < 1e9 else text
 
 
 def format_bytes(count: float) -> str:

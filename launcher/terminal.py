@@ -9,6 +9,8 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 # Control characters, direction overrides, and the surrogates that stand for a file name's invalid bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# In a URL, it follows the user's name or is a parameter. Digits before a slash are a port.
+_PASSWORD = re.compile(r"(?i)(://[^\s/:]*:)(?!\d+/)\S+(?=@)|([?&](?:password|pwd)=)[^\s&'\"]+")
 
 
 def plain(text: object) -> str:
@@ -22,5 +24,8 @@ def one_line(text: object) -> str:
 
 
 def say(message: object, style: str | None = None) -> None:
-    """A message for the user. It is not wrapped, so that its paths and commands can be copied."""
-    err.print(plain(message), style=style, soft_wrap=True)
+    """A message for the user. It is not wrapped, so that its paths and commands can be copied.
+
+    It may end up in a log or a bug report, so a URL's password is hidden, also where a library quotes it.
+    """
+    err.print(_PASSWORD.sub(r"\1\2***", plain(message)), style=style, soft_wrap=True)

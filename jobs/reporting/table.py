@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sarto.configs.task_kinds import METRICS, SHARE, Measure
+from sarto.configs.units import format_number
 
 NOTHING = "–"
 
@@ -61,7 +62,7 @@ def count(value: float | None) -> Cell:
 
 
 def number(value: float | None, spec: str = ".2f") -> Cell:
-    return Cell(NOTHING if value is None else format(value, spec), {"": value})
+    return Cell(NOTHING if value is None else format_number(value, spec), {"": value})
 
 
 def percent(share: float | None, spec: str = ".2f", shade: float | None = None) -> Cell:
@@ -109,7 +110,7 @@ def setting(value: object) -> str:
     """As a recipe would have it."""
     if isinstance(value, bool) or value is None:
         return {True: "true", False: "false", None: "null"}[value]
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+    return format_number(value, ".3g") if isinstance(value, float) else str(value)
 
 
 def _written(measure: Measure, value: float, like: float, signed: bool = False, more: int = 0) -> str:

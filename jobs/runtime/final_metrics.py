@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypedDict
 
+from sarto.configs.units import format_number
+
 FINAL = "result.json"
 """In the stage's `record` folder."""
 COUNTERS = ("step", "global_step", "epoch")
@@ -39,7 +41,7 @@ def describe_metrics(
 ) -> str:
     """The first few, such as `f1 0.812 ±0.01, loss 0.43`."""
     return ", ".join(
-        f"{name} {'NaN' if (value := metrics[name]) is None else format(value, '.4g')}"
-        + ("" if (sd := (sds or {}).get(name)) is None else f" ±{sd:.2g}")
+        f"{name} {'NaN' if (value := metrics[name]) is None else format_number(value, '.4g')}"
+        + ("" if (sd := (sds or {}).get(name)) is None else f" ±{format_number(sd, '.2g')}")
         for name in headline_metrics(metrics)[:3]
     )

@@ -1,11 +1,11 @@
 """A whole run as a folder of ordinary files, under the names that its links have."""
 
-import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sarto.configs.atomic import link_file
 from sarto.configs.errors import InputError
 from sarto.configs.loading.load import dump_recipe
 from sarto.configs.records import find_record
@@ -108,11 +108,9 @@ class _RunCopier:
         status = source.stat()
         first = self.weights.setdefault((status.st_dev, status.st_ino), target)
         if first != target and source.suffix == ".safetensors":
-            try:
-                return os.link(first, target)
-            except OSError:
-                pass
-        shutil.copyfile(source, target)
+            link_file(first, target)
+        else:
+            shutil.copyfile(source, target)
 
 
 def _copy_report(run: Run, folder: Path) -> None:

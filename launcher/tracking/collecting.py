@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sarto.configs.records import find_record, read_content, write_record
+from sarto.configs.task_kinds import METRICS, SHARE
 from sarto.jobs.reporting.table import Table
 from sarto.jobs.runtime.curves import CURVES, read_curves
 from sarto.jobs.runtime.final_metrics import FINAL
@@ -38,7 +39,7 @@ def collect(run: Run) -> list[TrackedRun]:
                 if resource_class(stage):
                     tracked = _of_stage(one, stage, now["state"])
                     trials = sweeps[stage.name]["trials"] if stage.name in sweeps else []
-                    for each in (tracked, *(_of_trial(tracked, trial) for trial in trials)):
+                    for each in (tracked, *(_of_trial(stage, tracked, trial) for trial in trials)):
                         found.setdefault(each.id, each)
     return list(found.values())
 
@@ -69,13 +70,13 @@ def _of_stage(run: Run, stage: Stage, state: State) -> TrackedRun:
         started=started,
         ended=ended,
         settings=dict(_leaves(settings, ".")),
-        curves=list(_curves(record)),
+        curves=[replace(point, figures=_unsigned(stage, point.figures)) for point in _curves(record)],
         results=results,
     )
 
 
-def _of_trial(sweep: TrackedRun, trial: TrialRecord) -> TrackedRun:
-    points = [CurvePoint(n, _numbers(point)) for n, point in enumerate(trial["curve"], 1)]
+def _of_trial(stage: Stage, sweep: TrackedRun, trial: TrialRecord) -> TrackedRun:
+    points = [CurvePoint(n, _unsigned(stage, _numbers(point))) for n, point in enumerate(trial["curve"], 1)]
     ended = _TRIAL_STATES.get(trial["state"])
     return replace(
         sweep,
@@ -84,8 +85,14 @@ def _of_trial(sweep: TrackedRun, trial: TrialRecord) -> TrackedRun:
         state=ended or sweep.state,
         settings=dict(_leaves({**trial["settings"], "encoder": trial["encoder"]}, ".")),
         curves=points,
-        results=_numbers({"best_score": trial["score"]}) if ended else {},
+        results=_unsigned(stage, _numbers({"best_score": trial["score"]})) if ended else {},
     )
+
+
+def _unsigned(stage: Stage, figures: Mapping[str, float]) -> dict[str, float]:
+    """Training maximises its `score`, so it stores an error such as MAE as a negative one."""
+    measure = METRICS.get(stage.settings.get("training", {}).get("metric"), SHARE)
+    return {name: measure.gain(v) if name.endswith("score") else v for name, v in figures.items()}
 
 
 def _token(record: Path) -> str:

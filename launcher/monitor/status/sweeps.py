@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 from sarto.configs.records import DamagedRecord
 from sarto.configs.task_kinds import METRICS
-from sarto.jobs.reporting.table import score, setting
+from sarto.jobs.reporting.table import number, score, setting
 from sarto.jobs.runtime.monitor import TrialProgress
 from sarto.jobs.store.run import Run, ledger_file
 from sarto.jobs.store.stage import Stage
@@ -70,7 +70,7 @@ def describe_score(sweep: SweepStatus, trial: TrialStatus) -> str:
     """As the report writes it."""
     if trial["score"] is None:
         return ""
-    return score(sweep["metric"], trial["score"]).text if sweep["built_in"] else f"{trial['score']:.5g}"
+    return score(sweep["metric"], trial["score"]).text if sweep["built_in"] else number(trial["score"], ".5g").text
 
 
 def describe_settings(trial: TrialStatus) -> str:

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import onnx_ir as ir
 import pytest
+from scipy.special import ndtr
 import yaml
 from transformers import pipeline
 
@@ -203,13 +204,14 @@ def test_an_export_that_loses_too_much_is_refused(trained, tmp_path, monkeypatch
     assert list(tmp_path.iterdir()) == [model]
 
 
-def int8_product(rows, weight, folder, smoothed=False):
+def int8_product(rows, weight, folder, smoothed=False, gelu=False):
     given = ir.val("rows", ir.DataType.FLOAT, rows.shape)
     stored = ir.val("weight", ir.DataType.FLOAT, weight.shape, const_value=ir.tensor(weight, name="weight"))
-    node = ir.node("MatMul", [given, stored])
+    before = [ir.node("Gelu", [given])] * gelu
+    node = ir.node("MatMul", [before[0].outputs[0] if gelu else given, stored])
     node.outputs[0].dtype = ir.DataType.FLOAT
     graph = ir.Graph(
-        [given], node.outputs, nodes=[node], initializers=[stored], opset_imports={"": 20}, name="g"
+        [given], node.outputs, nodes=[*before, node], initializers=[stored], opset_imports={"": 20}, name="g"
     )
     quantize(model := ir.Model(graph, ir_version=10), {given: rows} if smoothed else {})
     ir.save(model, folder / "model.onnx")
@@ -226,6 +228,15 @@ def test_smoothing_keeps_one_large_channel_from_drowning_the_others(tmp_path):
         return np.linalg.norm(found - rows @ weight) / np.linalg.norm(rows @ weight)
 
     assert error(True) < 0.04 < 0.1 < error(False)
+
+
+def test_a_token_whose_activations_are_all_negative_is_not_clipped(tmp_path):
+    draw = np.random.default_rng(0)
+    rows, weight = (draw.normal(size=size).astype(np.float32) for size in ((1, 20, 64), (64, 16)))
+    rows[:, :10] = -np.abs(rows[:, :10])
+    expected = (rows * ndtr(rows)) @ weight
+    errors = int8_product(rows, weight, tmp_path, gelu=True) - expected
+    assert (np.linalg.norm(errors, axis=2) / np.linalg.norm(expected, axis=2)).max() < 0.04
 
 
 @pytest.mark.parametrize("smoothed", [False, True])

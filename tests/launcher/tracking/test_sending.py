@@ -111,7 +111,9 @@ def test_a_requeued_stage_stays_one_run_and_no_point_is_sent_twice(user, mlflow,
     assert user.sarto("track", "run", *SITE).stderr.count("updated 2 runs") == 2
     train(run, stage, 2, [3, 4, 5, 6])  # It was killed two steps after its checkpoint.
     run.store.publish(stage, provenance(run.store.scratch(stage)))
-    assert user.sarto("track", "run", *SITE).stderr.count("updated 1 run ") == 2
+    with_password = SITE[0].replace("//", "//ann:s3cret@")
+    said = user.sarto("track", "run", with_password, SITE[1]).stderr
+    assert (said.count("updated 1 run "), "s3cret" in said, "//ann:***@127" in said) == (2, False, True)
 
     expected = [(step, 1 / step) for step in range(1, 7)]
     f1 = json.loads((run.output(linear) / "scores.json").read_text())["splits"]["dev"]["weighted_f1"]
@@ -234,3 +236,21 @@ def test_sweep_trials_and_result_tables_are_tracked_and_a_redone_stage_is_a_new_
     monkeypatch.setattr("sarto.launcher.tracking.sending.find_spec", lambda name: None)
     assert not send_metrics(run, load_site("local", SITE))
     assert "pip install 'sarto[wandb]'" in capsys.readouterr().err
+
+
+def test_an_error_is_tracked_as_it_is_reported_and_not_as_a_sweep_maximises_it(tmp_path):
+    (file := tmp_path / "in.csv").write_text("text,label\n" + "good,5\nbad,1\nfair,3.5\n" * 3)
+    search = {"method": "grid", "space": {"linear_c": {"choice": [0.01, 1]}}}
+    recipe = {
+        "tasks": {"stars": {"kind": "regression", "train": str(file), "dev": str(file)}},
+        "finetune": {"ngrams": {"task": "stars", "model": "linear", "metric": "mae", "search": search}},
+    }
+    run = computed_run(tmp_path, load_recipe(recipe))
+    curves = Curves(run.record(*run.select("finetune")), 0)
+    curves.add(1, dev_mae=0.5, dev_score=-0.5, dev_pearson=-0.25)
+    curves.close()
+    tracked = {each.name.removeprefix("run: "): each for each in collect(run)}
+    [point] = tracked["finetune/ngrams/linear-seed1"].curves
+    assert point.figures.items() >= {"dev_mae": 0.5, "dev_score": 0.5, "dev_pearson": -0.25}.items()
+    [point] = (trial := tracked["search/ngrams/trial-1"]).curves
+    assert trial.results["best_score"] == point.figures["score"] == point.figures["mae"] > 0
