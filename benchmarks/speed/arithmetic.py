@@ -20,13 +20,18 @@ def needed_flops(encoder: Path, length: float, read: float, output_layer: bool) 
 
 
 def cpu_flops(seconds: float = 2) -> float:
-    """The FLOPs a second of one large fp32 product, repeated for that long on torch's threads."""
+    """The FLOPs a second of one large fp32 product on torch's threads, by the faster of MKL and oneDNN."""
     import torch
 
-    rows, weight = torch.randn(4096, 768), torch.randn(3072, 768)
-    result = rows @ weight.T
-    started, count = time.perf_counter(), 0
-    while (spent := time.perf_counter() - started) < seconds:
-        torch.mm(rows, weight.T, out=result)
-        count += 1
-    return 2 * count * result.numel() * 768 / spent
+    from sarto.jobs.encoders.torch_private import onednn_linear
+
+    rows, weight = torch.randn(1024, 768), torch.randn(3072, 768)
+    rates = []
+    for linear in (torch.nn.functional.linear, onednn_linear):
+        linear(rows, weight, None)
+        started, count = time.perf_counter(), 0
+        while (spent := time.perf_counter() - started) < seconds / 2:
+            linear(rows, weight, None)
+            count += 1
+        rates.append(2 * count * len(rows) * weight.numel() / spent)
+    return max(rates)

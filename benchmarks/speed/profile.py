@@ -3,7 +3,14 @@
 import sys
 from collections import Counter
 
-_PRODUCTS = {"aten::mm", "aten::addmm", "aten::addmm_", "aten::bmm", "aten::baddbmm"}
+_PRODUCTS = {
+    "aten::mm",
+    "aten::addmm",
+    "aten::addmm_",
+    "aten::bmm",
+    "aten::baddbmm",
+    "mkldnn::_linear_pointwise",
+}
 _LINES = 16
 
 
@@ -16,20 +23,16 @@ class Profile:
 
         self._gpu = torch.cuda.is_initialized()
         activity = ProfilerActivity.CUDA if self._gpu else ProfilerActivity.CPU
-        self._profiler = profile(activities=[activity], with_flops=not self._gpu)
+        self._profiler = profile(activities=[activity])
         self._profiler.start()
 
     def report(self, seconds: float) -> None:
         """Print each operator's or kernel's share of that many seconds."""
         self._profiler.stop()
         spent: Counter[str] = Counter()
-        flops = 0
         for event in self._profiler.key_averages():
             name = "matrix products" if event.key in _PRODUCTS else event.key[:100]
             spent[name] += event.self_device_time_total if self._gpu else event.self_cpu_time_total
-            flops += event.flops if event.key in _PRODUCTS else 0
         lines = [*spent.most_common(_LINES), ("outside operators", seconds * 1e6 - spent.total())]
         for name, microseconds in lines:
             print(f"{microseconds / 1e6 / seconds:7.1%}  {name}", file=sys.stderr)
-        if flops:
-            print(f"Products ran at {flops / spent['matrix products'] / 1e3:.0f} GFLOP/s.", file=sys.stderr)

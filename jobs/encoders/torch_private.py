@@ -11,6 +11,11 @@ def flash_attention(qkv: Sequence[torch.Tensor], bounds: Sequence[Any], longest:
     return torch.ops.aten._flash_attention_forward(*qkv, *bounds, longest, longest, p, False, False)[0]
 
 
+def onednn_linear(rows: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> Any:
+    """The operator that torch.compile uses for inference on a CPU. It has no gradient."""
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
 def vary_rows(*tensors: torch.Tensor | None) -> None:
     """Compile for any number of rows. `dynamic=True` would make every other size a symbol too."""
     for tensor in tensors:

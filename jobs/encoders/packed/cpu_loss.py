@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.nn import functional
 
 from sarto.jobs.encoders.batch import IGNORED
+from sarto.jobs.encoders.packed.products import linear
 
 
 class CpuLoss:
@@ -46,7 +46,7 @@ class _InPlaceLoss(torch.autograd.Function):
     ) -> Any:
         ctx.handed_on = handed_on
         counted, columns = (targets != IGNORED)[:, None], targets.clamp(min=0)[:, None]
-        scores = functional.linear(rows, weight, bias).float()
+        scores = linear(rows, weight, bias).float()
         right = scores.sub_(scores.amax(1, keepdim=True)).gather(1, columns)
         totals = scores.exp_().sum(1, keepdim=True)
         # Now each row is its total times softmax less one-hot: the logits' gradient, but for a factor.
@@ -57,7 +57,7 @@ class _InPlaceLoss(torch.autograd.Function):
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         rows, weight, scores, factors = ctx.saved_tensors
         factors = factors * gradient
-        table = scores.T @ (rows * factors)
+        table = linear(scores.T, (rows * factors).T)
         if ctx.handed_on is not None:
             ctx.handed_on[:] = [table]
-        return (scores @ weight) * factors, table, (factors.T @ scores)[0], None, None
+        return linear(scores, weight.T) * factors, table, (factors.T @ scores)[0], None, None

@@ -13,6 +13,7 @@ from sarto.jobs.encoders.device import send
 from sarto.jobs.encoders.families import Wiring, first_position, has_segments
 from sarto.jobs.encoders.packed.attention import Attention, plan_attention
 from sarto.jobs.encoders.packed.dropout import dropout
+from sarto.jobs.encoders.packed.products import product
 
 
 class Layer(NamedTuple):
@@ -41,16 +42,16 @@ def run_layer(
 ) -> torch.Tensor:
     """The layer's output for the rows `asking`, which are some of `hidden`, or for all."""
     rows = hidden if asking is None else asking
-    query = layer.query(rows).unflatten(1, (layer.heads, -1))
-    key = layer.key(hidden).unflatten(1, (layer.heads, -1))
-    value = layer.value(hidden).unflatten(1, (layer.heads, -1))
+    query = product(layer.query, rows).unflatten(1, (layer.heads, -1))
+    key = product(layer.key, hidden).unflatten(1, (layer.heads, -1))
+    value = product(layer.value, hidden).unflatten(1, (layer.heads, -1))
     return finish_layer(layer, rows, attend(query, key, value, layer.attention_dropout))
 
 
 def finish_layer(layer: Layer, rows: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
     """All that follows the attention, whose result is `context`."""
-    rows = layer.mix_norm(rows + dropout(layer.mix(context.flatten(1)), layer.mix_dropout))
-    update = layer.narrow(layer.activation(layer.widen(rows)))
+    rows = layer.mix_norm(rows + dropout(product(layer.mix, context.flatten(1)), layer.mix_dropout))
+    update = product(layer.narrow, layer.activation(product(layer.widen, rows)))
     return layer.narrow_norm(rows + dropout(update, layer.narrow_dropout))
 
 

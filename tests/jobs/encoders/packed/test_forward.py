@@ -53,7 +53,7 @@ def folder(request, tmp_path_factory):
         ("masked_logits", [210, 3, 3, 100]),
     ],
 )
-def test_outputs_and_gradients_equal_stock(folder, output, places):
+def test_outputs_and_gradients_equal_stock(folder, output, places, library):
     encoders = both_paths(folder, HEADS[output])
     outputs = [getattr(encoder, output)(batch(places)) for encoder in encoders]
     torch.testing.assert_close(*outputs)

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from sarto.jobs.encoders.batch import MaskedBatch, batch_of
 from sarto.jobs.encoders.device import autocast
 from sarto.jobs.encoders.loading import length_limit, load_masked_lm
-from sarto.jobs.encoders.packed import modernbert, products
+from sarto.jobs.encoders.packed import modernbert
 from sarto.jobs.stages.base import fetch
 from tests.jobs.encoders.packed.test_forward import batch, both_paths
 from tests.jobs.stages.pretrain.reference import stock_loss
@@ -39,13 +39,11 @@ def assert_stock_loss_and_gradients(folder, given, device, watch=None):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("onednn", [False, True])
 @pytest.mark.parametrize(
     "settings", [{"layers": 3}, BIASES, {"local_attention": 1}, {"local_attention": 200}]
 )
-def test_loss_and_gradients_equal_stock(tmp_path, monkeypatch, settings, onednn, device):
+def test_loss_and_gradients_equal_stock(tmp_path, settings, library, device):
     """With the usual window of 8, the lengths lie on both sides of where a text is cut into blocks."""
-    monkeypatch.setattr(products, "prefers_onednn", lambda: onednn)
     folder = tiny_model(tmp_path, "modernbert", dropout=0.0, **settings)
     assert_stock_loss_and_gradients(folder, masked(64, 5, 6, 16, 17, 2, 25, 63), device)
 
