@@ -1,4 +1,4 @@
-"""Durations, sizes and numbers as text. They are apart from the schema, so that `status` need not import pydantic."""
+"""Durations, sizes and numbers as text. Apart from the schema, so that `status` need not import that."""
 
 import re
 from typing import Any

@@ -19,7 +19,7 @@ encoders:
   # This base has no Kannada script, so it gives only its shape.
   tiny: {base: google/bert_uncased_L-2_H-128_A-2, scratch: {corpus: comments, vocab_size: 4000}}
 finetune:
-  base: {task: kannada, encoders: [mbert], max_chars: 300, epochs: 1, batch_size: 32, lr: 8e-5}
+  base: {task: kannada, encoders: [mbert], max_chars: 300, epochs: 2, batch_size: 32, lr: 6e-5, precision: bf16}
   linear: {task: kannada, model: linear}
 ensembles:
   final: {members: [base, linear], method: mean}

@@ -26,7 +26,12 @@ class KeptColumns:
     """
 
     def __init__(
-        self, file: Path, opened: OpenFile, wanted: Sequence[str] | None, shown_roles: Collection[str], quickly: bool = False
+        self,
+        file: Path,
+        opened: OpenFile,
+        wanted: Sequence[str] | None,
+        shown_roles: Collection[str],
+        quickly: bool = False,
     ) -> None:
         self.notes, self._opened = Notes(for_prediction=True), opened
         source = open_source(file, opened.reading, Notes())

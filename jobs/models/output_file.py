@@ -106,7 +106,7 @@ def arrow_column(values: Sequence[Any]) -> "pa.Array":
 
 
 def _fits(kind: "pa.DataType", values: Sequence[Any]) -> bool:
-    """Parquet has no type for `{}`. Among numbers Arrow takes `true` for 1, and among lists a text for one."""
+    """Parquet has no type for `{}`. Arrow would turn `true` into a number, and a text into a list."""
     import pyarrow as pa
 
     if pa.types.is_struct(kind):

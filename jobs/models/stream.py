@@ -143,7 +143,9 @@ def _rows(asked: PredictSettings, notes: list[Notes]) -> Iterator[_Row]:
             opened.notes.others.append(f"{file.path} has no rows.")
 
 
-def _kept(asked: PredictSettings, file: InputFile, opened: OpenFile, quickly: bool = False) -> KeptColumns | None:
+def _kept(
+    asked: PredictSettings, file: InputFile, opened: OpenFile, quickly: bool = False
+) -> KeptColumns | None:
     if not asked.keep and not asked.keep_all:
         return None
     # A table has each row's text already, but a tagger's has only its entities' texts.

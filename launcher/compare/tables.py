@@ -138,7 +138,10 @@ def _loss_charts(comparison: Comparison) -> Iterator[Chart]:
 
 def _scripts(comparison: Comparison) -> Iterator[Table]:
     def cell(mean: float | None, sd: float | None) -> Cell:
-        return Cell(number(mean, ".5g").text + ("" if sd is None else f" ±{number(sd, '.2g').text}"), {"": mean, "sd": sd})
+        return Cell(
+            number(mean, ".5g").text + ("" if sd is None else f" ±{number(sd, '.2g').text}"),
+            {"": mean, "sd": sd},
+        )
 
     for name in dict.fromkeys(script["script"] for script in comparison["scripts"]):
         alike = [script for script in comparison["scripts"] if script["script"] == name]

@@ -23,8 +23,10 @@ _SPLIT_NAME = re.compile(rf"(?i)(?<![a-z])({'|'.join(SPLITS)})(ing|set)?(?![a-z]
 _MOST_FIELDS = 1000
 
 
-def open_json(source: Source, reading: Reading, notes: Notes, sought: Collection[str] | None = ()) -> FileTable:
-    """The columns are the first records' fields. Later records are searched for those `sought`: None is all."""
+def open_json(
+    source: Source, reading: Reading, notes: Notes, sought: Collection[str] | None = ()
+) -> FileTable:
+    """Columns are the first records' fields, and those `sought` in later ones. None seeks all."""
     sample = first_items(json_records(source, reading, notes), lambda item: len(str(item[1])))
     sample = [(line, with_choices(record)[0]) for line, record in sample]
     names = list(dict.fromkeys(name for _, record in sample for name in record))[:_MOST_FIELDS]
@@ -34,7 +36,9 @@ def open_json(source: Source, reading: Reading, notes: Notes, sought: Collection
         raise InputError(f"{source.path} line {sample[0][0]}: the records are empty. Give each a `text`.")
     names += _late_fields(source, reading, names, sought)
     if sought is None and len(names) > _MOST_FIELDS:
-        notes.warn(source.path, f"only the first {_MOST_FIELDS:,} fields are kept. Name others with `--keep`.")
+        notes.warn(
+            source.path, f"only the first {_MOST_FIELDS:,} fields are kept. Name others with `--keep`."
+        )
         del names[_MOST_FIELDS:]
     known = set(names)
 
@@ -63,7 +67,9 @@ def open_json(source: Source, reading: Reading, notes: Notes, sought: Collection
     return with_roles(FileTable(source.path, None if numbered else names, len(names), rows, read), notes)
 
 
-def _late_fields(source: Source, reading: Reading, names: list[str], sought: Collection[str] | None) -> list[str]:
+def _late_fields(
+    source: Source, reading: Reading, names: list[str], sought: Collection[str] | None
+) -> list[str]:
     missing, found = None if sought is None else set(sought).difference(names), dict.fromkeys(names)
     records = json_records(source, reading)
     while len(found) <= _MOST_FIELDS if missing is None else missing - found.keys():

@@ -56,7 +56,8 @@ def _choose_sheet(path: Path, book: Any, reading: Reading, notes: Notes) -> str:
     tops = {
         name: top
         for name, sheet in sheets.items()
-        if sheet.sheet_state == "visible" and (top := list(islice(filter(itemgetter(1), _rows(path, sheet, 0, Notes())), 50)))
+        if sheet.sheet_state == "visible"
+        and (top := list(islice(filter(itemgetter(1), _rows(path, sheet, 0, Notes())), 50)))
     }
     if len(tops) <= 1:
         return str(next(iter(tops or sheets)))

@@ -70,7 +70,11 @@ def describe_score(sweep: SweepStatus, trial: TrialStatus) -> str:
     """As the report writes it."""
     if trial["score"] is None:
         return ""
-    return score(sweep["metric"], trial["score"]).text if sweep["built_in"] else number(trial["score"], ".5g").text
+    return (
+        score(sweep["metric"], trial["score"]).text
+        if sweep["built_in"]
+        else number(trial["score"], ".5g").text
+    )
 
 
 def describe_settings(trial: TrialStatus) -> str:

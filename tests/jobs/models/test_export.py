@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import onnx_ir as ir
 import pytest
-from scipy.special import ndtr
 import yaml
+from scipy.special import ndtr
 from transformers import pipeline
 
 from sarto.configs.errors import InputError, SartoError

@@ -365,7 +365,9 @@ def test_an_empty_row_of_a_table_is_named(models, tmp_path, content, place):
     for flags in ((), ("--keep-all",)):
         result = sarto("predict", models.plain, file.name, *flags)
         assert [json.loads(line)["label"] for line in result.stdout.splitlines()] == ["yes", "no"]
-        warning = f"warning: {file.name} {place}: an empty row gets no answer, so any later answers move up.\n"
+        warning = (
+            f"warning: {file.name} {place}: an empty row gets no answer, so any later answers move up.\n"
+        )
         assert result.stderr == (warning if place else "")
 
 
@@ -389,12 +391,16 @@ def test_a_json_field_is_kept_however_late_it_first_appears(models, tmp_path, mo
     assert (column(kept, "town"), "user.name" in kept[-1]) == (expected["town"], False)
 
     monkeypatch.setattr("sarto.corpus.readers.formats.json_records._MOST_FIELDS", 3)
-    assert "only the first 3 fields are kept" in sarto("predict", models.plain, "in.jsonl", "--keep-all").stderr
+    assert (
+        "only the first 3 fields are kept" in sarto("predict", models.plain, "in.jsonl", "--keep-all").stderr
+    )
 
 
 def test_a_rejected_annotation_gets_an_answer_beside_its_kept_label(models):
     rows = [{"text": "good", "label": "no", "answer": answer} for answer in ("reject", "accept")]
-    assert column(predict(models.plain, "-", "--keep", "label", stdin=json.dumps(rows)), "label") == ["yes"] * 2
+    assert (
+        column(predict(models.plain, "-", "--keep", "label", stdin=json.dumps(rows)), "label") == ["yes"] * 2
+    )
 
 
 @pytest.mark.parametrize("batches", [1, 2])
@@ -423,5 +429,7 @@ def test_half_an_emoji_or_an_odd_object_in_a_data_frame_stops_nothing(models):
     data = {"words": texts, "note\ud83d": [["\ud83d"], 1], "pairs": [{(1, 2): 3}, object()]}
     expected = model.predict(["good \ufffd", "bad"])
     assert model.predict(data) == expected
-    assert model.predict(pd.DataFrame({"words": ["good", "bad"], "note": texts}, dtype=object))[1] == expected[1]
+    assert (
+        model.predict(pd.DataFrame({"words": ["good", "bad"], "note": texts}, dtype=object))[1] == expected[1]
+    )
     assert checked_input(texts[0], False, 0) == "good \ufffd"  # No tokenizer takes the half.

@@ -14,7 +14,7 @@ from tests.tiny_models import FAMILIES, sentences, tiny_model
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("tied", [True, False])
-def test_loss_and_gradients_of_both_paths_equal_transformers_own(tmp_path, family, tied):
+def test_loss_and_gradients_of_both_paths_equal_transformers_own(tmp_path, family, tied, library):
     tokenizer = load_tokenizer(tiny_model(tmp_path, family, dropout=0.0, tie_word_embeddings=tied))
     packed, other, plain = (load_masked_lm(tmp_path) for _ in range(3))
     texts = [np.array(ids) for ids in tokenizer(sentences(9, longest=50)).input_ids]
@@ -38,7 +38,7 @@ def test_each_path_says_why_it_is_not_compiled(tmp_path):
 
 
 @pytest.mark.parametrize("loss", [aligned_loss, CpuLoss(torch.nn.Embedding(1, 1), torch.zeros(1))])
-def test_both_output_layers_equal_plain_cross_entropy(loss):
+def test_both_output_layers_equal_plain_cross_entropy(loss, library):
     torch.manual_seed(0)
     inputs = [torch.randn(size, requires_grad=True) for size in ((4, 8), (101, 8), (101,))]
     targets = torch.tensor([100, -100, 0, 7])
