@@ -120,7 +120,7 @@ class ForkServer:
         os.environ.clear()
         os.environ.update(set_by_imports | request["environment"])
         tempfile.tempdir = None
-        threads = os.environ.get("OMP_NUM_THREADS", "")
+        threads = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
         if threads.isdecimal() and threads != self._environment.get("OMP_NUM_THREADS"):
             _use_threads(int(threads))
         gc.enable()
@@ -149,7 +149,8 @@ def _use_threads(count: int) -> None:
 
         threadpool_limits(count, "openmp" if "OPENBLAS_NUM_THREADS" in os.environ else None)
     if torch := sys.modules.get("torch"):
-        torch.set_num_threads(count)
+        for_mkl = os.environ.get("MKL_NUM_THREADS", "")  # Torch prefers this one.
+        torch.set_num_threads(int(for_mkl) if for_mkl.isdecimal() else count)
     if pyarrow := sys.modules.get("pyarrow"):
         pyarrow.set_cpu_count(count)
 

@@ -23,6 +23,7 @@ def _note(number: int, _frame: FrameType | None) -> None:
 
 def listen() -> None:
     """Take the stop signals over from Submitit, which would checkpoint inside the handler, on one rank."""
+    beat()  # A forked task has this module from its server, which may have imported it hours ago.
     for number in STOP_SIGNALS:
         signal.signal(number, _note)
     # A handler waits for the main thread, which may be stuck in a collective. This pipe is written at once.

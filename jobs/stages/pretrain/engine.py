@@ -144,6 +144,8 @@ class Engine:
                 self._scatter(self._weights[name], moment, whole.to(self._team.device))
 
     def close(self) -> None:
+        if self._sum:
+            self._sum.close()
         self._engine.destroy()
 
     def _scatter(self, weight: torch.nn.Parameter, moment: str, whole: torch.Tensor) -> None:

@@ -24,8 +24,12 @@ class GradientSum:
         self._dtype = dtype
         self._final: set[torch.Tensor] | None = None
         self._sent: list[tuple[torch.Tensor, dist.Work]] = []
-        for weight in backwards:
-            weight.register_post_accumulate_grad_hook(self._arrived)
+        self._hooks = [weight.register_post_accumulate_grad_hook(self._arrived) for weight in backwards]
+
+    def close(self) -> None:
+        """The hooks would keep the weights in memory through the job's later stages."""
+        for hook in self._hooks:
+            hook.remove()
 
     def expect_last_pass(self) -> None:
         """The next backward pass gives the step's final gradients, so a bucket can leave once it is full."""

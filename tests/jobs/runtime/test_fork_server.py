@@ -51,7 +51,7 @@ def server(monkeypatch):
             yield process
 
 
-def describe(python, folder):
+def describe(python, folder, threads="2"):
     (folder / "describe.py").write_text(DESCRIBE)
     with (folder / "passed").open("w") as file:
         result = subprocess.run(
@@ -61,7 +61,7 @@ def describe(python, folder):
             text=True,
             pass_fds=[file.fileno()],
             cwd=folder,
-            env=os.environ | {"OURS": "caf\udce9", "TMPDIR": str(folder), "OMP_NUM_THREADS": "2"},
+            env=os.environ | {"OURS": "caf\udce9", "TMPDIR": str(folder), "OMP_NUM_THREADS": threads},
             start_new_session=True,
         )
     assert (result.returncode, (folder / "passed").read_text()) == (3, "passed"), result.stderr
@@ -77,16 +77,25 @@ def waiting(server, tmp_path):
         yield client, process
 
 
-def test_a_forked_process_differs_from_a_fresh_one_only_in_its_imports(server, tmp_path):
-    fresh = describe([sys.executable], tmp_path)
+@pytest.mark.parametrize("threads", ["2", "2,1"])
+def test_a_forked_process_differs_from_a_fresh_one_only_in_its_imports(server, tmp_path, threads):
+    fresh = describe([sys.executable], tmp_path, threads)
     assert not fresh["forked"]
-    assert describe(python_command(["numpy"]), tmp_path) == fresh | {"forked": True}
+    assert describe(python_command(["numpy"]), tmp_path, threads) == fresh | {"forked": True}
 
 
 def test_a_failed_import_ends_the_server_and_processes_then_start_afresh(server, tmp_path):
     assert not describe(python_command(["numpy", "no_such_module"]), tmp_path)["forked"]
     assert server.wait() == 1
     assert not describe(python_command(["numpy"]), tmp_path)["forked"]
+
+
+def test_a_task_is_not_silent_for_as_long_as_its_server_has_lived(server, tmp_path):
+    (script := tmp_path / "task.py").write_text(
+        "from sarto.jobs.runtime import signals; import time\n"
+        "began = time.monotonic(); signals.listen(); print(signals.silence() <= time.monotonic() - began)"
+    )
+    assert subprocess.check_output([*python_command(["sarto.jobs.runtime.signals"]), script]) == b"True\n"
 
 
 def test_signals_reach_the_process(waiting):
