@@ -5,10 +5,6 @@ tasks:
     dev: $SARTO_DATA/dravidian/kannada_offensive_dev.csv
     test: $SARTO_DATA/dravidian/kannada_offensive_test.csv
 corpora:
-  comments:
-    domains: {train: $SARTO_DATA/dravidian/kannada_offensive_train.csv}
-    columns: {text: 1}
-    sentences: lines
   unlabelled:
     domains: {test: $SARTO_DATA/dravidian/kannada_offensive_test.csv}
     columns: {text: 1}
@@ -16,8 +12,7 @@ corpora:
     held_out: 0
 encoders:
   mbert: {base: google-bert/bert-base-multilingual-cased}
-  # This base has no Kannada script, so it gives only its shape.
-  tiny: {base: google/bert_uncased_L-2_H-128_A-2, scratch: {corpus: comments, vocab_size: 4000}}
+  tiny: {base: google/bert_uncased_L-2_H-128_A-2}
 finetune:
   base: {task: kannada, encoders: [mbert], max_chars: 300, epochs: 2, batch_size: 32, lr: 6e-5, precision: bf16}
   linear: {task: kannada, model: linear}
