@@ -66,7 +66,11 @@ class Cluster(Sandbox):
         self._host(HEAD).ip("link", "set", self._host(node).name, "down")
         self._host(node).kill_processes()
         # What the controller does at SlurmdTimeout. A timeout of seconds would down nodes that are only busy.
-        self._admin("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
+        down = ("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
+        self._admin(*down)
+        if int(self._admin("sinfo", "--version").split()[-1].split(".")[0]) >= 26:
+            time.sleep(2)  # Within a second, 26.05 takes the dead node to have answered, and puts it back.
+            self._admin(*down)
 
     def revive_node(self, node):
         self._host(HEAD).ip("link", "set", self._host(node).name, "up")

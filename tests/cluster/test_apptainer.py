@@ -73,10 +73,10 @@ def test_the_demo_pretrains_on_two_nodes_sweeps_with_ray_and_reports(user, small
     assert json.loads((trained / "record/speed.json").read_text())["ranks"] == 2
     assert pretraining["held_out_loss_after"] < pretraining["held_out_loss_before"]
     task = results["tasks"]["requests"]
-    [tuned] = [model for model in task["models"] if model["name"] == "adapted/town-bert"]
+    [tuned] = [model for model in task["models"] if model["name"] == "adapted"]
     assert tuned["scores"]["dev"]["accuracy"]["mean"] > task["majority"]["scores"]["dev"]["accuracy"]
     [sweep] = [run.output(stage) for stage in run.stages if stage.kind == "search"]
     logs = [sweep / f"record/{trial.name}.log" for trial in read_ledger(sweep / "search.json")]
     assert {host for log in logs for host, _ in starts(log)} == {"node1", "node2"}
-    scripts = [script.read_text() for script in user.workspace.rglob("job.sbatch")]
+    scripts = [script.read_text() for script in user.workspace.rglob("python.sh")]
     assert {image in script for script in scripts} == {True}
