@@ -23,7 +23,8 @@ RANKS = ("site.resources.pretrain.ranks_per_node=2", "site.resources.pretrain.gp
 def measure(name: str, folder: Path) -> float:
     sarto = (install(RELEASES[0], folder) if name == "release" else TODAY).sarto
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    for variable in ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH"):  # The second could hide the release's code.
+        environment.pop(variable, None)
     started, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     run = subprocess.run([*sarto, *DEMO, *RANKS], cwd=folder, env=environment, capture_output=True, text=True)
     seconds = time.perf_counter() - started

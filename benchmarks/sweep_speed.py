@@ -11,7 +11,6 @@ once, reuses Ray's workers, and saves and logs nothing. Its Ray is started as Sa
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -164,18 +163,17 @@ def main() -> None:
     parser.add_argument("--only", choices=["sarto", "trainer"])
     parser.add_argument("--keep", type=Path, help="a new folder for the runs, in place of a temporary one")
     options = parser.parse_args()
-    adopt_orphans()  # So that Ray's processes are all ended, and their CPU time counts.
+    adopt_orphans()  # So that Ray's processes are all ended.
     seconds = {}
     with tempfile.TemporaryDirectory() as temporary:
         (folder := (options.keep or Path(temporary)).absolute()).mkdir(exist_ok=True)
         prepare(folder, options.rows)
         for side in (sarto, trainer):
             if options.only in (None, name := side.__name__):
-                started, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+                started = time.perf_counter()
                 score = side(folder, options.epochs)
                 seconds[name] = time.perf_counter() - started
-                cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
-                print(f"{name}: {seconds[name]:.1f} s, {cpu:.1f} CPU s, best dev F1 {score:.3f}", flush=True)
+                print(f"{name}: {seconds[name]:.1f} s, best dev F1 {score:.3f}", flush=True)
     if not options.only:
         print(f"Sarto is {seconds['trainer'] / seconds['sarto']:.2f} times as fast.")
 
