@@ -56,7 +56,7 @@ class ForkServer:
         """Returns in the server once `until_closed` is, and in each forked process once its program has."""
         waiting, pause = list(ahead), 0.0
         while True:
-            ready = select.select([self._listener, *until_closed], [], [], pause if waiting else 1)[0]
+            ready = select.select([self._listener.fileno(), *until_closed], [], [], pause if waiting else 1)[0]
             self._report_ends()
             if any(descriptor in ready for descriptor in until_closed):
                 return

@@ -55,7 +55,7 @@ def find_limits(job: QueuedJob, request: JobRequest) -> list[SiteLimit]:
 
 def exceeded_limits(qos: str, minutes: int, resources: Mapping[str, int]) -> list[SiteLimit]:
     """A QOS's limits for one job that a request is over. Only with `DenyOnLimit` does sbatch refuse it."""
-    asked = {None: minutes, **resources}
+    asked: dict[str | None, int] = dict([(None, minutes), *resources.items()])
     return [
         limit._replace(used=asked[limit.resource])
         for record in _records("QOS=", "flags=qos", f"qos={qos}")

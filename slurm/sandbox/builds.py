@@ -15,8 +15,8 @@ from sarto.configs.errors import InputError, SartoError
 from sarto.slurm.sandbox.packages import SYSTEM_PATH, install, program, require_root
 
 ROOTS = Path("/var/lib/sarto-slurm")
-_NEEDED = ("slurmctld", "slurmd", "slurmstepd", "slurmdbd", "sacct", "sacctmgr", "sbatch", "scancel")
-_NEEDED += ("scontrol", "sinfo", "squeue", "srun")
+_DAEMONS = ("slurmctld", "slurmd", "slurmstepd", "slurmdbd")
+_NEEDED = (*_DAEMONS, "sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
 _OPTIONAL = ("salloc", "sattach", "sbcast", "sdiag", "sprio", "sreport", "sshare", "sstat", "strigger")
 _DEBIAN_PLUGINS = "usr/lib/*/slurm-wlm"
 
