@@ -55,8 +55,9 @@ class ForkServer:
     def serve(self, ahead: Sequence[str] = (), until_closed: Sequence[int] = ()) -> None:
         """Returns in the server once `until_closed` is, and in each forked process once its program has."""
         waiting, pause = list(ahead), 0.0
+        watched = [self._listener.fileno(), *until_closed]
         while True:
-            ready = select.select([self._listener.fileno(), *until_closed], [], [], pause if waiting else 1)[0]
+            ready = select.select(watched, [], [], pause if waiting else 1)[0]
             self._report_ends()
             if any(descriptor in ready for descriptor in until_closed):
                 return
