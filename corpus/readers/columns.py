@@ -214,6 +214,7 @@ def _by_names(table: FileTable, found: Chosen, labelled: bool | None, known: Nam
     if "text" not in found:
         if len(free()) == 1:
             found["text"] = free()
+            _note_if_wordless(table, found["text"][0], notes)
         elif len(free()) == 2 and table.sample:
             found["text"] = [_text_column(table, free())]
         else:
@@ -231,6 +232,14 @@ def _by_names(table: FileTable, found: Chosen, labelled: bool | None, known: Nam
         raise _unclear(table, "label")
     else:
         notes.warn(table.path, "no label column was found. If there is one, set `columns.label`.")
+
+
+def _note_if_wordless(table: FileTable, text: int, notes: Notes) -> None:
+    """The only column left may be one of dates or amounts, where the text's is missing."""
+    values = "".join(values_of(table, text))
+    if any(map(str.isdigit, values)) and not any(map(str.isalpha, values)):
+        message = f"the column {shown(table.name(text))} is used as the text, but has no words."
+        notes.warn(table.path, f"{message} Set `columns.text` to confirm or change that.")
 
 
 def _by_values(table: FileTable, found: Chosen, labelled: bool | None) -> None:

@@ -217,6 +217,7 @@ def test_a_fault_is_named_with_its_place(write, content, settings, message):
         ('text,label\n"a, b",x\n"c" d,y\n', "line 3: a quote that encloses no value"),
         ("text,label,\na,x,\nb,x,check this\n", "line 3: text in unnamed columns is left out"),
         ("text,stars\na,1\n", "'stars' is used as the label"),
+        ("day,label\n2024-03-14,x\n2024-03-15,y\n", "'day' is used as the text, but has no words"),
     ],
 )
 def test_a_judgement_is_reported(write, content, warning):
