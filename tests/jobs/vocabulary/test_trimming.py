@@ -28,6 +28,7 @@ def test_any_text_keeps_its_tokens_and_any_other_can_be_spelt(kind, learnt_on, t
     every_place = "a b c aaa bbb ccc"
     old.train_from_iterator([learnt_on, every_place], trainer(vocab_size=60, show_progress=False, **marks))
     spec = json.loads(old.to_str())
+    old = plain_backend(spec)  # Reading JSON can change a score's last bit, which breaks ties differently.
     new = plain_backend(trimmed(spec, needed_ids(spec, old.encode(text).ids)))
     assert new.encode(text).tokens == old.encode(text).tokens
     spelt = "".join(new.encode(other).tokens)
