@@ -68,8 +68,10 @@ class Cluster(Sandbox):
         # What the controller does at SlurmdTimeout. A timeout of seconds would down nodes that are only busy.
         down = ("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
         self._admin(*down)
-        if int(self._admin("sinfo", "--version").split()[-1].split(".")[0]) >= 26:
-            time.sleep(2)  # Within a second, 26.05 takes the dead node to have answered, and puts it back.
+        if int(self._admin("sinfo", "--version").split()[-1].split(".")[0]) >= 24:
+            time.sleep(
+                2
+            )  # Within a second, a newer Slurm takes the dead node to have answered, and puts it back.
             self._admin(*down)
 
     def revive_node(self, node):

@@ -280,6 +280,9 @@ def _is_recent(job: JobHistory) -> bool:
 
 def _restarts(job: JobHistory) -> StageStatus:
     verdicts = [] if job.is_array else job.verdicts
+    # Slurm 24.11 starts a job that was once preempted again after it has finished. That restarts no work.
+    done = [number for number, v in enumerate(verdicts, 1) if v and v.action == "done"]
+    verdicts = verdicts[: min(done, default=None)]
     again = [v.cause if v else "its node was lost" for v in verdicts[:-1]]
     again += [v.cause for v in verdicts[-1:] if v and v.action == "again"]
     return {"restarts": max(0, len(verdicts) - 1), "last_restart": again[-1] if again else None}

@@ -137,6 +137,15 @@ def test_a_restarted_job_shows_nothing_of_its_last_start_as_present(tmp_path):
     assert stored.lines()[2] == "vocab/a running training, 101/400 steps; 1 restart (preempted)"
 
 
+def test_a_start_after_the_job_was_done_is_no_restart(tmp_path):
+    stored = StoredRun(tmp_path, FIRST)
+    job = stored.job(FIRST)
+    for restart, verdict in enumerate([("again", "preempted"), ("done", ""), ("done", "")]):
+        end(start(job, restart=restart), *verdict)
+        time.sleep(0.01)
+    assert stored.stages("restarts", "last_restart") == [(1, "preempted")]
+
+
 @pytest.mark.usefixtures("without_slurm")
 def test_what_the_files_prove_is_known_without_slurm(tmp_path):
     killed, cancelled, silent = seeds(3)
