@@ -1,6 +1,7 @@
 """The linear model, on TF-IDF of character n-grams. It is stored without pickle."""
 
 import threading
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
@@ -46,12 +47,15 @@ class LinearModel:
     """[features, columns]"""
     bias: np.ndarray
     scale: float
+    composed: bool = True
+    """Whether texts are put in NFC. Where the stored n-grams were not, texts must stay as they are too."""
 
     def probabilities(self, inputs: Sequence[Any], /) -> np.ndarray:
         if not inputs:
             return np.zeros((0, len(self.bias)), dtype=np.float32)
         training, paired = Training.model_validate(self.info.settings), self.info.paired
-        vectors = self.vectorizer.transform(prepare(text, training) for text in _texts(inputs, paired))
+        texts = (_prepared(text, training, self.composed) for text in _texts(inputs, paired))
+        vectors = self.vectorizer.transform(texts)
         margins = _features(vectors, paired) @ self.weights + self.bias
         return self.info.kind.linear_head().activate(self.scale * margins).astype(np.float32)
 
@@ -82,9 +86,11 @@ def train(
 def load_linear(folder: Path) -> LinearModel:
     info = read_model_info(folder)
     arrays = safetensors.numpy.load_file(folder / WEIGHTS_FILE)
-    vectorizer = _vectorizer(vocabulary=read_record(folder / NGRAMS_FILE)["ngrams"])
+    record = read_record(folder / NGRAMS_FILE)
+    vectorizer = _vectorizer(vocabulary=record["ngrams"])
     vectorizer.idf_ = arrays["idf"]
-    return LinearModel(info, vectorizer, arrays["weights"], arrays["bias"], float(arrays["scale"][0]))
+    fitted = arrays["weights"], arrays["bias"], float(arrays["scale"][0])
+    return LinearModel(info, vectorizer, *fitted, record.get("composed", False))
 
 
 def _save(model: LinearModel, out: Path) -> None:
@@ -95,12 +101,18 @@ def _save(model: LinearModel, out: Path) -> None:
         "scale": np.array([model.scale]),
     }
     write_atomically(out / WEIGHTS_FILE, safetensors.numpy.save(arrays))
-    write_record(out / NGRAMS_FILE, {"ngrams": model.vectorizer.get_feature_names_out().tolist()})
+    ngrams = model.vectorizer.get_feature_names_out().tolist()
+    write_record(out / NGRAMS_FILE, {"ngrams": ngrams, "composed": model.composed})
     write_model_info(out, model.info)
 
 
 def _vectorizer(**options: Any) -> TfidfVectorizer:
     return TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), sublinear_tf=True, **options)
+
+
+def _prepared(text: str, training: Training, composed: bool = True) -> str:
+    """An accent typed as a mark of its own would give other n-grams, and count as a character."""
+    return prepare(unicodedata.normalize("NFC", text) if composed else text, training)
 
 
 def _texts(inputs: Sequence[Any], paired: bool) -> Sequence[str]:
@@ -129,7 +141,7 @@ def _fit(
         for done, text in enumerate(texts, 1):
             monitor.check()
             monitor.progress(done, len(texts), "texts", phase="n-grams")
-            yield prepare(text, training)
+            yield _prepared(text, training)
 
     def fit_on(chosen: np.ndarray) -> Fitted:
         return _while_listening(

@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -5,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from sarto.configs.errors import InputError
+from sarto.configs.records import read_record, write_record
 from sarto.configs.schema.task import Task
 from sarto.configs.schema.training import Training
 from sarto.corpus.labelled.folder import open_task
@@ -90,6 +93,31 @@ def test_trimming_travels_with_the_model(tmp_path):
     train(task_of(tmp_path), tmp_path / "model", max_chars=12)
     short, long = linear.load_linear(tmp_path / "model").probabilities(["comune banca", "comune banca legge"])
     assert (short == long).all()
+
+
+def accented_model(folder, form):
+    def rows(seed):
+        spelt = unicodedata.normalize(form, "é")
+        return [row | {"text": row["text"].replace("a", spelt)} for row in labelled_rows("ab", 100, seed)]
+
+    train(built_task(folder, train=rows(1), dev=rows(2)), folder / "model", max_chars=20)
+    return folder / "model"
+
+
+BOTH_FORMS = [unicodedata.normalize(form, "léétto béncé polizzé") for form in ("NFC", "NFD")]
+
+
+def test_accents_give_the_same_answer_however_they_were_typed(tmp_path):
+    models = [linear.load_linear(accented_model(tmp_path / form, form)) for form in ("NFC", "NFD")]
+    answers = np.concatenate([model.probabilities(BOTH_FORMS) for model in models])
+    assert (answers == answers[0]).all()
+
+
+def test_a_stored_model_whose_ngrams_were_not_composed_takes_texts_as_they_are(tmp_path):
+    model = accented_model(tmp_path, "NFC")
+    write_record(model / "ngrams.json", {"ngrams": read_record(model / "ngrams.json")["ngrams"]})
+    composed, decomposed = linear.load_linear(model).probabilities(BOTH_FORMS)
+    assert (composed != decomposed).all()
 
 
 def test_one_row_a_class_is_enough(tmp_path):
