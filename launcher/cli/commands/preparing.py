@@ -13,7 +13,9 @@ from sarto.launcher.workspace.runs import Workspace
 
 
 def init(
-    preset: Annotated[str, typer.Argument(metavar="PRESET", help="demo, bureauberto, dravidian, or site.")],
+    preset: Annotated[
+        str, typer.Argument(metavar="PRESET", help="demo, accurate, bureauberto, dravidian, or site.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="By default PRESET.yaml; - for standard output.")
     ] = None,
