@@ -20,8 +20,6 @@ from sarto.jobs.store.manifest import StoreEntry
 from sarto.jobs.store.stage import Labels, Stage
 from sarto.jobs.store.store import Store
 
-_BYTES_A_TOKEN = 4.5
-_BYTES_A_SENTENCE = 190
 _SETS_THE_SPEED = ("precision", "max_length", "join_sentences")
 
 
@@ -54,7 +52,7 @@ class PretrainKind(StageKind[Pretrain]):
         steps, total, counted = self._size(stage, stages, store)
         seconds = self.seconds(stage, stages, store, ranks)
         time = f", {format_roughly(seconds)} at its last speed here" if seconds else ""
-        basis = "" if counted else " (guessed from the files' size)"
+        basis = "" if counted else " (guessed from the size of the text)"
         work = f"{steps:,} steps, {total:,} tokens{basis}{time}"
         return ". ".join(filter(None, [work, lengthening.explain(stage, store)]))
 
@@ -73,9 +71,7 @@ class PretrainKind(StageKind[Pretrain]):
             tokens = sum(weight * train["tokens"] for weight, train in weighted)
             sequences = sum(weight * train["sequences"] for weight, train in weighted)
         else:
-            size = tokenized.labels["bytes"]
-            tokens = size / _BYTES_A_TOKEN
-            sequences = tokens / settings.max_length if settings.join_sentences else size / _BYTES_A_SENTENCE
+            tokens, sequences = tokenize.guess_size(tokenized, stages)
         timetable = Timetable(settings, max(1, math.ceil(sequences)))
         return timetable.steps, round(tokens * timetable.steps / timetable.epoch_steps), bool(counts)
 

@@ -1,13 +1,20 @@
 """A corpus, or a task's texts, to sequences of an encoder's ids."""
 
+from collections.abc import Mapping
+
 from sarto.configs.schema.pretrain import Pretrain
 from sarto.configs.schema.section import Section
+from sarto.corpus.text.trim import trim
 from sarto.jobs.stages import shard, task
 from sarto.jobs.stages.graph import Graph
 from sarto.jobs.stages.kind import ShardedKind
+from sarto.jobs.stages.script_outputs import awaits_scripts
 from sarto.jobs.store.manifest import Input
 from sarto.jobs.store.stage import Labels, Stage
 from sarto.jobs.store.store import Store
+
+_BYTES_A_TOKEN = 4.5
+_BYTES_A_SENTENCE = 190
 
 
 class TokenizeSettings(Section):
@@ -35,6 +42,21 @@ class TokenizeKind(ShardedKind[TokenizeSettings]):
 
 
 KIND = TokenizeKind()
+
+
+def guess_size(stage: Stage, stages: Mapping[str, Stage]) -> tuple[float, float]:
+    """The tokens and sequences to train on, before there is a tokenizer. A task's texts can be counted."""
+    settings, size = KIND.read(stage), stage.labels["bytes"]
+    texts, marks = size / _BYTES_A_SENTENCE, 0.0
+    if "task" in stage.inputs and not awaits_scripts(source := stages[stage.inputs["task"]]):
+        from sarto.jobs.stages.task.stage import check_task
+
+        splits = check_task(task.KIND.read(source))[0]
+        rows = (row for split in settings.splits for row in splits.get(split, ()))
+        sizes = [len(trim(text, settings.max_chars).encode()) for row in rows for text in row.texts]
+        size, texts, marks = sum(sizes), len(sizes), 2 * len(sizes)
+    tokens = size / _BYTES_A_TOKEN + marks
+    return tokens, tokens / settings.max_length if settings.join_sentences else texts
 
 
 def add(graph: Graph, name: str, encoder: Stage, pretrain: Pretrain) -> Stage:

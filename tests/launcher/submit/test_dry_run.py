@@ -2,6 +2,8 @@ import pytest
 from typer.testing import CliRunner
 
 from sarto.launcher.cli import app
+from tests.synthetic_tasks import labelled_rows, task_files
+from tests.tiny_models import tiny_model
 from tests.user import QUICK, User
 
 
@@ -28,6 +30,16 @@ def test_a_dry_run_leads_with_the_stages_and_prints_the_scripts_only_when_asked(
     assert ("#SBATCH" in brief.stdout, "--show-scripts" in brief.stderr) == (False, True)
     assert whole.stdout.splitlines()[:5] == lines[:5]
     assert whole.stdout.count("#!/bin/bash") == 3
+
+
+@pytest.mark.parametrize(("splits", "steps"), [("train", 20 * 2), ("[train,dev]", 20 * 5)])
+def test_the_steps_of_pretraining_on_a_task_follow_its_rows(sarto, tmp_path, splits, steps):
+    rows = {"train": 60, "dev": 90, "test": 500}
+    files = task_files(tmp_path, **{split: labelled_rows("ab", n, n) for split, n in rows.items()})
+    overrides = [f"tasks.main.{split}={files[split]}" for split in rows]
+    overrides += [f"encoders.base.base={tiny_model(tmp_path / 'tiny')}"]
+    told = sarto("run", "accurate", *overrides, f"encoders.adapted.pretrain.splits={splits}", "--dry-run")
+    assert f"pretrain/adapted: {steps} steps" in told.stdout
 
 
 def test_submit_prints_its_script_only_when_asked_too(sarto):
