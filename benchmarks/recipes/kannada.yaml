@@ -1,5 +1,5 @@
-# SJ_AJ's mBERT rows on Kannada, one seed each, and their mean with the linear model.
-# The settings are those of the preset `dravidian`.
+# SJ_AJ's table for Kannada, with the settings of the preset `dravidian`.
+# To fit on CPUs, it trims the vocabularies before pretraining.
 tasks:
   kannada:
     train: $SARTO_DATA/dravidian/kannada_offensive_train.csv
@@ -7,8 +7,10 @@ tasks:
     test: $SARTO_DATA/dravidian/kannada_offensive_test.csv
 encoders:
   mbert: {base: google-bert/bert-base-multilingual-cased}
-  mbert-kannada:
+  xlmr: {base: FacebookAI/xlm-roberta-base}
+  mbert-kannada: &adapted
     base: mbert
+    trim: {task: kannada}
     pretrain:
       task: kannada
       splits: [train, dev]
@@ -16,10 +18,12 @@ encoders:
       epochs: 3
       batch_size: 8
       lr: 5e-5
+  xlmr-kannada: {<<: *adapted, base: xlmr}
 finetune:
-  base: &base
+  fusion: &shared
     task: kannada
-    encoders: [mbert]
+    encoders: [xlmr]
+    model: fusion
     max_chars: 300
     epochs: 5
     batch_size: 32
@@ -27,11 +31,16 @@ finetune:
     warmup_ratio: 0.1
     weight_decay: 0.01
     metric: accuracy
+  base: &base
+    <<: *shared
+    encoders: [mbert, xlmr]
+    model: transformer
     head: pooler
     head_dropout: 0.25
-  adapted: {<<: *base, encoders: [mbert-kannada]}
+  romanised: {<<: *base, romanize: true}
+  adapted: {<<: *base, encoders: [mbert-kannada, xlmr-kannada], seeds: [1, 2, 3]}
   linear: {task: kannada, model: linear}
 ensembles:
-  three: {members: [base, adapted, linear], method: mean}
+  six: {members: [adapted], method: vote}
 report:
   baselines: [linear]
