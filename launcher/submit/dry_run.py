@@ -22,6 +22,8 @@ from sarto.launcher.terminal import out, plain, say
 from sarto.slurm.commands import SlurmDown, SlurmMissing
 from sarto.slurm.submit.request import Shape
 
+_WIDEST_NAME = 56  # Leaves room for the other columns in a terminal of 80.
+
 
 def show(intent: Intent) -> list[Draft]:
     """Print the stages and estimates. Returns the jobs that would be submitted."""
@@ -83,9 +85,13 @@ def _stage_table(stages: Sequence[Stage], states: Mapping[str, str], job_of: Map
     table = Table("Stage", "State", "Job", box=None, pad_edge=False, header_style="dim")
     for column in table.columns:
         column.overflow = "fold"
+    longest = 0
     for alike in fold(stages, lambda stage: stage.name, cells):
         names, (state, job) = [stage.name for stage in alike], cells(alike[0])
         table.add_row(folded_name(names), state, "; ".join(filter(None, (job, describe_folded(names)))))
+        longest = max(longest, len(folded_name(names)))
+    # The job's description can wrap between words, and a name cannot.
+    table.columns[0].width = min(longest, _WIDEST_NAME)
     return table
 
 

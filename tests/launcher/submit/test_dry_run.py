@@ -2,6 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from sarto.launcher.cli import app
+from sarto.launcher.terminal import out
 from tests.synthetic_tasks import labelled_rows, task_files
 from tests.tiny_models import tiny_model
 from tests.user import QUICK, User
@@ -40,6 +41,13 @@ def test_the_steps_of_pretraining_on_a_task_follow_its_rows(sarto, tmp_path, spl
     overrides += [f"encoders.base.base={tiny_model(tmp_path / 'tiny')}"]
     told = sarto("run", "accurate", *overrides, f"encoders.adapted.pretrain.splits={splits}", "--dry-run")
     assert f"pretrain/adapted: {steps} steps" in told.stdout
+
+
+def test_a_narrow_terminal_wraps_the_job_and_keeps_the_name_whole(sarto, monkeypatch):
+    monkeypatch.setattr(out, "_width", 55)
+    told = sarto("run", "recipe.yaml", "finetune.ngrams.seeds=[1,2,3,4,5]", "--dry-run").stdout
+    assert "finetune/ngrams/linear-seed* " in told
+    assert "5 seeds (1-5)" not in told.splitlines()[2]
 
 
 def test_submit_prints_its_script_only_when_asked_too(sarto):
