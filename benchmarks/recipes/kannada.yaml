@@ -1,5 +1,5 @@
 # SJ_AJ's table for Kannada, with the settings of the preset `dravidian`.
-# To fit on CPUs, it trims the vocabularies before pretraining.
+# To fit on CPUs, the adapted XLM-R has a trimmed vocabulary and trains in bf16.
 tasks:
   kannada:
     train: $SARTO_DATA/dravidian/kannada_offensive_train.csv
@@ -8,17 +8,19 @@ tasks:
 encoders:
   mbert: {base: google-bert/bert-base-multilingual-cased}
   xlmr: {base: FacebookAI/xlm-roberta-base}
-  mbert-kannada: &adapted
+  mbert-kannada:
     base: mbert
-    trim: {task: kannada}
-    pretrain:
+    pretrain: &adapting
       task: kannada
       splits: [train, dev]
       max_chars: 300
       epochs: 3
       batch_size: 8
       lr: 5e-5
-  xlmr-kannada: {<<: *adapted, base: xlmr}
+  xlmr-kannada:
+    base: xlmr
+    trim: {task: kannada}
+    pretrain: {<<: *adapting, precision: bf16}
 finetune:
   fusion: &shared
     task: kannada
@@ -38,9 +40,10 @@ finetune:
     head: pooler
     head_dropout: 0.25
   romanised: {<<: *base, romanize: true}
-  adapted: {<<: *base, encoders: [mbert-kannada, xlmr-kannada], seeds: [1, 2, 3]}
+  adapted-mbert: {<<: *base, encoders: [mbert-kannada], seeds: [1, 2, 3]}
+  adapted-xlmr: {<<: *base, encoders: [xlmr-kannada], seeds: [1, 2, 3], precision: bf16}
   linear: {task: kannada, model: linear}
 ensembles:
-  six: {members: [adapted], method: vote}
+  six: {members: [adapted-mbert, adapted-xlmr], method: vote}
 report:
   baselines: [linear]
