@@ -56,12 +56,12 @@ class Project:
         self.until(lambda: not self.user.queue())
 
     def ray_processes(self, node):
-        """By their title or program, with the folder that they work in."""
+        """By their title or program, with the folder that they work in. One that is exiting has neither."""
         found = []
         for process in self.cluster.processes(node):
             with suppress(psutil.Error):
-                if "/sarto-ray-" in process.cwd():
-                    found.append((Path(process.cmdline()[0]).name, process, process.cwd()))
+                if "/sarto-ray-" in (folder := process.cwd()) and (words := process.cmdline()):
+                    found.append((Path(words[0]).name, process, folder))
         return found
 
     def all_ray_processes(self):
