@@ -31,13 +31,15 @@ def strict(tmp_path_factory):
         wait_for(
             lambda: not cluster.run(["sbatch", "--test-only", "-qshort", "--wrap=:"], check=False).returncode
         )
-        blocker = submit(cluster, "sleep 600", "--qos=short", "--mem=50M", "--time=10")
+        blocker = submit(cluster, "sleep 600", "--qos=short", "--mem=50M", "--time=10", "--nodelist=node2")
         toys = SimpleNamespace(user=user, limited=Toy(user, SMALL, "site.qos=short"))
         toys.constrained = Toy(user, SMALL, "site.constraint=big")
         if own_groups():
             toys.greedy = Toy(user, SMALL, "site.max_idle_restarts=1", fault="hoards")
         wait_for(lambda: job_field(cluster, toys.limited.id, "Reason").startswith("QOS"))
         [toys.waiting] = user.status(toys.limited.name)["stages"]
+        # Slurm passes over a node on which a job is ending, so node1 must be idle before the limit is lifted.
+        wait_for(lambda: user.queue().keys() <= {blocker, toys.limited.id, toys.constrained.id})
         user.shell("scancel", blocker)
         reservation = ("ReservationName=course", "Nodes=node2", "Users=root", "Flags=IGNORE_JOBS")
         toys.constrained.verdict()
