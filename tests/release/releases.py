@@ -47,6 +47,8 @@ def install(commit, folder):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     # Python reads the .pth files of its own site-packages, and not those of a folder that one of them names.
     libraries = "\n".join(entry for entry in sys.path if entry.endswith("-packages"))
+    # Except for MLflow, which no release's job needs, and which DeepSpeed would take seconds to import.
+    libraries += "\nimport sys; sys.modules['mlflow'] = None"
     (next(venv.glob("lib/*/site-packages")) / "libraries.pth").write_text(libraries)
     python = venv / "bin/python"
     offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]

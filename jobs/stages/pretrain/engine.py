@@ -6,9 +6,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import deepspeed
 import torch
-from deepspeed import utils as zero
 from pydantic import ValidationError
 from torch.nn import functional
 
@@ -19,8 +17,14 @@ from sarto.jobs.encoders.batch import MaskedBatch
 from sarto.jobs.encoders.encoder import MaskedLoss
 from sarto.jobs.encoders.optimizing import LossScale, gradient_norm, parameter_groups
 from sarto.jobs.encoders.torch_private import clip_next_step, veto_next_step
+from sarto.jobs.runtime.hidden_package import hidden_package
 from sarto.jobs.stages.pretrain.gradient_sum import GradientSum
 from sarto.jobs.stages.pretrain.ranks import Team
+
+# For its autotuner, DeepSpeed would import MLflow, which takes seconds and sets up MLflow's telemetry.
+with hidden_package("mlflow"):
+    import deepspeed
+    from deepspeed import utils as zero
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -17,3 +18,12 @@ def test_a_package_is_hidden_only_in_the_block_and_only_until_it_is_imported(mon
     with hidden_package("colorsys"):
         assert import_module("colorsys") is module
     assert sys.modules["colorsys"] is module
+
+
+@pytest.mark.slow
+def test_pretraining_imports_deepspeed_without_mlflow():
+    assert find_spec("mlflow")
+    code = "import sys, sarto.jobs.stages.pretrain.training; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "deepspeed" in imported
+    assert "mlflow" not in imported
