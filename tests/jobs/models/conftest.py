@@ -2,15 +2,19 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
+from sarto.configs.loading.load import load_recipe
 from sarto.configs.schema.training import Training
-from sarto.jobs.models import linear
+from sarto.jobs.models import linear, stream
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.ensemble import KIND, EnsembleSettings
 from sarto.jobs.store.stage import Stage
 from sarto.jobs.store.store import STORE, Store
+from tests.computed_run import computed_run
+from tests.jobs.models.predicting import ODD, ROWS, write_odd
 from tests.tiny_models import tiny_model
 from tests.tiny_tasks import classification_task, entity_task, fit
 
@@ -83,3 +87,25 @@ def trained(tmp_path_factory):
         return root / ("entities/dev.conll" if "tagger" in name else "classes/dev.csv")
 
     return SimpleNamespace(root=root, models=models, dev_file=dev_file)
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """Two linear models, which learnt the same rows from a plain file and from an odd one."""
+    folder = tmp_path_factory.mktemp("files")
+    pd.DataFrame(ROWS, columns=["id", "words", "label"]).to_csv(plain := folder / "plain.csv", index=False)
+    odd = str(write_odd(folder / "odd.csv", ROWS))
+    tasks = {
+        "plain": {"train": str(plain), "dev": str(plain), "columns": {"text": "words"}},
+        "odd": {"train": odd, "dev": odd, "columns": {"label": 1, "text": 3, "id": 4}, **ODD},
+    }
+    groups = {name: {"task": name, "model": "linear"} for name in tasks}
+    run = computed_run(folder / "runs", load_recipe({"tasks": tasks, "finetune": groups}))
+    found = {name: run.folder / f"finetune/{name}/linear-seed1" for name in tasks}
+    return SimpleNamespace(**found, file=plain)
+
+
+@pytest.fixture
+def in_a_folder_with_small_batches(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(stream, "_ROWS", 5)

@@ -1,4 +1,4 @@
-"""`sarto predict` and the Python interface, on every form of input and output."""
+"""`sarto predict` on every form of input and output."""
 
 import bz2
 import csv
@@ -8,75 +8,19 @@ import json
 import lzma
 import os
 import threading
-from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from sklearn.metrics import accuracy_score
-from typer.testing import CliRunner
 
-from sarto.configs.errors import InputError, SartoError
-from sarto.configs.loading.load import load_recipe, load_site
-from sarto.jobs.models import loading, saved_batches, stream
-from sarto.jobs.models.settings import InputFile, PredictSettings
-from sarto.jobs.models.text_input import checked_input
-from sarto.jobs.runtime.context import Context
-from sarto.jobs.runtime.monitor import PROGRESS, Interrupted
-from sarto.jobs.stages.predict import KIND
+from sarto.configs.errors import InputError
+from sarto.jobs.models import stream
 from sarto.launcher import api
-from sarto.launcher.cli import app
 from sarto.launcher.cli.commands import row_progress
-from sarto.launcher.planning.grouping import plan_jobs
-from sarto.slurm.in_job.allocation import Allocation
-from tests.computed_run import computed_run
+from tests.jobs.models.predicting import LABELS, ROWS, column, predict, sarto, write_odd
 
-WORDS = {"yes": "хорошо good", "no": "плохо bad"}
-ROWS = [(f"r{n}", f"{WORDS[label]} {n}", label) for n, label in enumerate(["yes", "no", "no"] * 8)]
-LABELS = [label for _, _, label in ROWS]
-ODD = {"delimiter": "^", "header": False, "skip_lines": 1, "encoding": "cp1251", "quoting": False}
-
-
-def write_odd(path, rows):
-    """Nothing of this can be detected. The longest column is not the text."""
-    lines = [f'{label}^"a note on the row {key} that runs on^{text}^{key}' for key, text, label in rows]
-    path.write_bytes("\n".join(["Exported^on^a^Monday", *lines, ""]).encode("cp1251"))
-    return path
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("files")
-    pd.DataFrame(ROWS, columns=["id", "words", "label"]).to_csv(plain := folder / "plain.csv", index=False)
-    odd = str(write_odd(folder / "odd.csv", ROWS))
-    tasks = {
-        "plain": {"train": str(plain), "dev": str(plain), "columns": {"text": "words"}},
-        "odd": {"train": odd, "dev": odd, "columns": {"label": 1, "text": 3, "id": 4}, **ODD},
-    }
-    groups = {name: {"task": name, "model": "linear"} for name in tasks}
-    run = computed_run(folder / "runs", load_recipe({"tasks": tasks, "finetune": groups}))
-    found = {name: run.folder / f"finetune/{name}/linear-seed1" for name in tasks}
-    return SimpleNamespace(**found, file=plain)
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder_with_small_batches(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(stream, "_ROWS", 5)
-
-
-def sarto(*arguments, stdin=None):
-    return CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
-
-
-def predict(*arguments, stdin=None):
-    return [json.loads(line) for line in sarto("predict", *arguments, stdin=stdin).stdout.splitlines()]
-
-
-def column(rows, name):
-    return [row.get(name) for row in rows]
+pytestmark = pytest.mark.usefixtures("in_a_folder_with_small_batches")
 
 
 def test_files_folders_and_globs_come_in_order_and_each_row_names_its_file(models, tmp_path):
@@ -215,137 +159,6 @@ def test_a_log_gets_the_rows_that_are_done(models, monkeypatch):
     assert [line.partition(",")[0] for line in lines] == [f"{n} rows done" for n in (5, 10, 15, 20, 24)]
 
 
-def test_workers_share_the_batches_and_no_start_repeats_one(models, tmp_path, monkeypatch):
-    real, computed = loading.load_predictor(models.plain), []
-
-    def probabilities(inputs):
-        if len(computed) == 1:
-            computed.append(None)
-            raise Interrupted
-        computed.append(int(inputs[0].split()[-1]))
-        return real.probabilities(inputs)
-
-    monkeypatch.setattr(
-        saved_batches, "load_predictor", lambda *_: SimpleNamespace(probabilities=probabilities)
-    )
-    (file := tmp_path / "in.csv").write_bytes(models.file.read_bytes())
-    asked = PredictSettings(
-        model=models.plain, files=[InputFile(path=file, name="in")], output=tmp_path / "out"
-    )
-
-    def context(rank=0, ranks=1):
-        return Context("predict", asked, {}, tmp_path / "scratch", Allocation(rank, ranks))
-
-    context().out.mkdir(parents=True)
-    with pytest.raises(Interrupted):
-        KIND.share(context(1, 2))
-    KIND.share(context(1, 2))
-    assert computed == [5, None, 15]
-    progress = json.loads((context().scratch / PROGRESS).read_text())
-    assert (progress["done"], progress["total"], progress["unit"]) == (9, 24, "rows")
-
-    file.write_text(file.read_text().replace("плохо bad 16", "хорошо good 16"))
-    KIND.run(context())
-    assert computed[3:] == [0, 10, 15, 20]
-    for batch in context().scratch.rglob("*.npz"):
-        batch.write_bytes(batch.read_bytes()[:-9])
-    KIND.run(context())
-    assert computed[7:] == [0, 5, 10, 15, 20]
-    assert (tmp_path / "out").read_text() == sarto("predict", models.plain, file).stdout
-
-
-@pytest.mark.slow
-def test_the_same_command_continues_a_failed_job_which_has_its_own_copy_of_standard_input(models, tmp_path):
-    (folder := tmp_path / "answers").mkdir()
-    # The first job finds that the output's folder is gone.
-    site, output = tmp_path / "site.yaml", folder / "out.jsonl"
-    site.write_text(f"backend: local\nsetup: rmdir {folder}\n")
-    command = ("predict", models.odd, "-", "--skip-lines", "0", "-o", output, "--site")
-    content = write_odd(tmp_path / "in.csv", ROWS).read_bytes()
-    with pytest.raises(SartoError, match="cannot be written"):
-        sarto(*command, site, stdin=content)
-    [batch] = tmp_path.glob("runs/_store/scratch/predict/*/*/batches/*/*.npz")
-    # Only a saved batch can give these answers.
-    np.savez(batch, probabilities=np.load(batch)["probabilities"][:, ::-1])
-    folder.mkdir()
-    assert "25 rows" in sarto(*command, "local", stdin=content).stderr
-    rows = list(map(json.loads, output.read_text().splitlines()))
-    assert column(rows[1:], "label") == [{"yes": "no", "no": "yes"}[label] for label in LABELS]
-    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["_store"]
-
-
-@pytest.mark.parametrize(
-    ("resources", "size", "array"),
-    [
-        ("nodes: 3, gpus_per_node: 4, cpus_per_node: 32", 10**9, (12, 8, 1)),
-        ("nodes: 3, gpus_per_node: 4, cpus_per_node: 32", 10**6, (5, 8, 1)),
-        ("nodes: 2, cpus_per_node: 16", 10**9, (2, 16, 0)),
-        ("nodes: 2, cpus_per_node: 16, cpus_per_trial: 4", 10**9, (8, 4, 0)),
-        ("nodes: 2, cpus_per_node: 16", 10**5, None),
-        ("nodes: 1, gpus_per_node: 4", 10**9, None),
-    ],
-)
-def test_a_worker_gets_what_one_trial_would(resources, size, array, tmp_path):
-    site = load_site("local", ["site.backend=slurm", f"site.resources.finetune={{{resources}}}"])
-    stage = KIND.stage("predict", PredictSettings(model=tmp_path, files=()), 0, labels={"bytes": size})
-    *arrays, last = (job.shape for job in plan_jobs([stage], site))
-    assert [(a.workers, a.cpus_per_task, a.gpus_per_node) for a in arrays] == [array] * bool(array)
-    assert (last.workers, last.tasks) == (0, 1)
-
-
-def test_a_loaded_model_needs_its_weights_no_more(models, tmp_path):
-    model = api.load_model(export := api.export(models.plain, tmp_path / "export"))
-    (export / "linear.safetensors").unlink()
-    assert (model.kind, model.labels) == ("classification", ["no", "yes"])
-    assert model.predict(["good", "bad"]) == api.predict(model, ["good", "bad"])
-    assert model.predict(["good", "bad"]) == api.predict(models.plain, ["good", "bad"])
-    assert model.evaluate(models.file) == json.loads(
-        sarto("evaluate", models.plain, models.file, "--json").stdout
-    )
-
-
-def test_columns_and_data_frames_give_an_answer_for_each_row(models):
-    from datasets import Dataset
-
-    model, data = api.load_model(models.plain), {"note": ["bad"] * 3, "words": ["good", "bad", "good good"]}
-    frame, table, expected = pd.DataFrame(data, index=[9, 3, 5]), pa.table(data), model.predict(data["words"])
-    assert column(expected, "label") == ["yes", "no", "yes"]
-    for given in (frame, table, data, Dataset.from_dict(data)):
-        assert model.predict(given) == model.predict(given["words"]) == expected
-    assert model.predict(np.array(data["words"])) == expected
-    assert column(api.predict(model, frame, columns={"text": "note"}), "label") == ["no"] * 3
-    assert model.predict(frame[:0]) == []
-
-    gold = ["yes", "yes", "yes"]
-    scores = api.evaluate(models.plain, frame.assign(truth=gold), columns={"label": "truth"})
-    assert scores["accuracy"] == accuracy_score(gold, column(expected, "label"))
-
-
-@pytest.mark.parametrize(
-    ("given", "problem"),
-    [
-        (pd.DataFrame({"a": ["good"], "b": ["bad"]}), r"^the data frame: cannot tell which is the text"),
-        (pd.DataFrame([["good", "bad"]], columns=["text", "text"]), "distinct names"),
-        ({"first": "good"}, "'first' is not a column"),
-        ({"text": ["good"], "id": [1, 2]}, "differ in length"),
-        (pd.Series(["good", None]), r"texts\[1\] is not a string"),
-        ("good", "one string"),
-    ],
-)
-def test_what_could_be_misread_is_refused(models, given, problem):
-    with pytest.raises(InputError, match=problem):
-        api.predict(models.plain, given)
-
-
-def test_a_number_means_a_frames_own_column_of_that_name(models):
-    frame = pd.DataFrame([(label, text) for _, text, label in ROWS])
-    model = api.load_model(models.plain)
-    assert [answer["label"] for answer in model.predict(frame, columns={"text": 1})] == LABELS
-    assert model.evaluate(frame, columns={"text": 1, "label": 0})["accuracy"] == 1
-    with pytest.raises(InputError):
-        model.predict(frame, columns={"text": 2})
-
-
 @pytest.mark.parametrize(
     ("content", "place"),
     [
@@ -422,14 +235,3 @@ def test_any_json_value_is_kept_in_parquet(models, tmp_path, monkeypatch, batche
     assert pq.read_table("out.parquet").drop_columns(["label", "probability", "text"]).to_pydict() == {
         name.replace("\ud83d", "\ufffd"): stored for name, (_, stored) in cases.items()
     }
-
-
-def test_half_an_emoji_or_an_odd_object_in_a_data_frame_stops_nothing(models):
-    model, texts = api.load_model(models.plain), ["good \ud83d", "bad"]
-    data = {"words": texts, "note\ud83d": [["\ud83d"], 1], "pairs": [{(1, 2): 3}, object()]}
-    expected = model.predict(["good \ufffd", "bad"])
-    assert model.predict(data) == expected
-    assert (
-        model.predict(pd.DataFrame({"words": ["good", "bad"], "note": texts}, dtype=object))[1] == expected[1]
-    )
-    assert checked_input(texts[0], False, 0) == "good \ufffd"  # No tokenizer takes the half.
