@@ -1,9 +1,11 @@
-# BureauBERTo's method, cut to under an hour on two cores. What is not marked is as in the preset `bureauberto`.
+# BureauBERTo's method, cut to fit on two cores. What is not marked is as in the preset `bureauberto`.
 corpora:
   bureau:
     domains: {pa: $SARTO_DATA/italian/pa, banking: $SARTO_DATA/italian/banking, insurance: $SARTO_DATA/italian/insurance}
     repair_accents: true
     held_out: 0.05            # Enough sentences to test in each domain.
+tasks:
+  adg: {kind: ner, train: $SARTO_DATA/kind/ADG_train.tsv, dev: $SARTO_DATA/kind/ADG_dev.tsv}
 encoders:
   distilbert:
     base: distilbert/distilbert-base-multilingual-cased
@@ -24,3 +26,14 @@ encoders:
       checkpoint_every: 10m
 fill_mask:
   words: {corpus: bureau, encoders: [distilbert, adapted], sentences: 400}
+finetune:
+  base: &ner
+    task: adg
+    encoders: [distilbert]
+    seeds: [1, 2, 3]
+    epochs: 1                 # The preset has four.
+    batch_size: 16
+    lr: 3e-5
+  adapted: {<<: *ner, encoders: [adapted]}
+report:
+  baselines: [base]
