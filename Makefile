@@ -26,14 +26,16 @@ docs: $(VENV)/installed
 
 install: $(VENV)/installed
 
-$(VENV)/installed: setup.cfg constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: setup.cfg constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-$(VENV)/installed-dev: $(VENV)/installed
+$(VENV)/installed-dev: setup.cfg constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,documents,mlflow,onnx,wandb]'
-	touch $@
+	touch $(VENV)/installed $@
 
 # mypy and editors cannot follow the mapping in setup.cfg, so they get a tree of links.
 sarto:
