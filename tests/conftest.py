@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from sarto.jobs.runtime.garbage import collect_less_often
+
 pytest_plugins = ["tests.browser_fixtures", "tests.sandbox_fixtures"]
 
 SMALL_MODEL = "google/bert_uncased_L-2_H-128_A-2"
@@ -22,6 +24,10 @@ def small_model():
     from huggingface_hub import snapshot_download
 
     return Path(snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+
+
+def pytest_configure():
+    collect_less_often()
 
 
 def pytest_runtest_setup(item):

@@ -11,10 +11,12 @@ import sys
 import time
 
 from sarto.jobs.runtime.descendants import adopt_orphans, kill_descendants
+from sarto.jobs.runtime.garbage import collect_less_often
 
 
 def main(folder: str, descriptor: str) -> None:
     adopt_orphans()
+    collect_less_often()
     if not (node := os.fork()):
         with open(os.devnull) as nothing:  # noqa: PTH123
             os.dup2(nothing.fileno(), 0)

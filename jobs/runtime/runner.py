@@ -27,6 +27,7 @@ from sarto.jobs.encoders.files.own_code import trust_store
 from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.failure import FailureKind, describe, print_error
+from sarto.jobs.runtime.garbage import collect_less_often
 from sarto.jobs.runtime.job import (
     RELAY_VARIABLE,
     STATUS_LINE,
@@ -59,6 +60,7 @@ _LONGEST_CHARGE = 60
 def main() -> NoReturn:
     """What Submitit calls, in the job's folder."""
     signals.listen()
+    collect_less_often()
     Runner(Job(Path.cwd()), os.environ[TRY_VARIABLE], JobEnvironment().global_rank).run()
 
 

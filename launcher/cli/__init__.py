@@ -8,6 +8,7 @@ import typer
 
 from sarto.configs.errors import SartoError
 from sarto.jobs.runtime.failure import describe
+from sarto.jobs.runtime.garbage import collect_less_often
 from sarto.launcher.cli.commands import (
     cluster,
     comparing,
@@ -53,6 +54,7 @@ def _sarto(
 
 
 def main() -> None:
+    collect_less_often()
     # A terminal that cannot show a user's script gets escapes, not a traceback.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

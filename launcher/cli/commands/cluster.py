@@ -1,6 +1,5 @@
 """`sarto queue`, `nodes`, `jobs`, `why` and `usage`: the whole cluster, with everyone's jobs."""
 
-import atexit
 import gc
 import json
 import time
@@ -177,7 +176,6 @@ def usage(
 def _stop_collecting() -> None:
     """Many jobs are a million small objects with no cycles. Searching them takes a quarter of the time."""
     gc.disable()
-    atexit.register(gc.freeze)  # Python would search them all once more as it exits.
 
 
 def _check_one_format(as_json: bool, as_csv: bool) -> None:

@@ -1,6 +1,5 @@
 """`sarto status`, `logs`, `report` and `dashboard`: what runs are doing."""
 
-import atexit
 import gc
 import json
 import time
@@ -37,9 +36,8 @@ def status(
                 _show_status(Workspace(workspace), run, as_json, watch, unfolded)
                 time.sleep(_SECONDS_BETWEEN_LOOKS)
         return
-    # Searching the modules and a large plan for cycles takes a fifth of the time, and is done again at exit.
+    # Searching the modules and a large plan for cycles takes a fifth of the time.
     gc.disable()
-    atexit.register(gc.freeze)
     try:
         _show_status(Workspace(workspace), run, as_json, watch, unfolded)
     finally:
