@@ -14,6 +14,7 @@ from sarto.jobs.runtime.final_metrics import describe_metrics
 PROGRESS = "progress.json"
 
 _SECONDS_BETWEEN_WRITES = 1.0
+_SECONDS_BETWEEN_REPEATS = 10.0
 
 
 class TrialProgress(TypedDict):
@@ -55,7 +56,7 @@ class Monitor:
         self._progress_file = progress_file
         self._saved_file = saved_file
         self._progress: dict[str, object] = {}
-        self._written = -math.inf
+        self._noted = self._written = -math.inf
 
     @property
     def stopping(self) -> bool:
@@ -69,20 +70,27 @@ class Monitor:
             raise Interrupted
 
     def beat(self) -> None:
-        """A sign of life. A job that gives none for the site's `stall_timeout` is ended as stuck."""
-        signals.beat()
+        """A sign of life. Without any, `status` flags a stage, and after `stall_timeout` its job is ended.
+
+        `status` hears of it through the progress, which only a monitor that has some may repeat: the file
+        of one that has none may be another process's.
+        """
+        self._pulse()
+        if self._progress and time.monotonic() - self._written >= _SECONDS_BETWEEN_REPEATS:
+            self._write()
 
     def progress(self, done: float, total: float, unit: str, **figures: object) -> None:
         """Note a `Progress`. It is cheap to call often. A `total` of 0 is one that is not known."""
         if done == total:
-            self._written = -math.inf
+            self._noted = -math.inf
         self.note(**figures, done=done, total=total, unit=unit)
 
     def note(self, **figures: object) -> None:
         """The same for work that has no count. Even with no figures, it is news to `status`."""
-        self.beat()
+        self._pulse()
         self._progress |= {k: v for k, v in figures.items() if not isinstance(v, float) or math.isfinite(v)}
-        if time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES:
+        if time.monotonic() - self._noted >= _SECONDS_BETWEEN_WRITES:
+            self._noted = time.monotonic()
             self._write()
 
     def without_progress(self) -> "Monitor":
@@ -91,11 +99,14 @@ class Monitor:
 
     def saved(self) -> None:
         """Say that work was stored which a restart will not repeat. Restarts without any are bounded."""
-        self.beat()
+        self._pulse()
         self._progress["saved_at"] = time.time()
         self._write()
         if self._saved_file:
             self._saved_file.touch()
+
+    def _pulse(self) -> None:
+        signals.beat()
 
     def _write(self) -> None:
         self._written = time.monotonic()

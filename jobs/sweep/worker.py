@@ -69,7 +69,7 @@ class _WorkerMonitor(Monitor):
     def stopping(self) -> bool:
         return self._home.stop.exists()
 
-    def beat(self) -> None:
+    def _pulse(self) -> None:
         self._home.pulse.touch()
 
 

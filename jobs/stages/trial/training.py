@@ -116,6 +116,7 @@ class FineTuning:
         if others := [split for split in self.data.predicted if split != self.scored]:
             predictor = load_network_predictor(out, self.gpu)
             for split in others:
+                self.monitor.note(phase=f"predicting {split}")
                 probabilities = predictor.probabilities(inputs_of(self.data, split), self.monitor.check)
                 write_predictions(out, self.data, split, probabilities)
         return result
@@ -139,6 +140,7 @@ class FineTuning:
 
     def _end_epoch(self, loop: EpochLoop, dev: Sequence[Example]) -> None:
         network = loop.learner.network
+        self.monitor.note(phase="scoring")
         probabilities = NetworkPredictor(self.info, self.preparation, network).infer(dev, self.monitor.check)
         figures = dev_figures(self.data, probabilities, self.training.metric, self.scored)
         loop.history.append(figures)

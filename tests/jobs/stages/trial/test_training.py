@@ -4,7 +4,7 @@ import os
 import resource
 import shutil
 import signal
-from itertools import count
+from itertools import count, groupby
 from threading import current_thread
 from types import SimpleNamespace
 
@@ -98,6 +98,17 @@ def test_a_trial_learns_and_leaves_a_model_with_predictions_scores_and_curves(ta
     assert losses[-1] < losses[0] / 2
     for name, content in published(out).items():
         assert str(encoder.parent).encode() not in content, name
+
+
+def test_a_trial_says_when_it_scores_and_predicts_instead_of_training(task, encoder, tmp_path):
+    phases = []
+
+    class Listening(Monitor):
+        def note(self, **figures):
+            phases.append(figures["phase"])
+
+    fit(task, encoder, tmp_path, monitor=Listening(), epochs=2)
+    assert [phase for phase, _ in groupby(phases)] == ["train", "scoring"] * 2 + ["predicting test"]
 
 
 def test_the_best_epoch_by_the_chosen_metric_is_kept_and_not_the_last(task, encoder, tmp_path):
