@@ -1,5 +1,5 @@
 # SJ_AJ's table for Kannada, with the settings of the preset `dravidian`.
-# To fit on CPUs, the adapted XLM-R has a trimmed vocabulary and trains in bf16.
+# To fit on CPUs, the adapted encoders have trimmed vocabularies, and the adapted XLM-R trains in bf16.
 tasks:
   kannada:
     train: $SARTO_DATA/dravidian/kannada_offensive_train.csv
@@ -10,6 +10,7 @@ encoders:
   xlmr: {base: FacebookAI/xlm-roberta-base}
   mbert-kannada:
     base: mbert
+    trim: {task: kannada}
     pretrain: &adapting
       task: kannada
       splits: [train, dev]
