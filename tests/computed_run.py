@@ -12,6 +12,7 @@ from sarto.jobs.stages.kinds import KINDS, plan_recipe
 from sarto.jobs.stages.search.winner import resolve
 from sarto.launcher.workspace.runs import Workspace
 from sarto.slurm.in_job.allocation import Allocation
+from tests.monitors import HeardByStatus
 
 
 def computed_run(workspace, recipe, leave_out=()):
@@ -31,6 +32,7 @@ def computed_run(workspace, recipe, leave_out=()):
                 store.inputs(stage),
                 scratch,
                 Allocation(exchange=scratch),
+                HeardByStatus(),
             )
             context.out.mkdir(parents=True, exist_ok=True)
             _compute(stage.kind, context)

@@ -73,7 +73,7 @@ class Monitor:
         """A sign of life. Without any, `status` flags a stage, and after `stall_timeout` its job is ended.
 
         `status` hears of it through the progress, which only a monitor that has some may repeat: the file
-        of one that has none may be another process's.
+        of one that has none may be another process's. So a stage notes something before its first long loop.
         """
         self._pulse()
         if self._progress and time.monotonic() - self._written >= _SECONDS_BETWEEN_REPEATS:

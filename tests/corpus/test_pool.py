@@ -11,6 +11,7 @@ import pytest
 from sarto.configs.errors import InputError, SartoError
 from sarto.corpus.pool import Pool, hand_over, pulse
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from tests.monitors import StopsAfter
 
 
 def act(job):
@@ -34,13 +35,6 @@ def sign(path):
 def divide(folder):
     assert hand_over(lambda: partial(sign, folder / "part"))
     return {"pid": os.getpid()}
-
-
-class StopsAfterASave(Monitor):
-    stopping = False
-
-    def saved(self):
-        self.stopping = True
 
 
 def run(jobs, scratch, cpus=2, monitor=None):
@@ -72,7 +66,7 @@ def test_a_workers_error_is_raised_as_it_was(tmp_path):
 @pytest.mark.parametrize("cpus", [1, 2])
 def test_a_stop_keeps_what_is_finished(tmp_path, cpus):
     with pytest.raises(Interrupted):
-        run(["a", "forever"], tmp_path, cpus, StopsAfterASave())
+        run(["a", "forever"], tmp_path, cpus, StopsAfter(saves=1))
     assert Pool(Monitor()).run(act, {"a": "refuse"}, tmp_path, "work")["a"]["job"] == "a"
 
 

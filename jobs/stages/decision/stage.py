@@ -107,6 +107,7 @@ def _calibrate(splits: dict[str, _Rows], fitted_on: str) -> Calibration:
 def _tune(
     splits: dict[str, _Rows], fitted_on: str, metric: ChosenMetric, monitor: Monitor
 ) -> TunedThresholds:
+    monitor.note(phase="tuning thresholds")
     rows = splits[fitted_on]
     found = _thresholds(rows, metric, monitor)
     return {

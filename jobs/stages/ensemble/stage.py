@@ -37,6 +37,7 @@ def run(context: Context[EnsembleSettings]) -> None:
                 f"{member} has different labels from the task. All members must have the same task."
             )
 
+    monitor.progress(0, len(data.predicted), "splits")
     settings: dict[str, str | int] = {"method": method}
     weights: Sequence[float] = [1] * len(members)
     bias: Sequence[float] = ()

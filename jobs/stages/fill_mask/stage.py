@@ -67,6 +67,7 @@ def _draw(context: Context[FillMask]) -> Asked:
             context.monitor.check()
             yield sentence
 
+    context.monitor.progress(0, 0, "words")
     asked = {}
     for domain in corpus.domains:
         words = set(islice(filter(single, scored.terms_of(domain)), settings.domain_words))

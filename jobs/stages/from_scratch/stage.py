@@ -28,6 +28,7 @@ def run(context: Context[Scratch]) -> None:
     corpus, tokenizer = open_corpus(context.inputs["corpus"]), load_tokenizer(base)
     spec = read_spec(tokenizer, "scratch")
     share = _share(corpus.shards(), settings.sample_mb * 1e6)
+    context.monitor.note(phase="training a tokenizer")
     words = count_words(spec, sample(corpus.shards(), share), context.monitor.check)
     new_spec, new_ids = trained(spec, words, settings.vocab_size)
     save_spec(new_spec, tokenizer, out)

@@ -20,14 +20,15 @@ _WEIGHTS_FILE = "model.safetensors"
 
 def run(context: Context[SoupSettings]) -> None:
     models, out, monitor = context.numbered("model"), context.out, context.monitor
+    monitor.note(phase="averaging")
     share_files(models[0], out, _WEIGHTS_FILE)
     (out / _WEIGHTS_FILE).write_bytes(save(_mean_weights(models, monitor.check), {"format": "pt"}))
     write_model_info(out, replace(read_model_info(models[0]), seed=None, best_epoch=None))
     task = open_task(context.inputs["task"])
     predictor = load_network_predictor(out, context.allocation.gpus_per_node > 0)
-    for done, split in enumerate(task.predicted, 1):
+    for done, split in enumerate(task.predicted):
+        monitor.progress(done, len(task.predicted), "splits", phase=f"predicting {split}")
         write_predictions(out, task, split, predictor.probabilities(inputs_of(task, split), monitor.check))
-        monitor.progress(done, len(task.predicted), "splits")
 
 
 def _mean_weights(models: Sequence[Path], check: Callable[[], None]) -> dict[str, torch.Tensor]:

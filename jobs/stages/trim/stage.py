@@ -61,6 +61,7 @@ class _Scanner:
 
 def run(context: Context[Trim]) -> None:
     base, out = context.inputs["encoder"], context.out
+    context.monitor.note(phase="reading")
     corpora = [open_corpus(folder) for folder in context.numbered("corpus")]
     tasks = [_task_texts(context, open_task(folder)) for folder in context.numbered("task")]
     tokenizer = load_tokenizer(base)

@@ -12,8 +12,8 @@ from sarto.corpus.shards.folder import open_corpus
 from sarto.jobs.runtime.monitor import Interrupted
 from sarto.jobs.stages.shard import KIND
 from sarto.slurm.in_job.allocation import Allocation
-from tests.corpus.test_pool import StopsAfterASave
 from tests.jobs.stages.test_shard import contents, context_for, record_of
+from tests.monitors import StopsAfter
 
 draw = random.Random(0)
 
@@ -131,7 +131,7 @@ def test_any_workers_cores_and_restarts_give_the_same_bytes(templates, tmp_path,
     stops = 0
     while not (tmp_path / "stopped/out/corpus.json").exists():
         with suppress(Interrupted):
-            KIND.run(context("stopped", None, StopsAfterASave()))
+            KIND.run(context("stopped", None, StopsAfter(saves=1)))
         stops += 1
     assert stops > 20
     assert (

@@ -5,20 +5,8 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages import terms
 from sarto.slurm.in_job.allocation import Allocation
+from tests.monitors import StopsAfter
 from tests.scored_corpus import domain_sentences
-
-
-class StopsAfter(Monitor):
-    def __init__(self, saves):
-        super().__init__()
-        self.left = saves
-
-    def saved(self):
-        self.left -= 1
-
-    @property
-    def stopping(self):
-        return self.left <= 0
 
 
 def work_on(corpus, scratch, monitor=None, **allocation):

@@ -14,6 +14,7 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Monitor
 from sarto.jobs.stages.ensemble import KIND, EnsembleSettings
 from sarto.jobs.tasks.predictions import inputs_of, read_probabilities, read_scores
+from tests.monitors import HeardByStatus
 from tests.synthetic_tasks import built_task, labelled_rows, without_labels
 
 
@@ -39,7 +40,9 @@ def members(task, tmp_path_factory):
 def published(task, members, folder, **settings):
     """The ensemble, in a copy of its members' store at another place."""
     inputs = {"task": task.folder} | {f"member.{n}": member for n, member in enumerate(members)}
-    context = Context("ensemble/final", EnsembleSettings(**settings), inputs, folder / "scratch")
+    context = Context(
+        "ensemble/final", EnsembleSettings(**settings), inputs, folder / "scratch", monitor=HeardByStatus()
+    )
     context.out.mkdir(parents=True)
     KIND.run(context)
     shutil.copytree(members[0].parent, folder / "store/linear")

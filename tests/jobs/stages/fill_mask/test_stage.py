@@ -9,11 +9,12 @@ from sarto.configs.errors import InputError
 from sarto.configs.schema.vocab import FillMask
 from sarto.corpus.terms.scored import open_terms
 from sarto.jobs.runtime.context import Context
-from sarto.jobs.runtime.monitor import Interrupted, Monitor
+from sarto.jobs.runtime.monitor import Interrupted
 from sarto.jobs.stages.fill_mask import stage
 from sarto.jobs.stages.fill_mask.guessing import Guesser
 from sarto.jobs.stages.fill_mask.questions import Question, draw_questions
 from sarto.jobs.stages.fill_mask.record import Candidate
+from tests.monitors import HeardByStatus, StopsAfter
 from tests.scored_corpus import scored_corpus
 from tests.tiny_models import FAMILIES, UNLISTED, WORDS, sentences, tiny_model, tiny_phobert
 
@@ -96,7 +97,7 @@ def inputs(tmp_path_factory):
 
 def run(inputs, scratch, monitor=None):
     settings = {"corpus": "c", "encoders": ["a", "b"], "k": KS, "sentences": 80, "domain_words": 6}
-    context = Context("fill", FillMask(**settings), inputs, scratch, monitor=monitor or Monitor())
+    context = Context("fill", FillMask(**settings), inputs, scratch, monitor=monitor or HeardByStatus())
     context.out.mkdir(parents=True, exist_ok=True)
     stage.run(context)
     return json.loads((context.out / "fill_mask.json").read_bytes())
@@ -143,14 +144,8 @@ def test_the_table_equals_a_plain_loop_over_stock_models(inputs, tmp_path):
 
 @pytest.mark.slow
 def test_interrupted_equals_uninterrupted_also_with_damaged_answers(inputs, tmp_path, caplog):
-    class StopsAtFirstSave(Monitor):
-        stopping = False
-
-        def saved(self):
-            self.stopping = True
-
     with pytest.raises(Interrupted):
-        run(inputs[0], tmp_path / "a", StopsAtFirstSave())
+        run(inputs[0], tmp_path / "a", StopsAfter(saves=1))
     written = (tmp_path / "a/answers-0.json").stat().st_mtime_ns
     assert run(inputs[0], tmp_path / "a") == (undisturbed := run(inputs[0], tmp_path / "b"))
     answers = tmp_path / "a/answers-1.json"

@@ -13,6 +13,7 @@ from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.from_scratch import stage
 from sarto.jobs.stages.from_scratch.report import shortfall
 from tests.jobs.stages.pretrain.reference import published
+from tests.monitors import HeardByStatus
 from tests.scored_corpus import domain_sentences
 from tests.tiny_models import FAMILIES, UNLISTED, tiny_model
 
@@ -29,7 +30,11 @@ def corpus(tmp_path_factory):
 
 def start(base, corpus, scratch, **settings):
     context = Context(
-        "scratch", Scratch(corpus="c", **settings), {"encoder": base, "corpus": corpus}, scratch
+        "scratch",
+        Scratch(corpus="c", **settings),
+        {"encoder": base, "corpus": corpus},
+        scratch,
+        monitor=HeardByStatus(),
     )
     context.out.mkdir(parents=True)
     stage.run(context)

@@ -10,6 +10,7 @@ from sarto.configs.schema.vocab import Trim
 from sarto.jobs.encoders.loading import load_tokenizer
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.trim import stage
+from tests.monitors import HeardByStatus
 from tests.tiny_models import FAMILIES, UNLISTED, WORDS, sentences, tiny_model
 from tests.tiny_tasks import classification_task
 
@@ -26,7 +27,13 @@ def texts(tmp_path_factory):
 
 
 def trim(base, texts, scratch, **settings):
-    context = Context("trim", Trim(corpus="c", task="t", **settings), {**texts, "encoder": base}, scratch)
+    context = Context(
+        "trim",
+        Trim(corpus="c", task="t", **settings),
+        {**texts, "encoder": base},
+        scratch,
+        monitor=HeardByStatus(),
+    )
     context.out.mkdir(parents=True)
     stage.run(context)
     return context.out
