@@ -5,7 +5,7 @@ import pytest
 
 from sarto.jobs.runtime.garbage import collect_less_often
 
-pytest_plugins = ["tests.browser_fixtures", "tests.sandbox_fixtures"]
+pytest_plugins = ["tests.browser_fixtures", "tests.sandbox_fixtures", "tests.scheduling"]
 
 SMALL_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
