@@ -61,10 +61,3 @@ def fit(task, encoder, folder, *, seed=1, keep=True, gpu=False, monitor=None, on
     trial, allocation = TrialSettings(training=training, seed=seed), Allocation(gpus_per_trial=int(gpu))
     context = Context("trial", trial, {"task": task}, folder, allocation, monitor or Monitor())
     return train(context, training, encoder, context.out if keep else None, on_epoch)
-
-
-def published(out):
-    files = (
-        file for file in out.rglob("*") if file.is_file() and "record" not in file.relative_to(out).parts
-    )
-    return {str(file.relative_to(out)): file.read_bytes() for file in files}

@@ -7,6 +7,7 @@ from sarto.jobs.stages import terms
 from sarto.slurm.in_job.allocation import Allocation
 from tests.monitors import StopsAfter
 from tests.scored_corpus import domain_sentences
+from tests.stage_files import published
 
 
 def work_on(corpus, scratch, monitor=None, **allocation):
@@ -17,13 +18,9 @@ def work_on(corpus, scratch, monitor=None, **allocation):
     return context
 
 
-def published(context):
-    return {file.name: file.read_bytes() for file in context.out.iterdir()}
-
-
 def finish(context):
     terms.KIND.run(context)
-    return published(context)
+    return published(context.out)
 
 
 @pytest.fixture(scope="module")

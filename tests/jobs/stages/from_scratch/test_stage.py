@@ -12,9 +12,9 @@ from sarto.corpus.shards.folder import open_corpus
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.stages.from_scratch import stage
 from sarto.jobs.stages.from_scratch.report import shortfall
-from tests.jobs.stages.pretrain.reference import published
 from tests.monitors import HeardByStatus
 from tests.scored_corpus import domain_sentences
+from tests.stage_files import published
 from tests.tiny_models import FAMILIES, UNLISTED, tiny_model
 
 TEXT = {domain: domain_sentences(domain, 100) for domain in ("pa", "bank")}

@@ -95,7 +95,3 @@ def assert_same_training(out, reference, tolerance=1e-5):
             torch.testing.assert_close(
                 weight, weights[name], atol=tolerance, rtol=0, msg=lambda m, n=name: f"{n}: {m}"
             )
-
-
-def published(out):
-    return {file.name: file.read_bytes() for file in out.iterdir() if file.is_file()}

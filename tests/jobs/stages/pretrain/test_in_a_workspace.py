@@ -29,7 +29,7 @@ from sarto.launcher.submit import dry_run
 from sarto.launcher.submit.dispatch import run_here
 from sarto.launcher.submit.launch import intend, launch
 from sarto.launcher.workspace.runs import Workspace
-from tests.jobs.stages.pretrain.reference import published
+from tests.stage_files import published
 from tests.tiny_models import sentences, tiny_model
 from tests.tiny_tasks import classification_task
 

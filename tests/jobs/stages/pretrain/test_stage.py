@@ -25,7 +25,8 @@ from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.runtime.failure import RestartAsked, describe
 from sarto.jobs.stages.pretrain.checkpoints import Checkpoints
 from tests.jobs.stages.pretrain.rank_processes import Ranks, die_when_signalled
-from tests.jobs.stages.pretrain.reference import assert_same_training, make_inputs, published, stock_training
+from tests.jobs.stages.pretrain.reference import assert_same_training, make_inputs, stock_training
+from tests.stage_files import published
 from tests.tiny_models import FAMILIES, on_the_stock_path
 
 pytestmark = pytest.mark.slow

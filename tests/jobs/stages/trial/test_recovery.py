@@ -23,8 +23,9 @@ from sarto.jobs.stages.trial.checkpoints import load_checkpoint, save_checkpoint
 from sarto.jobs.sweep.experiment import TrialLost
 from sarto.jobs.tasks.predictions import read_probabilities
 from tests.monitors import Fault, Killed
+from tests.stage_files import published
 from tests.tiny_models import tiny_model
-from tests.tiny_tasks import fit, published
+from tests.tiny_tasks import fit
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,9 @@ from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.task.stage import build_task
 from sarto.jobs.tasks.predictions import inputs_of, read_probabilities, read_scores
 from tests.monitors import Fault
+from tests.stage_files import published
 from tests.tiny_models import tiny_model
-from tests.tiny_tasks import classification_task, fit, published
+from tests.tiny_tasks import classification_task, fit
 
 
 def probabilities(model, task, split):
