@@ -6,6 +6,7 @@ import signal
 import tempfile
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,14 @@ from sarto.jobs.runtime import signals
 from sarto.jobs.runtime.context import Context
 from sarto.jobs.runtime.monitor import Interrupted, Monitor
 from sarto.jobs.stages.pretrain import stage
+from sarto.jobs.stages.pretrain.checkpoints import Checkpoints
 from sarto.slurm.in_job.allocation import Allocation
+
+PATCHES = ExitStack()
+
+
+def undo_patches():
+    PATCHES.close()
 
 
 class Signalled(Monitor):
@@ -92,3 +100,7 @@ class Ranks:
             for process in (pool._processes or {}).values():
                 process.kill()
             pool.shutdown()
+
+
+def saved(scratch):
+    return Checkpoints(scratch / "checkpoints").steps()

@@ -17,6 +17,19 @@ from sarto.jobs.runtime.curves import read_curves
 from sarto.jobs.stages.pretrain.masking import Masker
 from tests.tiny_models import sentences, tiny_model
 
+# 21 sequences in batches of 10 end each epoch with a batch of one, which leaves a rank with nothing to do.
+SETTINGS = {
+    "epochs": 2,
+    "batch_size": 10,
+    "lr": 1e-3,
+    "warmup_ratio": 0.2,
+    "weight_decay": 0.1,
+    "max_grad_norm": 2.0,
+    "mask_probability": 0.4,
+    "micro_batch_tokens": 40,
+    "held_out_tokens": 0,
+}
+
 
 def make_inputs(folder, family="bert", train=21, held_out=12, **model):
     encoder = tiny_model(folder / "encoder", family, **model)
